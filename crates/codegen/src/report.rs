@@ -1,0 +1,37 @@
+//! What the compiler decided, for `inspect`. The runtime does not need it.
+
+use tensmith_plan::{BufferId, DType, Sym};
+
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    /// The text form of the graph that was fused.
+    pub graph: String,
+    /// One for each step of the plan.
+    pub kernels: Vec<KernelReport>,
+}
+
+#[derive(Clone, Debug)]
+pub struct KernelReport {
+    /// "map", "reduce" or "contraction".
+    pub template: &'static str,
+    /// The schedule in a few words, such as "6x64 tiles, packed panels".
+    pub schedule: String,
+    /// Why the result goes to memory rather than into the next kernel.
+    pub stored_because: &'static str,
+    pub result: TensorReport,
+}
+
+/// The tensor that a launch writes.
+#[derive(Clone, Debug)]
+pub struct TensorReport {
+    /// Its number in the graph's text.
+    pub node: usize,
+    /// As stored.
+    pub dtype: DType,
+    pub shape: Vec<Sym>,
+    /// Its axes as they lie in memory, outermost first.
+    pub order: Vec<usize>,
+    pub buffer: BufferId,
+    /// The last step that reads it, or its own if none does.
+    pub last_use: usize,
+}

@@ -1,0 +1,19 @@
+//! What the compiler and the runtime share: dtypes, host tensors, symbolic integers, targets and plans.
+//!
+//! Internal to Tensmith. The `tensmith` crate is the public API.
+
+mod dtype;
+mod plan;
+mod scalar;
+mod signature;
+pub mod sym;
+mod target;
+mod tensor;
+
+pub use dtype::DType;
+pub use plan::{Buffer, BufferId, Kernel, Launch, Plan, Role, Step};
+pub use scalar::Scalar;
+pub use signature::{BindError, Port, Requirement, Signature};
+pub use sym::Sym;
+pub use target::{Backend, Isa, Processor, Target};
+pub use tensor::{Bytes, Element, MAX_RANK, MAX_TENSOR_BYTES, Tensor, TensorError, shape_text};

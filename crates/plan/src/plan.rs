@@ -1,0 +1,73 @@
+use crate::{Signature, Sym, Target, Tensor};
+
+/// A compiled model: kernels, the buffers that they use, and the order to launch them in.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub target: Target,
+    pub signature: Signature,
+    pub buffers: Vec<Buffer>,
+    /// Each distinct kernel once.
+    pub kernels: Vec<Kernel>,
+    pub steps: Vec<Step>,
+    /// What a kernel means by writing `n` to the status buffer is `faults[n - 1]`.
+    pub faults: Vec<String>,
+}
+
+/// A position in [`Plan::buffers`].
+pub type BufferId = usize;
+
+/// One device allocation, aligned to at least 64 bytes. It may be empty, and then no kernel touches it.
+#[derive(Clone, Debug)]
+pub struct Buffer {
+    pub role: Role,
+    pub bytes: Sym,
+}
+
+#[derive(Clone, Debug)]
+pub enum Role {
+    /// That input of the signature, row-major. Kernels never write it. Each input has exactly one buffer.
+    Input(usize),
+    /// That output of the signature, row-major. Each output has exactly one buffer.
+    Output(usize),
+    /// Weights, already in the order and dtype that their kernels read.
+    Constant(Tensor),
+    /// Holds one intermediate tensor after another.
+    Scratch,
+    /// One `i32` that starts at zero. A kernel that meets bad data writes a number from [`Plan::faults`] to it.
+    Status,
+}
+
+/// One function in the target's language.
+///
+/// OpenCL and CUDA kernels take their buffers, then their scalars, and run on a one-dimensional grid. A C kernel is
+/// `void name(void *const *buffers, const int64_t *scalars, int64_t group, void *local)`, called once for each
+/// group, on any thread, with `local_bytes` of that thread's own memory aligned to 64.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Kernel {
+    pub name: String,
+    /// Compiles on its own, and also when joined end to end with the plan's other kernels.
+    pub source: String,
+    /// Work-items in a group. Always 1 on a CPU.
+    pub group_size: u32,
+    /// OpenCL source declares its local memory itself. CUDA takes it as dynamic shared memory.
+    pub local_bytes: u64,
+    /// Whether scalars are 64 bits rather than 32. Always true for C.
+    pub wide: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Step {
+    Launch(Launch),
+}
+
+#[derive(Clone, Debug)]
+pub struct Launch {
+    /// A position in [`Plan::kernels`].
+    pub kernel: usize,
+    pub buffers: Vec<BufferId>,
+    pub scalars: Vec<Sym>,
+    /// How many groups to run. With none, the launch is skipped.
+    pub groups: Sym,
+    /// The model's nodes that it computes, as "operator name", for messages.
+    pub nodes: Vec<String>,
+}
