@@ -4,6 +4,7 @@
 
 mod dtype;
 mod plan;
+mod profiles;
 mod scalar;
 mod signature;
 pub mod sym;
