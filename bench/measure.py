@@ -1,0 +1,155 @@
+"""Times one workload, for Tensmith and for its peer in turn, and checks the output."""
+
+import importlib.util
+import statistics
+import tempfile
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from bench.arrays import Array, Mismatch, Precision, check
+from bench.binary import Binary, Device, Failed, named
+from bench.models.store import NotSupplied, Store
+from bench.peers import Peer, ort
+from bench.workloads import Files, Workload
+
+# A GPU's times are short and steady, and each round costs a process that has to start its driver.
+CPU_ROUNDS, CPU_SECONDS = 3, 0.5
+GPU_ROUNDS, GPU_SECONDS = 2, 0.1
+
+
+@dataclass(frozen=True)
+class Settings:
+    binary: Binary
+    store: Store
+    precision: Precision
+    threads: int
+    rounds: int | None
+    seconds: float | None
+    peer: Literal["auto", "onnxruntime", "torch"]
+    torch_compile: bool
+
+
+@dataclass
+class Result:
+    workload: str
+    device: Device
+    status: Literal["ok", "wrong", "failed", "unsupported", "skipped"] = "ok"
+    note: str = ""
+    peer: str | None = None
+    # Each time is the median of the rounds' medians.
+    median_us: float | None = None
+    peer_median_us: float | None = None
+    kernels: int | None = None
+    # Of the first round, so it may have come from the cache.
+    compile_ms: float | None = None
+    error: float | None = None
+
+    @property
+    def ratio(self) -> float | None:
+        return self.median_us / self.peer_median_us if self.median_us and self.peer_median_us else None
+
+
+def torch_has_gpu() -> bool:
+    if importlib.util.find_spec("torch") is None:
+        return False
+    from bench.peers import torch_gpu
+
+    return torch_gpu.available()
+
+
+class Trial:
+    """Holds what the devices share: the files, the expected output, and torch's captured graph."""
+
+    def __init__(self, workload: Workload, settings: Settings) -> None:
+        self.workload, self.settings = workload, settings
+        self.precision = workload.precision(settings.precision)
+
+    @cached_property
+    def files(self) -> Files:
+        return self.workload.files(self.settings.store)
+
+    @cached_property
+    def expected(self) -> Array:
+        """From onnxruntime. Tensors of f16 go through the f32 model, and only its result is rounded."""
+        workload, store = self.workload, self.settings.store
+
+        def evaluate() -> Array:
+            inputs = {name: np.load(file) for name, file in self.files.inputs.items()}
+            if workload.half_of is None:
+                return next(iter(ort.evaluate(self.files.model, inputs).values()))
+            widened = {name: value.astype(np.float32) for name, value in inputs.items()}
+            return ort.evaluate(workload.half_of.files(store).model, widened)["y"].astype(np.float16)
+
+        sources = [self.files.model, *self.files.inputs.values()]
+        file = store.tensor(f"expected-{workload.name.replace(':', '-')}", evaluate, sources)
+        return np.asarray(np.load(file, mmap_mode="r"))
+
+    @cached_property
+    def torch(self) -> Peer:
+        # Imported late: torch takes seconds to load, and only a machine with a GPU needs it.
+        from bench.peers.torch_gpu import Torch
+
+        return Torch(self.workload, self.files, self.precision, compiled=self.settings.torch_compile)
+
+    def peer(self, device: Device) -> Peer:
+        choice = self.settings.peer
+        if choice == "torch" or (choice == "auto" and device.is_gpu and torch_has_gpu()):
+            return self.torch
+        return ort.OnnxRuntime(self.files.model, self.files.inputs, self.workload.dims, self.settings.threads)
+
+    def on(self, device: Device) -> Result:
+        result = Result(self.workload.name, device)
+        try:
+            self.alternate(device, result)
+        except NotSupplied as error:
+            result.status, result.note = "skipped", str(error)
+        # Peers raise types of their own, and no failure may stop the workloads that follow.
+        except Exception as error:
+            refused = isinstance(error, Failed) and error.status == 1 and "support" in error.stderr
+            result.status = "unsupported" if refused and self.workload.may_be_unsupported else "failed"
+            result.note = f"{result.note} {str(error) or repr(error)}".strip()
+        return result
+
+    def alternate(self, device: Device, result: Result) -> None:
+        """Takes turns, so that a drift in the machine's speed falls on both sides."""
+        rounds = self.settings.rounds or (GPU_ROUNDS if device.is_gpu else CPU_ROUNDS)
+        seconds = self.settings.seconds or (GPU_SECONDS if device.is_gpu else CPU_SECONDS)
+        ours: list[float] = []
+        theirs: list[float] = []
+        for number in range(rounds):
+            ours.append(self.time_ours(device, seconds, result, first=number == 0))
+            result.median_us = statistics.median(ours)
+            peer = self.peer(device)
+            timing = peer.time(seconds)
+            theirs.append(timing.median_us)
+            result.peer, result.peer_median_us = peer.name, statistics.median(theirs)
+            if number == 0 and timing.output is not None:
+                try:
+                    check(timing.output, self.expected, self.precision)
+                except Mismatch as mismatch:
+                    result.note = f"{result.note} The peer's own output is off: {mismatch}.".strip()
+
+    def time_ours(self, device: Device, seconds: float, result: Result, *, first: bool) -> float:
+        """The median of one `tensmith bench`. The first also has its output checked."""
+        with tempfile.TemporaryDirectory() as folder:
+            output = Path(folder, "output.npy")
+            report = self.settings.binary.json(
+                "bench",
+                self.files.model,
+                *named("--input", self.files.inputs),
+                *named("--dim", self.workload.dims),
+                *("--device", device.id, "--precision", self.precision, "--threads", self.settings.threads),
+                *("--duration", f"{max(round(seconds * 1000), 1)}ms"),
+                *(("--output", output) if first else ()),
+            )
+            if first:
+                result.kernels, result.compile_ms = report["kernels"], report["compile_ms"]
+                try:
+                    result.error = check(np.load(output), self.expected, self.precision, slack=self.workload.slack)
+                except Mismatch as mismatch:
+                    result.status, result.note = "wrong", f"{mismatch}."
+        return float(report["median_us"])

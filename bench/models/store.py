@@ -1,0 +1,99 @@
+"""Keeps models and tensors under .data/, so that each is made or downloaded once.
+
+`python -m bench.models.store` gets the networks ready ahead of time.
+"""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+import safetensors.numpy
+from huggingface_hub import hf_hub_download
+
+from bench.arrays import Array
+from bench.models import networks
+
+ROOT = Path(__file__).resolve().parents[2]
+DATA = ROOT / ".data"
+
+# By the name that each has in a folder of models: its repository on Hugging Face, and its path there.
+PUBLISHED = {
+    "minilm.onnx": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "minilm_quantized.onnx": ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
+    "resnet18.safetensors": ("timm/resnet18.a1_in1k", "model.safetensors"),
+}
+
+# A change to one of these makes every generated file stale.
+RECIPES = [*Path(__file__).parent.glob("*.py"), ROOT / "bench/workloads.py"]
+
+
+class NotSupplied(Exception):
+    """A folder of models was given, and lacks this one."""
+
+
+def write_atomically(path: Path, write: Callable[[Path], object]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        draft = Path(folder, path.name)
+        write(draft)
+        draft.replace(path)
+
+
+@dataclass(frozen=True)
+class Store:
+    # Holds the published files, for a machine with no network. With it, nothing is downloaded.
+    supplied: Path | None = None
+
+    @classmethod
+    def from_environment(cls) -> "Store":
+        folder = os.environ.get("TENSMITH_MODELS")
+        return cls(Path(folder).resolve() if folder else None)
+
+    def published(self, name: str) -> Path:
+        if self.supplied is not None:
+            if not (self.supplied / name).is_file():
+                raise NotSupplied(f"{name} is not in {self.supplied}")
+            return self.supplied / name
+        repository, file = PUBLISHED[name]
+        folder = DATA / "hub" / repository
+        if not (folder / file).is_file():
+            hf_hub_download(repository, file, local_dir=folder)
+        return folder / file
+
+    def generated(self, name: str, write: Callable[[Path], object], sources: Iterable[Path] = ()) -> Path:
+        """Writes the file unless it is newer than its sources, as make would."""
+        # What is made from supplied files is kept apart, since their weights may differ from the published ones.
+        sources = list(sources)
+        supplied = self.supplied is not None and any(source.parent == self.supplied for source in sources)
+        path = DATA / ("supplied" if supplied else "generated") / name
+        if not path.is_file() or any(source.stat().st_mtime > path.stat().st_mtime for source in RECIPES + sources):
+            write_atomically(path, write)
+        return path
+
+    def model(self, name: str, build: Callable[[], onnx.ModelProto], sources: Iterable[Path] = ()) -> Path:
+        return self.generated(f"{name}.onnx", lambda path: onnx.save(build(), path), sources)
+
+    def tensor(self, name: str, make: Callable[[], Array], sources: Iterable[Path] = ()) -> Path:
+        return self.generated(f"{name}.npy", lambda path: np.save(path, make()), sources)
+
+    def network(self, name: str) -> Path:
+        """`resnet50`, `mobilenet_v2`, `resnet18`, `minilm` or `minilm_quantized`."""
+        match name:
+            case "resnet50":
+                return self.model(name, networks.resnet50)
+            case "mobilenet_v2":
+                return self.model(name, networks.mobilenet_v2)
+            case "resnet18":
+                weights = self.published("resnet18.safetensors")
+                return self.model(name, lambda: networks.resnet18(safetensors.numpy.load_file(weights)), [weights])
+            case _:
+                return self.published(f"{name}.onnx")
+
+
+if __name__ == "__main__":
+    for network in ("minilm", "resnet18", "resnet50", "mobilenet_v2"):
+        print(Store.from_environment().network(network))

@@ -1,0 +1,110 @@
+"""What is timed."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from bench.arrays import Precision, resize_slack
+from bench.models import inputs, operators
+from bench.models.store import Store
+
+RESIZES = {
+    "8x": ((1, 520, 252, 3), (1, 4160, 2016, 3)),
+    "odd": ((1, 520, 252, 3), (1, 3001, 1777, 3)),
+    "shrink": ((1, 4160, 2016, 3), (1, 1111, 555, 3)),
+}
+# M, K and N.
+MATMULS = [(4096, 4096, 4096), (1024, 1024, 1024), (128, 768, 3072), (1, 4096, 4096), (1000, 333, 777)]
+ROWS = (16384, 4096)
+ATTENTION = (8, 12, 1024, 64)
+
+
+@dataclass(frozen=True)
+class Files:
+    model: Path
+    inputs: Mapping[str, Path]
+
+
+@dataclass(frozen=True)
+class Workload:
+    # A family, such as "matmul", and after a colon the variant.
+    name: str
+    # Makes its files, or finds them made.
+    files: Callable[[Store], Files]
+    # Free dimensions to pin, for us and for the peer.
+    dims: Mapping[str, int] = field(default_factory=dict)
+    # How far an integer output may be from onnxruntime's.
+    slack: int = 0
+    # Whether it has matrix products, without which `--precision f16` changes nothing.
+    contracts: bool = True
+    # The workload in f32 whose inputs are the same, if this one's tensors are f16.
+    half_of: "Workload | None" = None
+    # Whether a refusal at import is to be reported rather than counted as a failure.
+    may_be_unsupported: bool = False
+
+    @property
+    def family(self) -> str:
+        return self.name.partition(":")[0]
+
+    def precision(self, asked: Precision) -> Precision:
+        """What its arithmetic really runs in."""
+        return asked if self.contracts else "f32"
+
+
+def on_noise(
+    name: str, build: Callable[[], onnx.ModelProto], dtype: str, **shapes: Sequence[int]
+) -> Callable[[Store], Files]:
+    """A generated model on random inputs. Workloads with an input alike share its file."""
+
+    def files(store: Store) -> Files:
+        tensors = {}
+        for seed, (port, shape) in enumerate(shapes.items()):
+            label = f"noise-{dtype}-{'x'.join(map(str, shape))}-{seed}"
+            tensors[port] = store.tensor(label, partial(inputs.noise, shape, dtype, seed))
+        return Files(store.model(name.replace(":", "-"), build), tensors)
+
+    return files
+
+
+def in_both_dtypes(name: str, build: Callable[[str], onnx.ModelProto], **shapes: Sequence[int]) -> Iterator[Workload]:
+    single = Workload(name, on_noise(name, partial(build, "float32"), "float32", **shapes))
+    yield single
+    name = f"{name}:half"
+    yield Workload(name, on_noise(name, partial(build, "float16"), "float16", **shapes), half_of=single)
+
+
+def minilm_files(network: str, store: Store) -> Files:
+    model, sentence = store.network(network), inputs.sentences([128])
+    return Files(model, {port: store.tensor(port, partial(np.copy, value)) for port, value in sentence.items()})
+
+
+def classifier_files(network: str, batch: int, store: Store) -> Files:
+    pixels = store.tensor(f"pictures-{batch}", partial(inputs.pictures, batch))
+    return Files(store.network(network), {"pixels": pixels})
+
+
+def all_workloads() -> Iterator[Workload]:
+    for variant, (source, target) in RESIZES.items():
+        name = f"resize:{variant}"
+        files = on_noise(name, partial(operators.resize, source, target), "uint8", x=source)
+        yield Workload(name, files, slack=resize_slack(source, target), contracts=False)
+    for m, k, n in MATMULS:
+        yield from in_both_dtypes(f"matmul:{m}x{k}x{n}", partial(operators.matmul, m, k, n), a=(m, k), b=(k, n))
+    for build in (operators.softmax, operators.layer_norm, operators.column_sum, operators.transpose):
+        name = f"rows:{build.__name__}"
+        yield Workload(name, on_noise(name, partial(build, ROWS), "float32", x=ROWS), contracts=False)
+    attention = partial(operators.attention, ATTENTION)
+    yield from in_both_dtypes("attention:8x12x1024x64", attention, q=ATTENTION, k=ATTENTION, v=ATTENTION)
+    yield Workload("minilm:free", partial(minilm_files, "minilm"))
+    yield Workload("minilm:pinned", partial(minilm_files, "minilm"), {"batch_size": 1, "sequence_length": 128})
+    yield Workload("minilm:quantized", partial(minilm_files, "minilm_quantized"), may_be_unsupported=True)
+    for network in ("resnet50", "mobilenet_v2"):
+        for batch in (1, 32):
+            yield Workload(f"{network}:{batch}", partial(classifier_files, network, batch), {"batch": batch})
+
+
+WORKLOADS = {workload.name: workload for workload in all_workloads()}
