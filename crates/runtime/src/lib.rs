@@ -1,1 +1,30 @@
+//! Runs plans on the CPU, OpenCL and CUDA. Drivers and compilers are found at run time, on first use.
+//!
+//! A plan is a program: its structure and sizes are checked, but its kernels run with the rights of the process.
+//!
+//! Internal to Tensmith. The `tensmith` crate is the public API.
 
+mod cache;
+mod cpu;
+mod cuda;
+mod device;
+mod driver;
+mod error;
+mod executor;
+mod host;
+mod layout;
+mod library;
+mod opencl;
+mod parallel;
+mod select;
+mod validate;
+
+pub use cache::Cache;
+pub use cpu::cc_flags;
+pub use cuda::nvrtc;
+pub use device::{Device, DeviceInfo, Executable, Options, Progress, Stats};
+pub use error::{BuildError, Error, Result};
+pub use select::{Absent, DeviceSpec, Listing, list, open};
+
+#[cfg(target_endian = "big")]
+compile_error!("tensors and kernel arguments are laid out for little-endian hosts");

@@ -1,0 +1,120 @@
+//! The system's C compiler.
+
+use crate::cache::Store;
+use crate::{Error, Result, host};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fmt, fs, io};
+use tempfile::TempDir;
+use tensmith_plan::{Isa, Kernel};
+
+const INSTALL_HELP: &str = "install gcc or clang (on Debian, `apt install gcc libc6-dev`), or name one in TENSMITH_CC";
+
+/// What gcc or clang needs to build a kernel as a shared object. `-lm` goes after the source file.
+pub fn cc_flags(isa: Isa) -> Vec<&'static str> {
+    let output =
+        ["-O2", "-std=gnu11", "-shared", "-fPIC", "-pipe", "-Wno-psabi", "-Werror=implicit-function-declaration"];
+    let semantics = ["-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math", "-fwrapv", "-fno-strict-aliasing"];
+    // Kernels come vectorised, so the loop vectoriser only costs build time. Both compilers take this spelling.
+    let vectorisers = ["-fno-tree-vectorize", "-ftree-slp-vectorize"];
+    // Spelled out, as `-march=x86-64-v3` needs gcc 11 or clang 12.
+    let v3 = ["-mavx2", "-mfma", "-mf16c", "-mbmi", "-mbmi2", "-mlzcnt", "-mmovbe", "-mpopcnt"];
+    let v4 = ["-mavx512f", "-mavx512bw", "-mavx512cd", "-mavx512dq", "-mavx512vl", "-mprefer-vector-width=512"];
+
+    let mut flags = [&output[..], &semantics, &vectorisers].concat();
+    match isa {
+        Isa::Baseline | Isa::Neon => {}
+        Isa::Avx2 => flags.extend(v3),
+        Isa::Avx512 => flags.extend(v3.into_iter().chain(v4)),
+    }
+    flags
+}
+
+pub(super) struct Compiler {
+    program: PathBuf,
+    arguments: Vec<String>,
+}
+
+impl Compiler {
+    pub fn find() -> Result<Self> {
+        for variable in ["TENSMITH_CC", "CC"] {
+            let command = env::var_os(variable).unwrap_or_default();
+            let command = command.to_string_lossy();
+            if !command.trim().is_empty() {
+                let missing = format!("{variable} is {command:?}, but there is no such program");
+                return Self::parse(&command).ok_or_else(|| Error::unavailable(missing, INSTALL_HELP));
+            }
+        }
+        ["cc", "gcc", "clang"].into_iter().find_map(Self::parse).ok_or_else(|| {
+            let path = env::var("PATH").unwrap_or_default();
+            Error::unavailable(
+                format!("no C compiler was found; tried cc, gcc and clang on PATH ({path})"),
+                INSTALL_HELP,
+            )
+        })
+    }
+
+    /// A path, which may have spaces in it, or a command with arguments such as `ccache gcc`.
+    fn parse(command: &str) -> Option<Self> {
+        if let Some(program) = host::find_program(command) {
+            return Some(Self { program, arguments: Vec::new() });
+        }
+        let mut words = command.split_whitespace();
+        Some(Self { program: host::find_program(words.next()?)?, arguments: words.map(Into::into).collect() })
+    }
+
+    /// Changes when the compiler does. A wrapper's arguments may name the real one.
+    pub fn identity(&self) -> String {
+        let wrapped = self.arguments.iter().filter_map(|argument| host::find_program(argument));
+        let programs = [self.program.clone()].into_iter().chain(wrapped);
+        programs.fold(self.to_string(), |identity, program| identity + "\n" + &host::file_identity(&program))
+    }
+
+    /// Gives the bytes of a shared object.
+    pub fn compile(&self, kernel: &Kernel, flags: &[&str], store: &Store) -> Result<Vec<u8>> {
+        // A file rather than a pipe, so that the log can quote the failing line.
+        let (source, object) = (format!("{}.c", kernel.name), "kernel.so");
+        let (folder, ()) = in_private_folder(store, |folder| fs::write(folder.join(&source), &kernel.source))?;
+        let output = Command::new(&self.program)
+            .args(&self.arguments)
+            .args(flags)
+            .args([&source, "-o", object, "-lm"])
+            .current_dir(&folder)
+            .env("TMPDIR", folder.path())
+            .output()
+            .map_err(|error| Error::unavailable(format!("{self} could not be started: {error}"), INSTALL_HELP))?;
+
+        let outcome = match fs::read(folder.path().join(object)) {
+            Ok(code) if output.status.success() => return Ok(code),
+            _ if output.status.success() => "it reported success, but wrote no output".into(),
+            _ => output.status.to_string(),
+        };
+        let log = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        Err(Error::build(self.to_string(), &kernel.name, format!("{log}({outcome})")))
+    }
+}
+
+impl fmt::Display for Compiler {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}", self.program.display())?;
+        self.arguments.iter().try_for_each(|argument| write!(f, " {argument}"))
+    }
+}
+
+/// Acts in a new folder under the temporary one or, as that may be full or forbid running code, under the cache.
+pub(super) fn in_private_folder<T>(store: &Store, action: impl Fn(&Path) -> io::Result<T>) -> Result<(TempDir, T)> {
+    let under = |parent: &Path| -> io::Result<_> {
+        let folder = tempfile::Builder::new().prefix("tensmith-").tempdir_in(parent)?;
+        let value = action(folder.path())?;
+        Ok((folder, value))
+    };
+    let temporary = env::temp_dir();
+    under(&temporary).or_else(|error| {
+        store.make_folder().and_then(|cache| under(cache).ok()).ok_or_else(|| {
+            Error::unavailable(
+                format!("a kernel could not be built or loaded in {}: {error}", temporary.display()),
+                "set TMPDIR to a writable folder that is not mounted noexec",
+            )
+        })
+    })
+}

@@ -1,0 +1,156 @@
+//! One plan's kernels, loaded into this process.
+
+use super::compiler::in_private_folder;
+use super::memory::Region;
+use super::pool::Pool;
+use crate::cache::Store;
+use crate::driver::{Call, Session, wall_times};
+use crate::{Error, Result, host};
+use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+use std::ffi::c_void;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+use std::{fs, slice};
+use tensmith_plan::Tensor;
+
+type Entry = unsafe extern "C" fn(buffers: *const *mut c_void, scalars: *const i64, group: i64, local: *mut c_void);
+
+pub(super) struct Function {
+    entry: Entry,
+    _library: Library,
+}
+
+impl Function {
+    /// Loads from a private copy, so that what runs is what was checked, whatever then happens to the cache.
+    pub fn load(name: &str, code: &[u8], store: &Store) -> Result<Self> {
+        let refused = |error: libloading::Error| Error::build("the dynamic linker", name, error.to_string());
+        let (_, library) = in_private_folder(store, |folder| {
+            let path = folder.join(format!("{name}.so"));
+            fs::write(&path, code)?;
+            // SAFETY: this is the compiler's output for a plan's kernel, which is trusted. Binding now turns a missing
+            // symbol into an error here, rather than an abort in a run.
+            match unsafe { Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL) } {
+                Err(error) if !error.to_string().contains("symbol") => Err(std::io::Error::other(error)),
+                loaded => Ok(loaded),
+            }
+        })?;
+        let library = library.map_err(refused)?;
+        // SAFETY: `Entry` is the prototype that a plan promises for a C kernel, and the library is kept beside it.
+        let entry = *unsafe { library.get::<Entry>(name.as_bytes()) }.map_err(refused)?;
+        Ok(Self { entry, _library: library })
+    }
+}
+
+pub(crate) enum Memory {
+    Owned(Region),
+    /// Read where it lies.
+    Constant(Tensor),
+}
+
+impl Memory {
+    fn pointer(&self) -> *mut c_void {
+        match self {
+            Self::Owned(region) => region.pointer().cast(),
+            Self::Constant(tensor) => tensor.bytes().as_ptr().cast_mut().cast(),
+        }
+    }
+}
+
+struct Bound {
+    entry: Entry,
+    buffers: Vec<*mut c_void>,
+    scalars: Vec<i64>,
+    groups: u32,
+}
+
+// SAFETY: the pointers are to memory that belongs to no thread, and only kernels use them.
+unsafe impl Send for Bound {}
+// SAFETY: as above. The groups of one launch write apart from each other.
+unsafe impl Sync for Bound {}
+
+impl Bound {
+    fn launch(&self, pool: &mut Pool) {
+        pool.run(self.groups, &|groups, local| self.call(groups, local));
+    }
+
+    fn call(&self, groups: std::ops::Range<u32>, local: *mut u8) {
+        for group in groups {
+            // SAFETY: `Session::bind` promises live buffers and the right arguments. `local` is this thread's own, and
+            // the plan's kernels were checked against its size.
+            unsafe { (self.entry)(self.buffers.as_ptr(), self.scalars.as_ptr(), group.into(), local.cast()) };
+        }
+    }
+}
+
+pub(crate) struct CpuSession {
+    functions: Vec<Function>,
+    calls: Vec<Bound>,
+    pool: Arc<Mutex<Pool>>,
+}
+
+impl CpuSession {
+    pub(super) fn new(functions: Vec<Function>, pool: Arc<Mutex<Pool>>) -> Self {
+        Self { functions, calls: Vec::new(), pool }
+    }
+}
+
+impl Session for CpuSession {
+    type Memory = Memory;
+
+    fn allocate(&mut self, bytes: usize) -> Result<Memory> {
+        Region::new(bytes).map(Memory::Owned)
+    }
+
+    fn constant(&mut self, tensor: Tensor) -> Result<Memory> {
+        Ok(Memory::Constant(tensor))
+    }
+
+    fn write(&mut self, memory: &mut Memory, bytes: &[u8]) -> Result<()> {
+        let Memory::Owned(region) = memory else { unreachable!("constants are never written") };
+        // SAFETY: the region is borrowed alone, and no kernel is running, as the session is too.
+        let all = unsafe { slice::from_raw_parts_mut(region.pointer(), region.len()) };
+        all[..bytes.len()].copy_from_slice(bytes);
+        Ok(())
+    }
+
+    fn read(&mut self, memory: &Memory, bytes: &mut [u8]) -> Result<()> {
+        let all = match memory {
+            // SAFETY: the region is initialised, and no kernel is running, as the session is borrowed alone.
+            Memory::Owned(region) => unsafe { slice::from_raw_parts(region.pointer(), region.len()) },
+            Memory::Constant(tensor) => tensor.bytes(),
+        };
+        bytes.copy_from_slice(&all[..bytes.len()]);
+        Ok(())
+    }
+
+    unsafe fn bind(&mut self, calls: &[Call<Memory>]) -> Result<()> {
+        let bind = |call: &Call<Memory>| Bound {
+            entry: self.functions[call.index].entry,
+            buffers: call.buffers.iter().map(|memory| memory.pointer()).collect(),
+            scalars: call.scalars.clone(),
+            groups: call.groups,
+        };
+        self.calls = calls.iter().map(bind).collect();
+        Ok(())
+    }
+
+    fn run(&mut self) -> Result<()> {
+        let mut pool = host::lock(&self.pool);
+        self.calls.iter().for_each(|call| call.launch(&mut pool));
+        Ok(())
+    }
+
+    fn time(&mut self, runs: usize) -> Result<Vec<Duration>> {
+        wall_times(runs, || self.run())
+    }
+
+    fn profile(&mut self) -> Result<Vec<Duration>> {
+        let mut pool = host::lock(&self.pool);
+        let time = |call: &Bound| {
+            let start = Instant::now();
+            call.launch(&mut pool);
+            start.elapsed()
+        };
+        Ok(self.calls.iter().map(time).collect())
+    }
+}

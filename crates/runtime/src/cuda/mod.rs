@@ -1,0 +1,141 @@
+//! CUDA through the driver API, with kernels built by NVRTC.
+
+mod api;
+mod context;
+pub mod nvrtc;
+mod session;
+
+use crate::cache::{Key, Store};
+use crate::driver::Driver;
+use crate::library::{Handle, call, text};
+use crate::parallel::build_each;
+use crate::{DeviceInfo, Error, Options, Progress, Result, Stats};
+use api::Api;
+use context::{Context, Object, create};
+use nvrtc::Nvrtc;
+use session::CudaSession;
+use std::ffi::CString;
+use std::sync::Arc;
+use tensmith_plan::{Backend, Kernel, Plan, Processor, Target};
+
+/// The most threads in a block, on every compute capability.
+const MAX_GROUP: u32 = 1024;
+
+pub(crate) struct Cuda {
+    info: DeviceInfo,
+    sm: u32,
+    context: Arc<Context>,
+    nvrtc: &'static Nvrtc,
+    store: Store,
+}
+
+struct Found {
+    device: i32,
+    sm: u32,
+    info: DeviceInfo,
+}
+
+struct Function {
+    handle: Handle,
+    _module: Object,
+}
+
+impl Cuda {
+    pub fn open(index: usize, options: &Options) -> Result<Self> {
+        let api = Api::get()?;
+        let devices = devices(api)?;
+        let absent = || Error::no_device(&format!("device cuda:{index}"), devices.iter().map(|found| &found.info));
+        let Found { device, sm, info } = devices.get(index).ok_or_else(absent)?;
+        let nvrtc = Nvrtc::get()?;
+        let context = Context::retain(api, *device)?;
+        Ok(Self { info: info.clone(), sm: *sm, context, nvrtc, store: Store::new(&options.cache) })
+    }
+
+    pub fn list(found: &mut Vec<DeviceInfo>) -> Result<()> {
+        found.extend(devices(Api::get()?)?.into_iter().map(|device| device.info));
+        Nvrtc::get().map(drop)
+    }
+
+    fn load(&self, kernel: &Kernel, cubin: &[u8]) -> Result<Function> {
+        let (api, _current) = (self.context.api, self.context.enter()?);
+        // SAFETY: this is a whole cubin, from NVRTC or checked by the cache, and the driver copies what it keeps.
+        let module = unsafe { create!(&self.context, cuModuleLoadData(cubin.as_ptr()), cuModuleUnload)? };
+        let name = CString::new(kernel.name.as_str()).expect("a valid kernel name has no NUL");
+        let mut handle = Handle::NULL;
+        // SAFETY: the module is loaded, and the name is a C string.
+        unsafe { call!(api, cuModuleGetFunction(&mut handle, module.handle, name.as_ptr()))? };
+        if kernel.local_bytes > 0 {
+            let (attribute, bytes) = (api::FUNC_MAX_DYNAMIC_SHARED_SIZE_BYTES, kernel.local_bytes as i32);
+            // SAFETY: the function is of a loaded module.
+            unsafe { call!(api, cuFuncSetAttribute(handle, attribute, bytes))? };
+        }
+        Ok(Function { handle, _module: module })
+    }
+}
+
+/// At least one device.
+fn devices(api: &Api) -> Result<Vec<Found>> {
+    let (mut count, mut version) = (0, 0);
+    // SAFETY: each call writes one `int`.
+    unsafe {
+        call!(api, cuDeviceGetCount(&mut count))?;
+        call!(api, cuDriverGetVersion(&mut version))?;
+    }
+    if count == 0 {
+        return Err(Error::unavailable("the CUDA driver reports no device", api::INSTALL_HELP));
+    }
+    let driver = format!("CUDA driver {}.{}", version / 1000, version % 1000 / 10);
+    (0..count).map(|ordinal| describe(api, ordinal, &driver)).collect()
+}
+
+fn describe(api: &Api, ordinal: i32, driver: &str) -> Result<Found> {
+    let (mut device, mut name, mut memory) = (0, [0u8; 256], 0);
+    // SAFETY: each call writes one value of the type given, or at most `name.len()` bytes.
+    unsafe {
+        call!(api, cuDeviceGet(&mut device, ordinal))?;
+        call!(api, cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, device))?;
+        call!(api, cuDeviceTotalMem_v2(&mut memory, device))?;
+    }
+    let attribute = |attribute| {
+        let mut value = 0;
+        // SAFETY: an attribute is one `int`.
+        unsafe { call!(api, cuDeviceGetAttribute(&mut value, attribute, device)) }.map(|()| value as u32)
+    };
+    let sm = 10 * attribute(api::DEVICE_COMPUTE_CAPABILITY_MAJOR)? + attribute(api::DEVICE_COMPUTE_CAPABILITY_MINOR)?;
+    let target = Target {
+        name: text(&name),
+        backend: Backend::Cuda { sm },
+        processor: Processor::Gpu { max_group: MAX_GROUP, local_on_chip: true },
+        units: attribute(api::DEVICE_MULTIPROCESSOR_COUNT)?,
+        local_bytes: attribute(api::DEVICE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?.into(),
+        max_buffer_bytes: memory as u64,
+        has_f64: true,
+    };
+    Ok(Found { device, sm, info: DeviceInfo { id: format!("cuda:{ordinal}"), driver: driver.into(), target } })
+}
+
+impl Driver for Cuda {
+    type Session = CudaSession;
+
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn memory_bytes(&self) -> u64 {
+        self.info.target.max_buffer_bytes
+    }
+
+    fn build(&self, plan: &Plan, progress: Progress) -> Result<(CudaSession, Stats)> {
+        let identity = self.nvrtc.identity(self.sm);
+        let (functions, stats) = build_each(&plan.kernels, progress, |kernel| {
+            // Both versions are named, as a driver cannot load the code of an NVRTC from a later major release.
+            let what = format!("loading kernel {} from {} into {}", kernel.name, self.nvrtc.name, self.info.driver);
+            self.store.load_or_build(
+                &Key::new(&["cuda", &identity, &kernel.source]),
+                || self.nvrtc.compile(&kernel.name, &kernel.source, self.sm),
+                |cubin| self.load(kernel, cubin).map_err(|error| error.within(&what)),
+            )
+        })?;
+        Ok((CudaSession::new(self.context.clone(), functions)?, stats))
+    }
+}

@@ -1,0 +1,177 @@
+//! NVIDIA's run-time compiler. It needs no GPU and no driver.
+
+use crate::library::{self, Handle, Missing, call, symbols, text, text_at};
+use crate::{Error, Result, host};
+use std::ffi::{CString, c_char};
+use std::path::{Path, PathBuf};
+use std::ptr::null;
+use std::sync::OnceLock;
+
+const NAMES: [&str; 3] = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"];
+const INSTALL_HELP: &str = "install it with `pip install nvidia-cuda-nvrtc` (`nvidia-cuda-nvrtc-cu12` for a CUDA 12 \
+    driver) and activate that environment, or install the CUDA toolkit, or set TENSMITH_NVRTC to the library";
+
+symbols! {
+    struct Api {
+        fn nvrtcVersion(major: *mut i32, minor: *mut i32) -> i32;
+        fn nvrtcGetErrorString(status: i32) -> *const c_char;
+        fn nvrtcCreateProgram(
+            program: *mut Handle, source: *const c_char, name: *const c_char,
+            count: i32, headers: *const *const c_char, header_names: *const *const c_char
+        ) -> i32;
+        fn nvrtcDestroyProgram(program: *mut Handle) -> i32;
+        fn nvrtcCompileProgram(program: Handle, count: i32, options: *const *const c_char) -> i32;
+        fn nvrtcGetProgramLogSize(program: Handle, size: *mut usize) -> i32;
+        fn nvrtcGetProgramLog(program: Handle, log: *mut u8) -> i32;
+        fn nvrtcGetCUBINSize(program: Handle, size: *mut usize) -> i32;
+        fn nvrtcGetCUBIN(program: Handle, cubin: *mut u8) -> i32;
+    }
+}
+
+impl Api {
+    fn check(&self, what: &str, status: i32) -> Result<()> {
+        if status == 0 {
+            return Ok(());
+        }
+        // SAFETY: it gives a static C string for any status.
+        let name = unsafe { text_at((self.nvrtcGetErrorString)(status)) }.unwrap_or_default();
+        Err(Error::Driver(format!("{what} failed with {name} ({status})")))
+    }
+}
+
+/// Compiles CUDA C to a cubin for compute capability `sm`, such as 90. Without NVRTC, the error is `Unavailable`.
+pub fn compile(source: &str, sm: u32) -> Result<Vec<u8>> {
+    Nvrtc::get()?.compile("source", source, sm)
+}
+
+pub(super) struct Nvrtc {
+    api: Api,
+    path: PathBuf,
+    /// Such as "NVRTC 13.0".
+    pub name: String,
+}
+
+impl Nvrtc {
+    pub fn get() -> Result<&'static Self> {
+        static NVRTC: OnceLock<std::result::Result<Nvrtc, Missing>> = OnceLock::new();
+        Ok(NVRTC.get_or_init(Self::load).as_ref()?)
+    }
+
+    fn load() -> std::result::Result<Self, Missing> {
+        let (api, path) = library::load("NVRTC, the CUDA compiler,", paths(), INSTALL_HELP, Api::resolve)?;
+        // NVRTC opens its builtins by name, and only some releases look beside themselves. One already open is found.
+        // If none opens here, the log of the first build says so.
+        for builtins in path.parent().into_iter().flat_map(|folder| children(folder, "libnvrtc-builtins.so.")) {
+            let _ = library::open_forever(&builtins);
+        }
+        let (mut major, mut minor) = (0, 0);
+        // SAFETY: it writes two `int`s.
+        unsafe { call!(api, nvrtcVersion(&mut major, &mut minor)) }
+            .map_err(|error| Missing { cause: error.to_string(), help: INSTALL_HELP })?;
+        Ok(Self { api, path, name: format!("NVRTC {major}.{minor}") })
+    }
+
+    /// All but the source that a cubin depends on.
+    pub fn identity(&self, sm: u32) -> String {
+        format!("{}\n{}\n{}", self.name, host::file_identity(&self.path), option(sm))
+    }
+
+    pub fn compile(&self, kernel: &str, source: &str, sm: u32) -> Result<Vec<u8>> {
+        let (api, refusal) = (&self.api, |log| Error::build(format!("{} for sm_{sm}", self.name), kernel, log));
+        let c_string = |text: &str| CString::new(text).map_err(|_| refusal("the source has a NUL in it".into()));
+        let (source, file, option) = (c_string(source)?, c_string(&format!("{kernel}.cu"))?, c_string(&option(sm))?);
+
+        let mut handle = Handle::NULL;
+        // SAFETY: both strings end in NUL, and there are no headers.
+        unsafe { call!(api, nvrtcCreateProgram(&mut handle, source.as_ptr(), file.as_ptr(), 0, null(), null()))? };
+        let program = Program { api, handle };
+        // SAFETY: there is one option, a C string. Distinct programs may be compiled on several threads at once.
+        match unsafe { call!(api, nvrtcCompileProgram(handle, 1, &option.as_ptr())) } {
+            Ok(()) => program.read("nvrtcGetCUBIN", api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN),
+            Err(error) => {
+                let log = program.read("nvrtcGetProgramLog", api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog)?;
+                Err(refusal(format!("{}\n({error})", text(&log))))
+            }
+        }
+    }
+}
+
+/// The defaults are otherwise right: IEEE division and square root, denormals kept, and multiply-adds fused.
+fn option(sm: u32) -> String {
+    format!("--gpu-architecture=sm_{sm}")
+}
+
+struct Program<'a> {
+    api: &'a Api,
+    handle: Handle,
+}
+
+impl Program<'_> {
+    /// `measure` and `get` are the pair of functions for one result.
+    fn read(
+        &self,
+        what: &str,
+        measure: unsafe extern "C" fn(Handle, *mut usize) -> i32,
+        get: unsafe extern "C" fn(Handle, *mut u8) -> i32,
+    ) -> Result<Vec<u8>> {
+        let mut size = 0;
+        // SAFETY: the program is alive, and this writes one `size_t`.
+        self.api.check(what, unsafe { measure(self.handle, &mut size) })?;
+        let mut bytes = vec![0; size];
+        // SAFETY: there is as much room as it asked for.
+        self.api.check(what, unsafe { get(self.handle, bytes.as_mut_ptr()) })?;
+        Ok(bytes)
+    }
+}
+
+impl Drop for Program<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the program is alive, and is not used again.
+        unsafe { (self.api.nvrtcDestroyProgram)(&mut self.handle) };
+    }
+}
+
+/// `TENSMITH_NVRTC` alone if it is set. Otherwise the library path, then toolkits, then pip's wheels.
+fn paths() -> Vec<PathBuf> {
+    let inside = |folder: PathBuf| NAMES.map(|name| folder.join(name));
+    if let Some(path) = host::path_variable("TENSMITH_NVRTC") {
+        return if path.is_dir() { inside(path).into() } else { vec![path] };
+    }
+    let toolkits = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(host::path_variable);
+    let toolkits = toolkits.chain(["/usr/local/cuda".into()]).map(|toolkit| toolkit.join("lib64"));
+    let conda = host::path_variable("CONDA_PREFIX").map(|prefix| prefix.join("lib"));
+
+    let mut paths: Vec<PathBuf> = NAMES.map(Into::into).into();
+    for path in toolkits.chain(conda).chain(wheel_folders()).flat_map(inside) {
+        if !paths.contains(&path) {
+            paths.push(path);
+        }
+    }
+    paths
+}
+
+/// The folders of NVIDIA's wheels that hold NVRTC, for the active environment and the `python3` on PATH.
+fn wheel_folders() -> impl Iterator<Item = PathBuf> {
+    let python = host::find_program("python3").and_then(|python| Some(python.parent()?.parent()?.to_owned()));
+    // A system Python's pip installs under one of these, not under its own prefix.
+    let system = [std::env::home_dir().map(|home| home.join(".local")), Some("/usr/local".into())];
+    let prefixes = [host::path_variable("VIRTUAL_ENV"), python].into_iter().chain(system).flatten();
+    prefixes
+        .flat_map(|prefix| [prefix.join("lib"), prefix.join("lib64")])
+        .flat_map(|lib| children(&lib, "python3"))
+        .flat_map(|python| [python.join("site-packages/nvidia"), python.join("dist-packages/nvidia")])
+        .flat_map(|nvidia| children(&nvidia, ""))
+        .map(|wheel| wheel.join("lib"))
+        .filter(|folder| NAMES.iter().any(|name| folder.join(name).exists()))
+}
+
+/// The entries of a folder whose names start with `prefix`, in order. An unreadable folder has none.
+fn children(folder: &Path, prefix: &str) -> Vec<PathBuf> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let mut paths: Vec<_> = entries
+        .filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix))
+        .map(|entry| entry.path())
+        .collect();
+    paths.sort();
+    paths
+}

@@ -1,0 +1,216 @@
+//! One plan's stream, buffers and graphs.
+
+use super::Function;
+use super::api::{self as cu, Address};
+use super::context::{Context, Object, create};
+use crate::Result;
+use crate::driver::{Call, Session};
+use crate::library::{Handle, call};
+use std::ffi::c_void;
+use std::ptr::{self, null_mut};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// A model that sees a few shapes in turn captures each once.
+const KEPT_GRAPHS: usize = 16;
+/// The most runs that are timed with one wait, which bounds the events alive.
+const TIMED_AT_ONCE: usize = 512;
+/// More than the host takes to queue one launch and one event.
+const HEAD_START_MICROS: usize = 20;
+
+pub(crate) struct Memory {
+    object: Object<Address>,
+    bytes: usize,
+}
+
+#[derive(Clone, PartialEq)]
+struct Bound {
+    function: Handle,
+    label: Arc<str>,
+    groups: u32,
+    group_size: u32,
+    shared_bytes: u32,
+    /// Addresses, then scalars. The driver knows each one's width, and on a little-endian host a narrow scalar is the
+    /// first bytes of a wide one.
+    arguments: Vec<u64>,
+}
+
+/// A graph holds only the values of its arguments, so it serves whenever the calls are the same again.
+struct Graph {
+    calls: Vec<Bound>,
+    executable: Object,
+}
+
+pub(crate) struct CudaSession {
+    /// The most recently bound is last, and is what runs. Declared first, to be dropped before its functions.
+    graphs: Vec<Graph>,
+    /// Whether the last `bind` had no calls.
+    idle: bool,
+    functions: Vec<Function>,
+    stream: Object,
+    context: Arc<Context>,
+}
+
+impl CudaSession {
+    pub(super) fn new(context: Arc<Context>, functions: Vec<Function>) -> Result<Self> {
+        let _current = context.enter()?;
+        // SAFETY: the context is current.
+        let stream = unsafe { create!(&context, cuStreamCreate(cu::STREAM_NON_BLOCKING), cuStreamDestroy_v2)? };
+        Ok(Self { graphs: Vec::new(), idle: true, functions, stream, context })
+    }
+
+    fn graph(&self) -> Option<&Graph> {
+        self.graphs.last().filter(|_| !self.idle)
+    }
+
+    /// Queues work with the context current, and waits for all of it even if some could not be queued.
+    fn submit(&self, queue: impl FnOnce() -> Result<()>) -> Result<()> {
+        let _current = self.context.enter()?;
+        let queued = queue();
+        // SAFETY: the stream is alive.
+        queued.and(unsafe { call!(self.context.api, cuStreamSynchronize(self.stream.handle)) })
+    }
+
+    fn launch(&self, call: &Bound) -> Result<()> {
+        let &Bound { function, groups, group_size, shared_bytes, .. } = call;
+        let mut pointers: Vec<*mut c_void> = call.arguments.iter().map(|value| ptr::from_ref(value) as _).collect();
+        let (api, stream, arguments) = (self.context.api, self.stream.handle, pointers.as_mut_ptr());
+        // SAFETY: `Session::bind` promises live buffers and the right arguments, which the driver copies at once.
+        unsafe {
+            call!(
+                api,
+                cuLaunchKernel(function, groups, 1, 1, group_size, 1, 1, shared_bytes, stream, arguments, null_mut())
+            )
+        }
+        .map_err(|error| error.within(&call.label))
+    }
+
+    fn replay(&self, graph: &Graph) -> Result<()> {
+        // SAFETY: `Session::bind` promises that the graph's buffers are alive.
+        unsafe { call!(self.context.api, cuGraphLaunch(graph.executable.handle, self.stream.handle)) }
+    }
+
+    fn capture(&self, calls: Vec<Bound>) -> Result<Graph> {
+        let (api, stream, _current) = (self.context.api, self.stream.handle, self.context.enter()?);
+        // SAFETY: the stream is idle and is this session's alone. This mode leaves other threads free to use CUDA.
+        unsafe { call!(api, cuStreamBeginCapture_v2(stream, cu::STREAM_CAPTURE_MODE_THREAD_LOCAL))? };
+        let launched = calls.iter().try_for_each(|call| self.launch(call));
+        let mut handle = Handle::NULL;
+        // SAFETY: this thread began the capture, which must end even if a launch failed. On success the graph is ours.
+        let graph = unsafe {
+            call!(api, cuStreamEndCapture(stream, &mut handle))
+                .map(|()| Object::new(&self.context, handle, api.cuGraphDestroy))
+        };
+        let graph = launched.and(graph)?;
+        // SAFETY: the graph is alive, and what is made from it does not need it afterwards.
+        let executable =
+            unsafe { create!(&self.context, cuGraphInstantiateWithFlags(graph.handle, 0), cuGraphExecDestroy)? };
+        Ok(Graph { calls, executable })
+    }
+
+    /// The device's time for each of `count` pieces of work. The stream is held back while they are queued, so that
+    /// even a short one never waits for the host.
+    fn intervals(&self, count: usize, queue: impl Fn(usize) -> Result<()>) -> Result<Vec<Duration>> {
+        extern "C" fn pause(micros: *mut c_void) {
+            std::thread::sleep(Duration::from_micros(micros.addr() as u64));
+        }
+        let (api, stream, _current) = (self.context.api, self.stream.handle, self.context.enter()?);
+        // SAFETY: the context is current.
+        let new_event = |_| unsafe { create!(&self.context, cuEventCreate(cu::EVENT_DEFAULT), cuEventDestroy_v2) };
+        let events = (0..=count).map(new_event).collect::<Result<Vec<_>>>()?;
+        // SAFETY: the event and the stream are alive, and of one context.
+        let record = |event: &Object| unsafe { call!(api, cuEventRecord(event.handle, stream)) };
+        self.submit(|| {
+            let micros = ptr::without_provenance_mut(HEAD_START_MICROS * events.len());
+            // SAFETY: `pause` calls no CUDA function, and its argument is a number.
+            unsafe { call!(api, cuLaunchHostFunc(stream, pause, micros))? };
+            record(&events[0])?;
+            (0..count).try_for_each(|index| queue(index).and_then(|()| record(&events[index + 1])))
+        })?;
+        let between = |pair: &[Object]| {
+            let mut milliseconds = 0.0;
+            // SAFETY: both events are complete.
+            unsafe { call!(api, cuEventElapsedTime(&mut milliseconds, pair[0].handle, pair[1].handle))? };
+            Ok(Duration::from_nanos((f64::from(milliseconds) * 1e6) as u64))
+        };
+        events.windows(2).map(between).collect()
+    }
+}
+
+impl Session for CudaSession {
+    type Memory = Memory;
+
+    fn allocate(&mut self, bytes: usize) -> Result<Memory> {
+        let (api, mut address, _current) = (self.context.api, 0, self.context.enter()?);
+        // SAFETY: the context is current, and on success the allocation is ours.
+        unsafe {
+            call!(api, cuMemAlloc_v2(&mut address, bytes))
+                .map_err(|error| error.within(&format!("a buffer of {bytes} bytes")))?;
+            Ok(Memory { object: Object::new(&self.context, address, api.cuMemFree_v2), bytes })
+        }
+    }
+
+    fn write(&mut self, memory: &mut Memory, bytes: &[u8]) -> Result<()> {
+        assert!(bytes.len() <= memory.bytes);
+        let (api, stream) = (self.context.api, self.stream.handle);
+        // SAFETY: both sides hold this many bytes, and `submit` waits for the copy.
+        self.submit(|| unsafe {
+            call!(api, cuMemcpyHtoDAsync_v2(memory.object.handle, bytes.as_ptr(), bytes.len(), stream))
+        })
+    }
+
+    fn read(&mut self, memory: &Memory, bytes: &mut [u8]) -> Result<()> {
+        assert!(bytes.len() <= memory.bytes);
+        let (api, stream) = (self.context.api, self.stream.handle);
+        // SAFETY: both sides hold this many bytes, and `submit` waits for the copy.
+        self.submit(|| unsafe {
+            call!(api, cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr(), memory.object.handle, bytes.len(), stream))
+        })
+    }
+
+    unsafe fn bind(&mut self, calls: &[Call<Memory>]) -> Result<()> {
+        let bind = |call: &Call<Memory>| {
+            let addresses = call.buffers.iter().map(|memory| memory.object.handle);
+            Bound {
+                function: self.functions[call.index].handle,
+                label: call.label.clone(),
+                groups: call.groups,
+                group_size: call.kernel.group_size,
+                shared_bytes: call.kernel.local_bytes as u32,
+                arguments: addresses.chain(call.scalars.iter().map(|&scalar| scalar as u64)).collect(),
+            }
+        };
+        let calls: Vec<_> = calls.iter().map(bind).collect();
+        self.idle = calls.is_empty();
+        if self.idle {
+            return Ok(());
+        }
+        let graph = match self.graphs.iter().position(|graph| graph.calls == calls) {
+            Some(known) => self.graphs.remove(known),
+            None => self.capture(calls)?,
+        };
+        if self.graphs.len() == KEPT_GRAPHS {
+            self.graphs.remove(0);
+        }
+        self.graphs.push(graph);
+        Ok(())
+    }
+
+    fn run(&mut self) -> Result<()> {
+        self.graph().map_or(Ok(()), |graph| self.submit(|| self.replay(graph)))
+    }
+
+    fn time(&mut self, runs: usize) -> Result<Vec<Duration>> {
+        let Some(graph) = self.graph() else { return Ok(vec![Duration::ZERO; runs]) };
+        let mut times = Vec::new();
+        while times.len() < runs {
+            times.extend(self.intervals(TIMED_AT_ONCE.min(runs - times.len()), |_| self.replay(graph))?);
+        }
+        Ok(times)
+    }
+
+    fn profile(&mut self) -> Result<Vec<Duration>> {
+        let calls = self.graph().map_or(&[][..], |graph| &graph.calls);
+        self.intervals(calls.len(), |index| self.launch(&calls[index]))
+    }
+}

@@ -1,0 +1,80 @@
+//! What each back end supplies to the one executor.
+
+use crate::{DeviceInfo, Progress, Result, Stats};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tensmith_plan::{Kernel, Plan, Tensor};
+
+/// An open device.
+pub(crate) trait Driver: Send + Sync + 'static {
+    type Session: Session;
+
+    fn info(&self) -> &DeviceInfo;
+
+    /// All the memory that the device has.
+    fn memory_bytes(&self) -> u64;
+
+    /// Builds the kernels of a valid plan.
+    fn build(&self, plan: &Plan, progress: Progress) -> Result<(Self::Session, Stats)>;
+}
+
+/// One plan's kernels on a device. Each method returns only when the device has finished, even on failure.
+pub(crate) trait Session: Send + 'static {
+    type Memory: Send;
+
+    /// `bytes` is not zero. The contents are unspecified.
+    fn allocate(&mut self, bytes: usize) -> Result<Self::Memory>;
+
+    /// Memory that holds a non-empty tensor, and that nothing will write.
+    fn constant(&mut self, tensor: Tensor) -> Result<Self::Memory> {
+        let mut memory = self.allocate(tensor.bytes().len())?;
+        self.write(&mut memory, tensor.bytes())?;
+        Ok(memory)
+    }
+
+    /// Fills the start of `memory`. `bytes` is not empty, and panics if it does not fit.
+    fn write(&mut self, memory: &mut Self::Memory, bytes: &[u8]) -> Result<()>;
+
+    /// The reverse of `write`.
+    fn read(&mut self, memory: &Self::Memory, bytes: &mut [u8]) -> Result<()>;
+
+    /// Sets what a run launches.
+    ///
+    /// # Safety
+    /// The arguments must be those that the kernels were compiled for. Once any of this memory is dropped, or if this
+    /// fails, nothing may run until the next `bind`.
+    unsafe fn bind(&mut self, calls: &[Call<Self::Memory>]) -> Result<()>;
+
+    fn run(&mut self) -> Result<()>;
+
+    /// The time of each of `runs` runs.
+    fn time(&mut self, runs: usize) -> Result<Vec<Duration>>;
+
+    /// Runs once, and gives the time of each call.
+    fn profile(&mut self) -> Result<Vec<Duration>>;
+}
+
+/// A launch with its free dimensions filled in.
+pub(crate) struct Call<'a, Memory> {
+    /// Positions in the plan's steps and kernels.
+    pub step: usize,
+    pub index: usize,
+    pub kernel: &'a Kernel,
+    /// Names the kernel and its nodes, for messages.
+    pub label: &'a Arc<str>,
+    pub buffers: Vec<&'a Memory>,
+    /// Each fits in 32 bits unless the kernel is wide.
+    pub scalars: Vec<i64>,
+    /// From 1 to `i32::MAX`.
+    pub groups: u32,
+}
+
+/// Times runs by the host's clock.
+pub(crate) fn wall_times(runs: usize, mut run: impl FnMut() -> Result<()>) -> Result<Vec<Duration>> {
+    (0..runs)
+        .map(|_| {
+            let start = Instant::now();
+            run().map(|()| start.elapsed())
+        })
+        .collect()
+}

@@ -1,0 +1,91 @@
+use crate::DeviceInfo;
+use tensmith_plan::{BindError, TensorError};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why a device could not be opened, or a plan loaded or run.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// A device name or a setting is malformed, or calls came in the wrong order.
+    #[error("{0}")]
+    Usage(String),
+    /// A device, its driver or its compiler is missing.
+    #[error("{cause}")]
+    Unavailable { cause: String, help: String },
+    #[error(transparent)]
+    Build(Box<BuildError>),
+    /// The plan contradicts itself, or was made for another device.
+    #[error("the plan cannot be loaded: {0}")]
+    Plan(String),
+    /// The inputs do not fit the plan's signature.
+    #[error(transparent)]
+    Input(#[from] BindError),
+    /// A buffer or a launch is past a limit, or memory ran out.
+    #[error("{0}")]
+    Limit(String),
+    /// A driver call failed.
+    #[error("{0}")]
+    Driver(String),
+    /// A kernel met bad data, such as an index out of range.
+    #[error("{0}")]
+    Fault(String),
+}
+
+/// A compiler refused a kernel.
+#[derive(Debug, thiserror::Error)]
+#[error("{compiler} could not build {}:\n{}", describe(.kernel, .nodes), .log.trim_end())]
+pub struct BuildError {
+    pub compiler: String,
+    pub kernel: String,
+    /// The model's nodes that the kernel computes.
+    pub nodes: Vec<String>,
+    pub log: String,
+}
+
+impl Error {
+    /// What the user can do about it.
+    pub fn help(&self) -> Option<&str> {
+        match self {
+            Self::Unavailable { help, .. } => Some(help),
+            Self::Input(error) => error.help.as_deref(),
+            Self::Build(_) => Some("`tensmith inspect --kernels DIR` writes the source that the compiler was given"),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn unavailable(cause: impl Into<String>, help: impl Into<String>) -> Self {
+        Self::Unavailable { cause: cause.into(), help: help.into() }
+    }
+
+    pub(crate) fn no_device<'a>(wanted: &str, present: impl Iterator<Item = &'a DeviceInfo>) -> Self {
+        let present: Vec<_> = present.map(|info| format!("{} ({})", info.id, info.target.name)).collect();
+        let cause = format!("there is no {wanted}; this machine has {}", present.join(", "));
+        Self::unavailable(cause, "`tensmith devices` lists every device")
+    }
+
+    /// Says what a failed driver call was for.
+    pub(crate) fn within(self, what: &str) -> Self {
+        if let Self::Driver(cause) = self { Self::Driver(format!("{what}: {cause}")) } else { self }
+    }
+
+    /// The executor adds the nodes, as drivers do not know them.
+    pub(crate) fn build(compiler: impl Into<String>, kernel: &str, log: String) -> Self {
+        Self::Build(Box::new(BuildError { compiler: compiler.into(), kernel: kernel.into(), nodes: Vec::new(), log }))
+    }
+}
+
+impl From<TensorError> for Error {
+    fn from(error: TensorError) -> Self {
+        Self::Limit(error.to_string())
+    }
+}
+
+/// Such as `kernel conv_relu_3 (Conv conv1, Relu relu1)`.
+pub(crate) fn describe(kernel: &str, nodes: &[String]) -> String {
+    const SHOWN: usize = 8;
+    match nodes.len() {
+        0 => format!("kernel {kernel}"),
+        1..=SHOWN => format!("kernel {kernel} ({})", nodes.join(", ")),
+        count => format!("kernel {kernel} ({} and {} more)", nodes[..SHOWN].join(", "), count - SHOWN),
+    }
+}

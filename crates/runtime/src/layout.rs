@@ -1,0 +1,118 @@
+//! A plan's sizes at one value of its free dimensions, checked against the limits before anything is allocated.
+
+use crate::error::describe;
+use crate::{Error, Result};
+use tensmith_plan::{Launch, Plan, Role, Step, Tensor};
+
+/// CUDA's limit on a grid, which every device is held to.
+const MAX_GROUPS: i64 = i32::MAX as i64;
+pub(crate) const STATUS_BYTES: usize = size_of::<i32>();
+
+pub(crate) struct Limits {
+    pub device: String,
+    pub buffer_bytes: u64,
+    pub total_bytes: u64,
+}
+
+pub(crate) struct Layout {
+    pub dims: Vec<i64>,
+    /// The bytes of each buffer.
+    pub buffers: Vec<usize>,
+    /// The shape of each output.
+    pub outputs: Vec<Vec<usize>>,
+    /// The launches that have any groups.
+    pub grids: Vec<Grid>,
+}
+
+pub(crate) struct Grid {
+    pub step: usize,
+    pub groups: u32,
+    pub scalars: Vec<i64>,
+}
+
+impl Layout {
+    pub fn new(plan: &Plan, dims: Vec<i64>, limits: &Limits) -> Result<Self> {
+        let buffers = (0..plan.buffers.len())
+            .map(|id| limits.check_buffer(plan, id, plan.buffers[id].bytes.eval(&dims)))
+            .collect::<Result<Vec<_>>>()?;
+        limits.check_total(&buffers)?;
+
+        let mut outputs = vec![Vec::new(); plan.signature.outputs.len()];
+        for (id, buffer) in plan.buffers.iter().enumerate() {
+            let port = match buffer.role {
+                Role::Input(port) => &plan.signature.inputs[port],
+                Role::Output(port) => &plan.signature.outputs[port],
+                _ => continue,
+            };
+            let shape = port.shape.iter().map(|extent| usize::try_from(extent.eval(&dims)).ok());
+            let shape: Vec<_> = shape
+                .collect::<Option<_>>()
+                .ok_or_else(|| Error::Plan(format!("{} has a negative extent", buffer_name(plan, id))))?;
+            if Tensor::byte_len(port.dtype, &shape)? > buffers[id] {
+                return Err(Error::Plan(format!("{} is larger than its buffer", buffer_name(plan, id))));
+            }
+            if let Role::Output(port) = buffer.role {
+                outputs[port] = shape;
+            }
+        }
+
+        let mut grids = Vec::with_capacity(plan.steps.len());
+        for (step, Step::Launch(launch)) in plan.steps.iter().enumerate() {
+            grids.extend(Grid::new(plan, step, launch, &dims)?);
+        }
+        Ok(Self { dims, buffers, outputs, grids })
+    }
+}
+
+impl Grid {
+    fn new(plan: &Plan, step: usize, launch: &Launch, dims: &[i64]) -> Result<Option<Self>> {
+        let kernel = &plan.kernels[launch.kernel];
+        let past_limit = |what| Error::Limit(format!("{} {what}", describe(&kernel.name, &launch.nodes)));
+        let groups = match launch.groups.eval(dims) {
+            0 => return Ok(None),
+            groups @ 1..=MAX_GROUPS => groups as u32,
+            groups => return Err(past_limit(format!("needs {groups} groups; expected 0 to {MAX_GROUPS}"))),
+        };
+        let scalars: Vec<_> = launch.scalars.iter().map(|scalar| scalar.eval(dims)).collect();
+        if let Some(scalar) = scalars.iter().find(|&&scalar| !kernel.wide && i32::try_from(scalar).is_err()) {
+            return Err(past_limit(format!("indexes with 32 bits, too few for {scalar}")));
+        }
+        Ok(Some(Self { step, groups, scalars }))
+    }
+}
+
+impl Limits {
+    pub fn check_buffer(&self, plan: &Plan, id: usize, bytes: i64) -> Result<usize> {
+        match usize::try_from(bytes) {
+            Ok(bytes) if bytes as u64 <= self.buffer_bytes => Ok(bytes),
+            _ if bytes < 0 => Err(Error::Plan(format!("{} has a negative size", buffer_name(plan, id)))),
+            _ => Err(Error::Limit(format!(
+                "{} needs {bytes} bytes, but the largest buffer on {} is {} bytes",
+                buffer_name(plan, id),
+                self.device,
+                self.buffer_bytes
+            ))),
+        }
+    }
+
+    /// A host that overcommits would grant each buffer, then kill the process as they fill.
+    fn check_total(&self, buffers: &[usize]) -> Result<()> {
+        let total = buffers.iter().fold(0u64, |total, &bytes| total.saturating_add(bytes as u64));
+        if total > self.total_bytes {
+            let Self { device, total_bytes, .. } = self;
+            return Err(Error::Limit(format!(
+                "the model needs {total} bytes of memory, but {device} has {total_bytes}"
+            )));
+        }
+        Ok(())
+    }
+}
+
+fn buffer_name(plan: &Plan, id: usize) -> String {
+    match plan.buffers[id].role {
+        Role::Input(port) => format!("input {:?}", plan.signature.inputs[port].name),
+        Role::Output(port) => format!("output {:?}", plan.signature.outputs[port].name),
+        Role::Constant(_) => format!("a constant (buffer {id})"),
+        Role::Scratch | Role::Status => format!("an intermediate tensor (buffer {id})"),
+    }
+}

@@ -1,0 +1,100 @@
+//! Loads drivers at run time, so that one binary starts on any machine.
+
+use crate::Error;
+use libloading::Library;
+use std::ffi::{CStr, c_char, c_void};
+use std::path::{Path, PathBuf};
+
+/// Declares a table of C functions, each of which is looked up under its field's name.
+macro_rules! symbols {
+    ($(#[$doc:meta])* struct $table:ident { $(fn $name:ident($($argument:ident: $type:ty),* $(,)?) -> $result:ty;)* }) => {
+        $(#[$doc])*
+        #[allow(non_snake_case)]
+        pub(crate) struct $table {
+            $(pub $name: unsafe extern "C" fn($($argument: $type),*) -> $result,)*
+        }
+
+        impl $table {
+            fn resolve(library: &'static libloading::Library) -> std::result::Result<Self, libloading::Error> {
+                // SAFETY: each type is the function's C prototype, and the library is never unloaded.
+                unsafe { Ok(Self { $($name: *library.get(stringify!($name).as_bytes())?,)* }) }
+            }
+        }
+    };
+}
+pub(crate) use symbols;
+
+/// Calls a function of a table, and hands its name and status to the table's `check`.
+macro_rules! call {
+    ($table:expr, $name:ident($($argument:expr),* $(,)?)) => {
+        $table.check(stringify!($name), ($table.$name)($($argument),*))
+    };
+}
+pub(crate) use call;
+
+/// A driver's opaque pointer to one of its objects.
+#[derive(Clone, Copy, PartialEq)]
+#[repr(transparent)]
+pub(crate) struct Handle(pub *mut c_void);
+
+impl Handle {
+    pub const NULL: Self = Self(std::ptr::null_mut());
+}
+
+// SAFETY: a handle is never dereferenced here, and OpenCL and CUDA objects belong to no thread.
+unsafe impl Send for Handle {}
+// SAFETY: as above. The calls that are not thread-safe (on one cl_kernel, or one CUDA graph) are behind `&mut`.
+unsafe impl Sync for Handle {}
+
+/// Why a driver cannot be used. It is found once and reported each time.
+#[derive(Clone)]
+pub(crate) struct Missing {
+    pub cause: String,
+    pub help: &'static str,
+}
+
+impl From<&Missing> for Error {
+    fn from(missing: &Missing) -> Self {
+        Self::unavailable(&missing.cause, missing.help)
+    }
+}
+
+/// Opens a library for the life of the process: drivers start threads and set exit handlers, so unloading one crashes.
+pub(crate) fn open_forever(path: &Path) -> Result<&'static Library, libloading::Error> {
+    // SAFETY: this runs the initialisers of a driver that the user installed or named, which is trusted.
+    unsafe { Library::new(path) }.map(|library| &*Box::leak(Box::new(library)))
+}
+
+/// The first of `paths` that opens and has every symbol. A bare name is looked for on the system's library path.
+pub(crate) fn load<Table>(
+    what: &str,
+    paths: Vec<PathBuf>,
+    help: &'static str,
+    resolve: fn(&'static Library) -> Result<Table, libloading::Error>,
+) -> Result<(Table, PathBuf), Missing> {
+    let mut cause = format!("{what} could not be loaded; tried:");
+    for path in paths {
+        match open_forever(&path).and_then(resolve) {
+            Ok(table) => return Ok((table, path)),
+            Err(error) => {
+                let (path, error) = (path.display().to_string(), error.to_string());
+                let reason = error.strip_prefix(&format!("{path}: ")).unwrap_or(&error);
+                let absent = reason.starts_with("cannot open shared object file: No such file");
+                cause += &format!("\n  {path}: {}", if absent { "not found" } else { reason });
+            }
+        }
+    }
+    Err(Missing { cause, help })
+}
+
+/// The text in a buffer that a driver filled, up to its NUL.
+pub(crate) fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).trim_end().into()
+}
+
+/// # Safety
+/// `pointer` must be null or a C string.
+pub(crate) unsafe fn text_at(pointer: *const c_char) -> Option<String> {
+    // SAFETY: the caller's promise.
+    (!pointer.is_null()).then(|| text(unsafe { CStr::from_ptr(pointer) }.to_bytes()))
+}

@@ -1,0 +1,157 @@
+//! Finds the OpenCL devices of every platform, and describes them.
+
+use super::api::{self as cl, Api, INSTALL_HELP};
+use crate::library::{Handle, Missing, call, text};
+use crate::{DeviceInfo, Result, host};
+use std::ptr::null_mut;
+use std::sync::{Mutex, OnceLock};
+use tensmith_plan::{Backend, Processor, Target};
+
+#[derive(Clone)]
+pub(super) struct Found {
+    pub platform: Handle,
+    pub device: Handle,
+    pub info: DeviceInfo,
+    /// Tells one device and driver from another. No one string does: all Adrenos have the same name.
+    pub identity: String,
+    pub is_gpu: bool,
+    pub memory_bytes: u64,
+    pub rounds_correctly: bool,
+    can_partition: bool,
+}
+
+/// At least one device. They are listed once, as drivers start up on the first call and not all do so thread-safely.
+pub(super) fn devices() -> Result<&'static [Found]> {
+    static DEVICES: OnceLock<std::result::Result<Vec<Found>, Missing>> = OnceLock::new();
+    let api = Api::get()?;
+    Ok(DEVICES.get_or_init(|| search(api)).as_ref()?)
+}
+
+/// A broken platform does not hide the others.
+fn search(api: &Api) -> std::result::Result<Vec<Found>, Missing> {
+    let missing = |why: String| Missing { cause: format!("no OpenCL device was found: {why}"), help: INSTALL_HELP };
+    let platforms = handles(api, "clGetPlatformIDs", cl::PLATFORM_NOT_FOUND_KHR, |room, platforms, count| {
+        // SAFETY: `handles` passes room for `room` handles.
+        unsafe { (api.clGetPlatformIDs)(room, platforms, count) }
+    });
+    let platforms = platforms.map_err(|error| missing(error.to_string()))?;
+    if platforms.is_empty() {
+        return Err(missing("the loader knows of no driver (it reads /etc/OpenCL/vendors, or OCL_ICD_VENDORS)".into()));
+    }
+    let (mut found, mut notes) = (Vec::new(), Vec::new());
+    for platform in platforms {
+        let name = platform_text(api, platform, cl::PLATFORM_NAME).unwrap_or_else(|_| "a platform".into());
+        let devices = handles(api, "clGetDeviceIDs", cl::DEVICE_NOT_FOUND, |room, devices, count| {
+            // SAFETY: the platform is the driver's, and `handles` passes room for `room` handles.
+            unsafe { (api.clGetDeviceIDs)(platform, cl::DEVICE_TYPE_ALL, room, devices, count) }
+        });
+        let described = devices.and_then(|devices| {
+            devices.into_iter().try_for_each(|device| {
+                found.push(describe(api, platform, device, found.len())?);
+                Ok(())
+            })
+        });
+        notes.push(described.map_or_else(|error| format!("on {name}, {error}"), |()| format!("{name} has none")));
+    }
+    if found.is_empty() { Err(missing(notes.join("; "))) } else { Ok(found) }
+}
+
+/// Asks how many there are, and then for them. The status `none` means that there are none.
+fn handles(api: &Api, what: &str, none: i32, get: impl Fn(u32, *mut Handle, *mut u32) -> i32) -> Result<Vec<Handle>> {
+    let mut count = 0;
+    match get(0, null_mut(), &mut count) {
+        status if status == none => return Ok(Vec::new()),
+        status => api.check(what, status)?,
+    }
+    let mut handles = vec![Handle::NULL; count as usize];
+    if count > 0 {
+        api.check(what, get(count, handles.as_mut_ptr(), null_mut()))?;
+    }
+    Ok(handles)
+}
+
+fn platform_text(api: &Api, platform: Handle, name: u32) -> Result<String> {
+    // SAFETY: the platform is the driver's, and `query` passes `room` bytes.
+    let get = |room, value, size| unsafe { (api.clGetPlatformInfo)(platform, name, room, value, size) };
+    api.query("clGetPlatformInfo", get).map(|value| text(&value))
+}
+
+/// An unsigned integer of any width. Every supported host is little-endian.
+fn integer(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
+}
+
+fn describe(api: &Api, platform: Handle, device: Handle, index: usize) -> Result<Found> {
+    let bytes = |name| {
+        // SAFETY: the device is the driver's, and `query` passes `room` bytes.
+        api.query("clGetDeviceInfo", |room, value, size| unsafe {
+            (api.clGetDeviceInfo)(device, name, room, value, size)
+        })
+    };
+    let string = |name| bytes(name).map(|value| text(&value));
+    let number = |name| bytes(name).map(|value| integer(&value));
+    let words = |name| bytes(name).map(|value| value.chunks(size_of::<usize>()).map(integer).collect::<Vec<_>>());
+
+    let kind = number(cl::DEVICE_TYPE)?;
+    let is_gpu = kind & cl::DEVICE_TYPE_GPU != 0;
+    let processor = if kind & cl::DEVICE_TYPE_CPU != 0 && !is_gpu {
+        let lanes = number(cl::DEVICE_NATIVE_VECTOR_WIDTH_FLOAT)?.clamp(4, 16) as u32;
+        let registers = if lanes == 16 || cfg!(target_arch = "aarch64") { 32 } else { 16 };
+        Processor::Cpu { lanes, registers, l2_bytes: host::l2_bytes() }
+    } else {
+        // Groups are one-dimensional, so the limit on the first axis holds too.
+        let first_axis = words(cl::DEVICE_MAX_WORK_ITEM_SIZES)?.first().copied().unwrap_or(1);
+        Processor::Gpu {
+            max_group: number(cl::DEVICE_MAX_WORK_GROUP_SIZE)?.min(first_axis) as u32,
+            local_on_chip: number(cl::DEVICE_LOCAL_MEM_TYPE)? == cl::LOCAL.into(),
+        }
+    };
+    let target = Target {
+        name: string(cl::DEVICE_NAME)?,
+        backend: Backend::OpenCl,
+        processor,
+        units: number(cl::DEVICE_MAX_COMPUTE_UNITS)? as u32,
+        local_bytes: number(cl::DEVICE_LOCAL_MEM_SIZE)?,
+        max_buffer_bytes: number(cl::DEVICE_MAX_MEM_ALLOC_SIZE)?,
+        has_f64: string(cl::DEVICE_EXTENSIONS)?.split(' ').any(|extension| extension == "cl_khr_fp64"),
+    };
+    let driver = format!("{} {}", platform_text(api, platform, cl::PLATFORM_NAME)?, string(cl::DRIVER_VERSION)?);
+    let versions = [platform_text(api, platform, cl::PLATFORM_VERSION)?, string(cl::DEVICE_VERSION)?];
+    Ok(Found {
+        platform,
+        device,
+        identity: format!("{}\n{driver}\n{}", target.name, versions.join("\n")),
+        info: DeviceInfo { id: format!("opencl:{index}"), driver, target },
+        is_gpu,
+        memory_bytes: number(cl::DEVICE_GLOBAL_MEM_SIZE)?,
+        rounds_correctly: number(cl::DEVICE_SINGLE_FP_CONFIG)? & cl::FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,
+        // A driver older than 1.2 refuses the question.
+        can_partition: words(cl::DEVICE_PARTITION_PROPERTIES)
+            .is_ok_and(|ways| ways.contains(&(cl::DEVICE_PARTITION_BY_COUNTS as u64))),
+    })
+}
+
+impl Found {
+    /// The part of a CPU device that has at most `threads` units. Any other device is given whole.
+    pub fn limited_to(&self, api: &Api, threads: usize) -> Result<Self> {
+        // Each part is made once and never released, as PoCL's threads look at it after its last command is complete.
+        static PARTS: Mutex<Vec<Found>> = Mutex::new(Vec::new());
+
+        let target = &self.info.target;
+        if !matches!(target.processor, Processor::Cpu { .. }) || !self.can_partition || threads >= target.units as usize
+        {
+            return Ok(self.clone());
+        }
+        let mut part = self.clone();
+        part.info.target.units = threads as u32;
+        let mut parts = host::lock(&PARTS);
+        if let Some(made) = parts.iter().find(|made| made.info == part.info) {
+            return Ok(made.clone());
+        }
+        let how = [cl::DEVICE_PARTITION_BY_COUNTS, threads as isize, 0, 0];
+        // SAFETY: `how` has one count, then the ends of the counts and of the list, so there is one part to receive.
+        unsafe { call!(api, clCreateSubDevices(self.device, how.as_ptr(), 1, &mut part.device, null_mut()))? };
+        parts.push(part.clone());
+        Ok(part)
+    }
+}

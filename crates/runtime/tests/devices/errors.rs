@@ -1,0 +1,111 @@
+use crate::plans::*;
+use crate::{devices, load, present};
+use tensmith_plan::*;
+use tensmith_runtime::{Error, Result, nvrtc};
+
+#[track_caller]
+fn assert_fails<T>(result: Result<T>, words: &str) {
+    let message = result.err().expect("it should fail").to_string();
+    assert!(message.contains(words), "{message:?} lacks {words:?}");
+}
+
+#[test]
+fn a_build_error_has_the_kernel_its_nodes_and_the_log() {
+    for device in devices() {
+        let mut plan = lookup(&device);
+        plan.kernels[1] = kernel(plan.target.backend, "add", false, "c[i] = never_declared;");
+        let Err(Error::Build(error)) = load(&device, plan) else { panic!("it should not build") };
+        assert_eq!((error.kernel.as_str(), &error.nodes[..]), ("add", &["Add shift".to_string()][..]));
+        assert!(error.log.contains("never_declared"), "{error}");
+        assert!(error.to_string().contains("kernel add (Add shift):\n"), "{error}");
+        assert_looks_up(&mut *load(&device, lookup(&device)).unwrap(), 5);
+    }
+}
+
+#[test]
+fn a_kernel_that_its_source_lacks_is_named() {
+    for device in devices() {
+        let mut plan = lookup(&device);
+        plan.kernels[1].name = "elsewhere".into();
+        assert_fails(load(&device, plan), "kernel elsewhere");
+    }
+}
+
+#[test]
+fn a_plan_that_contradicts_itself_is_refused_on_load() {
+    type Damage = fn(&mut Plan);
+    let cases: [(Damage, &str); 11] = [
+        (|plan| plan.steps[0] = launch(2, [0, 1, 2], 0, ""), "launches kernel 2"),
+        (|plan| plan.steps[0] = launch(0, [0, 1, 5], 0, ""), "uses buffer 5"),
+        (|plan| plan.buffers[2].role = Role::Input(0), "\"x\" has 2 buffers"),
+        (|plan| plan.buffers[3].role = Role::Scratch, "\"y\" has 0 buffers"),
+        (|plan| plan.buffers[2].role = Role::Output(1), "the signature lacks"),
+        (|plan| plan.buffers[1].bytes = 32.into(), "its constant has 16"),
+        (|plan| plan.signature.dims.clear(), "neither a constant nor a free dimension"),
+        (|plan| plan.kernels[0].name = "a/b".into(), "not an identifier"),
+        (|plan| plan.kernels[0].local_bytes = 1 << 40, "local memory"),
+        (|plan| plan.target.backend = Backend::Cuda { sm: 9999 }, "made for cuda (sm_9999)"),
+        (|plan| plan.buffers[2].bytes = (1i64 << 50).into(), "the largest buffer"),
+    ];
+    for device in devices() {
+        for (damage, words) in cases {
+            let mut plan = lookup(&device);
+            damage(&mut plan);
+            assert_fails(load(&device, plan), words);
+        }
+    }
+}
+
+#[test]
+fn sizes_past_a_limit_are_refused_and_smaller_inputs_still_run() {
+    let huge_past_four = (Sym::dim(0) - 4).greater(0) * (1i64 << 50);
+    for device in devices() {
+        let (mut buffer, mut groups, mut scalar) = (lookup(&device), lookup(&device), lookup(&device));
+        buffer.buffers[2].bytes = &buffer.buffers[2].bytes + &huge_past_four;
+        let (Step::Launch(with_groups), Step::Launch(with_scalar)) = (&mut groups.steps[1], &mut scalar.steps[1]);
+        with_groups.groups = &with_groups.groups + &huge_past_four;
+        with_scalar.scalars[1] = &with_scalar.scalars[1] + &huge_past_four;
+
+        let mut cases = vec![(buffer, "the largest buffer"), (groups, "groups; expected 0 to")];
+        if !scalar.kernels[1].wide {
+            cases.push((scalar, "32 bits"));
+        }
+        for (plan, words) in cases {
+            let mut executable = load(&device, plan).unwrap();
+            assert_looks_up(&mut *executable, 4);
+            assert_fails(executable.set_inputs(&[vector(&[0; 5])]), words);
+            assert_fails(executable.run(), "until its inputs are set");
+            assert_looks_up(&mut *executable, 4);
+        }
+    }
+}
+
+#[test]
+fn buffers_that_fit_singly_but_not_together_are_refused() {
+    for device in devices() {
+        let mut plan = lookup(&device);
+        let largest = Buffer { role: Role::Scratch, bytes: (plan.target.max_buffer_bytes as i64).into() };
+        plan.buffers.extend(vec![largest; 1000]);
+        assert_fails(load(&device, plan).unwrap().set_inputs(&[vector(&[0])]), "bytes of memory, but");
+    }
+}
+
+#[test]
+fn nothing_runs_without_fitting_inputs() {
+    for device in devices() {
+        let mut executable = load(&device, lookup(&device)).unwrap();
+        assert_fails(executable.run(), "until its inputs are set");
+        assert_fails(executable.outputs(), "no outputs until");
+        let error = executable.set_inputs(&[Tensor::from_slice(&[1], &[1f32]).unwrap()]).unwrap_err();
+        assert_eq!(error.help(), Some("convert it to i32 first"));
+    }
+}
+
+#[test]
+fn nvrtc_compiles_and_explains_with_no_gpu() {
+    let source = |body| kernel(Backend::Cuda { sm: 90 }, "copy", false, body).source;
+    let Some(cubin) = present(nvrtc::compile(&source("c[i] = a[i];"), 90)) else { return };
+    assert!(cubin.starts_with(b"\x7fELF"));
+    assert_fails(nvrtc::compile(&source("c[i] = never_declared;"), 90), "\"never_declared\" is undefined\n");
+    assert_fails(nvrtc::compile(&source(""), 11), "NVRTC_ERROR_INVALID_OPTION");
+}

@@ -1,0 +1,78 @@
+//! Small plans over vectors of `i32`, in each back end's language.
+
+use std::sync::Arc;
+use tensmith_plan::*;
+use tensmith_runtime::{Device, Executable, Result};
+
+pub const TABLE: [i32; 4] = [10, 20, 30, 40];
+
+/// Runs `body` for each `i` below `n`, a group an element, with buffers `a`, `b`, `c` and `status`.
+pub fn kernel(backend: Backend, name: &str, wide: bool, body: &str) -> Kernel {
+    let wide = wide || matches!(backend, Backend::Cpu { .. });
+    let int = if wide { "long" } else { "int" };
+    let head = match backend {
+        Backend::Cpu { .. } => format!(
+            "#include <stdint.h>\n\
+             void {name}(void *const *buffers, const int64_t *scalars, int64_t i, void *local) {{\n\
+             int *a = buffers[0], *b = buffers[1], *c = buffers[2], *status = buffers[3];\n\
+             int64_t n = scalars[0], k = scalars[1];"
+        ),
+        Backend::OpenCl => format!(
+            "kernel void {name}(global int *a, global int *b, global int *c, global int *status, {int} n, {int} k) {{\n\
+             {int} i = get_global_id(0);"
+        ),
+        Backend::Cuda { .. } => format!(
+            "extern \"C\" __global__ void {name}(int *a, int *b, int *c, int *status, {int} n, {int} k) {{\n\
+             {int} i = blockIdx.x;"
+        ),
+    };
+    let source = format!("{head}\nif (i < n) {{ {body} }}\n}}\n");
+    Kernel { name: name.into(), source, group_size: 1, local_bytes: 0, wide }
+}
+
+pub fn launch(kernel: usize, [a, b, c]: [BufferId; 3], k: impl Into<Sym>, node: &str) -> Step {
+    let (buffers, scalars) = (vec![a, b, c, 4], vec![Sym::dim(0), k.into()]);
+    Step::Launch(Launch { kernel, buffers, scalars, groups: Sym::dim(0), nodes: vec![node.into()] })
+}
+
+/// `y[i] = TABLE[x[i]] - n`, in two launches. The buffers are `x`, the table, scratch, `y` and the status.
+pub fn lookup(device: &Arc<dyn Device>) -> Plan {
+    let (target, n) = (device.info().target.clone(), Sym::dim(0));
+    let port = |name: &str| vec![Port { name: name.into(), dtype: DType::I32, shape: vec![n.clone()] }];
+    let gather = "if (a[i] < 0 || a[i] >= k) *status = 1; else c[i] = b[a[i]];";
+    Plan {
+        signature: Signature { dims: vec!["n".into()], inputs: port("x"), outputs: port("y"), requirements: vec![] },
+        buffers: vec![
+            Buffer { role: Role::Input(0), bytes: &n * 4 },
+            Buffer { role: Role::Constant(vector(&TABLE)), bytes: 16.into() },
+            Buffer { role: Role::Scratch, bytes: &n * 4 },
+            Buffer { role: Role::Output(0), bytes: &n * 4 },
+            Buffer { role: Role::Status, bytes: 4.into() },
+        ],
+        kernels: vec![
+            kernel(target.backend, "gather", true, gather),
+            kernel(target.backend, "add", false, "c[i] = a[i] + k;"),
+        ],
+        steps: vec![launch(0, [0, 1, 2], 4, "Gather lookup"), launch(1, [2, 1, 3], -n, "Add shift")],
+        faults: vec!["an index is out of range".into()],
+        target,
+    }
+}
+
+pub fn vector(values: &[i32]) -> Tensor {
+    Tensor::from_slice(&[values.len()], values).unwrap()
+}
+
+pub fn run(executable: &mut dyn Executable, x: &[i32]) -> Result<Vec<i32>> {
+    executable.set_inputs(&[vector(x)])?;
+    executable.run()?;
+    let outputs = executable.outputs()?;
+    assert_eq!(outputs[0].shape(), [x.len()]);
+    Ok(outputs[0].as_slice().unwrap().to_vec())
+}
+
+pub fn assert_looks_up(executable: &mut dyn Executable, n: usize) {
+    let x: Vec<_> = (0..n as i32).map(|i| (i * 7 + n as i32) % 4).collect();
+    let expected: Vec<_> = x.iter().map(|&index| TABLE[index as usize] - n as i32).collect();
+    assert!(run(executable, &x).unwrap() == expected, "wrong values for n = {n}");
+}

@@ -1,0 +1,50 @@
+use crate::plans::*;
+use crate::{devices, load};
+use tensmith_plan::{Backend, Isa};
+use tensmith_runtime::{Cache, DeviceSpec, Error, Options, list, open};
+
+#[test]
+fn device_names_parse_and_print() {
+    for name in ["auto", "cpu", "opencl", "opencl:1", "cuda:2"] {
+        assert_eq!(name.parse::<DeviceSpec>().unwrap().to_string(), name);
+    }
+    assert_eq!("cuda".parse::<DeviceSpec>().unwrap(), DeviceSpec::Cuda(0));
+    for name in ["", "gpu", "cpu:0", "opencl:", "cuda:-1"] {
+        assert!(name.parse::<DeviceSpec>().unwrap_err().to_string().contains("expected auto, cpu"), "{name}");
+    }
+}
+
+#[test]
+fn a_missing_device_is_an_error_with_a_fix() {
+    for spec in [DeviceSpec::OpenCl(Some(99)), DeviceSpec::Cuda(99)] {
+        let error = open(spec, &Options::default()).err().unwrap();
+        assert!(matches!(error, Error::Unavailable { .. }) && error.help().is_some(), "{error}");
+    }
+}
+
+#[test]
+fn zero_threads_are_refused() {
+    let options = Options { threads: Some(0), ..Options::default() };
+    assert!(matches!(open(DeviceSpec::Cpu, &options), Err(Error::Usage(_))));
+}
+
+#[test]
+fn each_kind_is_listed_or_explained() {
+    let listing = list();
+    for kind in ["cpu", "opencl", "cuda"] {
+        let listed = listing.devices.iter().any(|device| device.id.starts_with(kind));
+        assert!(listed || listing.absent.iter().any(|absent| absent.kind == kind), "{listing:?}");
+    }
+    for device in devices() {
+        assert!(listing.devices.iter().any(|listed| listed.id == device.info().id), "{listing:?}");
+    }
+}
+
+#[test]
+fn a_plan_for_lesser_instructions_is_built_with_only_those() {
+    let device = open(DeviceSpec::Cpu, &Options { threads: None, cache: Cache::Off }).unwrap();
+    let mut plan = lookup(&device);
+    plan.target.backend = Backend::Cpu { isa: Isa::Baseline };
+    plan.kernels[0].source += "#ifdef __AVX2__\n#error built for the host\n#endif\n";
+    assert_looks_up(&mut *load(&device, plan).unwrap(), 5);
+}
