@@ -2,8 +2,23 @@
 //!
 //! Internal to Tensmith. The `tensmith` crate is the public API.
 
+mod builder;
+mod error;
 mod ir;
 mod op;
+mod ops;
+mod points;
+pub mod reference;
+mod simplify;
+mod text;
+mod verify;
 
+pub use builder::Builder;
+pub use error::Error;
 pub use ir::{Access, Graph, Kind, Node, NodeId, Origin};
 pub use op::{Op, Reducer};
+pub use ops::{
+    Activation, Attention, Coordinates, Formula, Interpolation, PadMode, Padding, Pooling, ResizeTo, Rounding,
+    Transposed, Window, of,
+};
+pub use simplify::simplify;

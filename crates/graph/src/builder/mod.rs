@@ -1,0 +1,147 @@
+//! Builds a graph node by node. The operators are further methods of [`Builder`], in `ops`.
+
+mod known;
+mod require;
+
+use crate::error::{Result, ensure};
+use crate::{Graph, Kind, Node, NodeId, Origin};
+use known::Known;
+use std::sync::Arc;
+use tensmith_plan::sym::Atom;
+use tensmith_plan::{DType, MAX_RANK, MAX_TENSOR_BYTES, Port, Scalar, Sym, Tensor};
+
+/// The most dimensions and operations in one extent. Without a limit, a few nodes can double one again and again.
+const MAX_EXTENT_ATOMS: usize = 256;
+
+/// The operator library. Each operator checks its operands and lowers to the nine kinds of node.
+///
+/// A condition that depends on the free dimensions becomes a requirement of the signature.
+#[derive(Default)]
+pub struct Builder {
+    graph: Graph,
+    /// By node: the elements of a small tensor that depends on no input's data.
+    known: Vec<Option<Vec<Known>>>,
+    origin: Option<Arc<Origin>>,
+}
+
+impl Builder {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The free dimension of that name. Some input must have it as an extent.
+    pub fn dim(&mut self, name: &str) -> Sym {
+        let dims = &mut self.graph.signature.dims;
+        Sym::dim(dims.iter().position(|known| known == name).unwrap_or_else(|| {
+            dims.push(name.into());
+            dims.len() - 1
+        }))
+    }
+
+    /// Each extent is a constant or one free dimension.
+    pub fn input(&mut self, name: &str, dtype: DType, shape: &[impl Clone + Into<Sym>]) -> Result<NodeId> {
+        let shape = syms(shape);
+        let ports = &self.graph.signature.inputs;
+        ensure!(ports.iter().all(|port| port.name != name), "two inputs are named {name:?}");
+        let plain = shape.iter().all(|extent| extent.as_const().is_some() || extent.as_dim().is_some());
+        ensure!(plain, "each extent of input {name:?} must be a number or one free dimension");
+        let id = self.push(Kind::Input(ports.len()), &[], dtype, shape.clone())?;
+        self.graph.signature.inputs.push(Port { name: name.into(), dtype, shape });
+        Ok(id)
+    }
+
+    pub fn constant(&mut self, tensor: Tensor) -> Result<NodeId> {
+        let (dtype, shape) = (tensor.dtype(), syms(tensor.shape()));
+        self.push(Kind::Constant(tensor), &[], dtype, shape)
+    }
+
+    /// A constant with no axes.
+    pub fn scalar(&mut self, value: Scalar) -> Result<NodeId> {
+        self.constant(Tensor::from_fn(value.dtype(), &[], |_| value)?)
+    }
+
+    pub fn output(&mut self, name: &str, x: NodeId) {
+        let port = Port { name: name.into(), dtype: self.dtype(x), shape: self.shape(x) };
+        self.graph.signature.outputs.push(port);
+        self.graph.outputs.push(x);
+    }
+
+    /// The graph, without the nodes that no output needs.
+    pub fn finish(self) -> Graph {
+        self.graph.pruned()
+    }
+
+    /// Says which node of the user's model the nodes added from now on come from.
+    pub fn set_origin(&mut self, origin: Option<Origin>) {
+        self.origin = origin.map(Arc::new);
+    }
+
+    pub fn dtype(&self, x: NodeId) -> DType {
+        self.graph[x].dtype
+    }
+
+    pub fn shape(&self, x: NodeId) -> Vec<Sym> {
+        self.graph[x].shape.clone()
+    }
+
+    pub fn rank(&self, x: NodeId) -> usize {
+        self.graph[x].shape.len()
+    }
+
+    /// A shape as messages write it.
+    pub fn shape_text(&self, shape: &[Sym]) -> String {
+        self.graph.signature.shape_text(shape)
+    }
+
+    /// The shape of a node as messages write it.
+    pub fn describe(&self, x: NodeId) -> String {
+        self.shape_text(&self.graph[x].shape)
+    }
+
+    pub(crate) fn extent(&self, x: NodeId, axis: usize) -> Result<Sym> {
+        let shape = &self.graph[x].shape;
+        ensure!(axis < shape.len(), "a tensor of shape {} has no axis {axis}", self.describe(x));
+        Ok(shape[axis].clone())
+    }
+
+    /// Adds a node as it is, checking only the limits on its size. [`Graph::verify`] checks the rest.
+    pub fn push(&mut self, kind: Kind, inputs: &[NodeId], dtype: DType, shape: Vec<Sym>) -> Result<NodeId> {
+        self.check_size(dtype, &shape)?;
+        let mut node = Node { kind, inputs: inputs.to_vec(), dtype, shape, origin: self.origin.clone() };
+        let known = self.work_out(&mut node);
+        self.known.push(known);
+        Ok(self.graph.push(node))
+    }
+
+    pub(crate) fn check_size(&self, dtype: DType, shape: &[Sym]) -> Result<()> {
+        ensure!(shape.len() <= MAX_RANK, "a tensor has {} axes, but the limit is {MAX_RANK}", shape.len());
+        ensure!(
+            shape.iter().fold(1usize, |size, extent| size.saturating_mul(extent.terms().len() + 1)) <= 1 << MAX_RANK
+                && shape.iter().all(|extent| atoms(extent) <= MAX_EXTENT_ATOMS),
+            "a shape is too long an expression of the free dimensions (the limit is {MAX_EXTENT_ATOMS} parts); pin them"
+        );
+        let constants = || shape.iter().filter_map(Sym::as_const);
+        let possible = shape.iter().all(|extent| extent.range().1 >= 0);
+        ensure!(possible, "the shape {} has a negative extent", self.shape_text(shape));
+        // An empty axis counts as one, so that strides cannot overflow either.
+        let bytes = constants().fold(dtype.size() as u64, |bytes, extent| bytes.saturating_mul(extent.max(1) as u64));
+        ensure!(
+            bytes <= MAX_TENSOR_BYTES,
+            "a {dtype} tensor of shape {} is larger than the limit of 1 TiB",
+            self.shape_text(shape)
+        );
+        Ok(())
+    }
+}
+
+pub(crate) fn syms(values: &[impl Clone + Into<Sym>]) -> Vec<Sym> {
+    values.iter().cloned().map(Into::into).collect()
+}
+
+fn atoms(sym: &Sym) -> usize {
+    let size = |atom: &Atom| match atom {
+        Atom::Binary(_, pair) => 1 + atoms(&pair[0]) + atoms(&pair[1]),
+        _ => 1,
+    };
+    sym.terms().iter().flat_map(|term| &term.factors).map(size).sum()
+}

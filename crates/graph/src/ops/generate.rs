@@ -1,0 +1,65 @@
+//! Tensors made from indices and extents.
+
+use super::of;
+use crate::error::{Result, ensure};
+use crate::{Builder, Error, Kind, NodeId, Op};
+use tensmith_plan::{DType, Scalar, Sym, Tensor};
+
+impl Builder {
+    /// An `I64` tensor whose elements are `value` of their own index.
+    pub fn iota(&mut self, shape: &[Sym], value: impl FnOnce(&[Sym]) -> Sym) -> Result<NodeId> {
+        self.push(Kind::Iota(value(&Sym::vars(shape))), &[], DType::I64, shape.to_vec())
+    }
+
+    /// An extent, or any expression of the free dimensions, as a tensor with no axes.
+    pub fn extent_value(&mut self, value: &Sym, dtype: DType) -> Result<NodeId> {
+        if let Some(value) = value.as_const() {
+            return self.scalar(Scalar::int(dtype, value.into()));
+        }
+        let value = self.iota(&[], |_| value.clone())?;
+        self.cast(value, dtype)
+    }
+
+    /// Extents as an `I64` vector.
+    pub fn extent_vector(&mut self, values: &[Sym]) -> Result<NodeId> {
+        if let Some(values) = values.iter().map(Sym::as_const).collect::<Option<Vec<_>>>() {
+            return self.constant(Tensor::from_slice(&[values.len()], &values)?);
+        }
+        let parts: Vec<_> =
+            values.iter().map(|value| self.iota(&[1.into()], |_| value.clone())).collect::<Result<_>>()?;
+        self.concat(&parts, 0)
+    }
+
+    /// From `start` in steps of `step` up to but not including `limit`. The three are known tensors of one element.
+    pub fn range(&mut self, start: NodeId, limit: NodeId, step: NodeId) -> Result<NodeId> {
+        let dtype = self.dtype(start);
+        let unknown =
+            || Error("the length of a range must not depend on an input's values, and its step must be fixed".into());
+        let [start, limit, step] = [start, limit, step].map(|x| self.reshape(x, &[0; 0]));
+        let bounds = [start?, limit?, step?];
+        let numbers = bounds.map(|x| self.known_numbers(x).map(|values| values[0].as_f64()));
+        ensure!(numbers[2] != Some(0.0), "the step of a range must not be zero");
+        if let [Some(start), Some(limit), Some(step)] = bounds.map(|x| self.known_integers(x)?.pop()) {
+            let step = step.as_const().ok_or_else(unknown)?;
+            let span = self.greater(&((limit - &start) * step.signum()), &0.into());
+            let values = self.iota(&[span.ceil_div(step.saturating_abs())], |i| &i[0] * step + start)?;
+            return self.cast(values, dtype);
+        }
+        let [Some(start), Some(limit), Some(step)] = numbers else { return Err(unknown()) };
+        let length = ((limit - start) / step).ceil().max(0.0) as i64;
+        let steps = self.iota(&[length.into()], |i| i[0].clone())?;
+        let wide = if dtype == DType::F16 { DType::F32 } else { dtype };
+        self.compute((of(steps).cast(wide) * step + start).cast(dtype))
+    }
+
+    /// Keeps the elements of the last two axes on and above a diagonal (or on and below it), and zeroes the rest.
+    /// `diagonal` is a tensor of one integer, which counts upwards from the main diagonal.
+    pub fn triangle(&mut self, x: NodeId, diagonal: NodeId, upper: bool) -> Result<NodeId> {
+        let shape = self.shape(x);
+        ensure!(shape.len() >= 2, "a tensor of shape {} has no triangle", self.describe(x));
+        let height = self.iota(&shape[shape.len() - 2..], |i| &i[1] - &i[0])?;
+        let diagonal = self.reshape(diagonal, &[0; 0])?;
+        let kept = self.map(Op::LessEqual, &if upper { [diagonal, height] } else { [height, diagonal] })?;
+        self.compute(of(kept).select(x, 0.0))
+    }
+}

@@ -1,0 +1,29 @@
+//! The operators, as methods of [`crate::Builder`], a file a family. Axes count from zero and are never negative.
+
+mod activation;
+mod attention;
+mod concat;
+mod conv;
+mod formula;
+mod gather;
+mod generate;
+mod map;
+mod matmul;
+mod norm;
+mod pad;
+mod pool;
+mod quantize;
+mod reduce;
+mod resize;
+mod slice;
+mod view;
+mod window;
+
+pub use activation::Activation;
+pub use attention::Attention;
+pub use conv::Transposed;
+pub use formula::{Formula, of};
+pub use pad::PadMode;
+pub use pool::Pooling;
+pub use resize::{Coordinates, Interpolation, ResizeTo, Rounding};
+pub use window::{Padding, Window};

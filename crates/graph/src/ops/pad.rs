@@ -1,0 +1,72 @@
+//! Padding.
+
+use super::of;
+use crate::error::{Result, ensure};
+use crate::{Access, Builder, NodeId};
+use tensmith_plan::{DType, Scalar, Sym};
+
+/// What lies outside a tensor.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum PadMode {
+    Constant(Scalar),
+    /// A tensor of one element.
+    Value(NodeId),
+    /// The nearest element.
+    Edge,
+    /// The mirror image, with the edge not repeated.
+    Reflect,
+    Wrap,
+}
+
+impl Builder {
+    /// Adds `[before, after]` elements to each axis. A negative count removes elements.
+    pub fn pad(&mut self, x: NodeId, pads: &[[impl Clone + Into<Sym>; 2]], mode: PadMode) -> Result<NodeId> {
+        let pads: Vec<[Sym; 2]> = pads.iter().map(|pair| pair.clone().map(Into::into)).collect();
+        ensure!(pads.len() == self.rank(x), "cannot pad {} axes of a tensor of shape {}", pads.len(), self.describe(x));
+        match mode {
+            PadMode::Constant(fill) => self.pad_with(x, &pads, fill.cast(self.dtype(x))),
+            PadMode::Value(value) => {
+                let value = self.reshape(value, &[0; 0])?;
+                if let Some(&[fill]) = self.known_numbers(value).as_deref() {
+                    return self.pad(x, &pads, PadMode::Constant(fill));
+                }
+                let padded = self.pad_with(x, &pads, Scalar::int(self.dtype(x), 0))?;
+                let inside = self.scalar(Scalar::int(DType::Bool, 1))?;
+                let inside = self.broadcast(inside, &self.shape(x))?;
+                let inside = self.pad_with(inside, &pads, Scalar::int(DType::Bool, 0))?;
+                self.compute(of(inside).select(padded, value))
+            }
+            PadMode::Edge => self.pad_from_inside(x, &pads, |i, extent| i.greater(0).lesser(extent - 1)),
+            PadMode::Wrap => self.pad_from_inside(x, &pads, |i, extent| i % extent),
+            PadMode::Reflect => self.pad_from_inside(x, &pads, |i, extent| {
+                let period = (extent - 1) * 2;
+                let phase = i % &period;
+                phase.lesser(period - &phase)
+            }),
+        }
+    }
+
+    fn pad_with(&mut self, x: NodeId, pads: &[[Sym; 2]], fill: Scalar) -> Result<NodeId> {
+        let shape: Vec<_> = self.shape(x).iter().zip(pads).map(|(extent, [a, b])| extent + a + b).collect();
+        let to = &|builder: &Self| format!("crop {} to {}", builder.describe(x), builder.shape_text(&shape));
+        shape.iter().try_for_each(|extent| self.require(0, extent, to))?;
+        let index = Sym::vars(&shape).iter().zip(pads).map(|(i, [before, _])| i - before).collect();
+        let padded = (0..pads.len()).filter(|&axis| !pads[axis].iter().all(|pad| pad.is_at_most(0))).collect();
+        self.padded_view(x, shape, Access { index, padded }, fill)
+    }
+
+    /// Crops, then pads with the elements that `inside` finds for a position on an axis of some extent.
+    fn pad_from_inside(&mut self, x: NodeId, pads: &[[Sym; 2]], inside: impl Fn(&Sym, &Sym) -> Sym) -> Result<NodeId> {
+        let crops: Vec<_> = pads.iter().map(|pair| pair.clone().map(|pad| pad.lesser(0))).collect();
+        let mut x = self.pad_with(x, &crops, Scalar::int(self.dtype(x), 0))?;
+        for (axis, pair) in pads.iter().enumerate() {
+            let [before, after] = pair.clone().map(|pad| pad.greater(0));
+            if !(before.is(0) && after.is(0)) {
+                let extent = self.extent(x, axis)?;
+                self.require(1, &extent, &|_| format!("pad axis {axis} with its own elements"))?;
+                x = self.remap(x, axis, &extent + &before + after, |i| inside(&(i - before), &extent))?;
+            }
+        }
+        Ok(x)
+    }
+}

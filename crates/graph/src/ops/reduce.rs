@@ -1,0 +1,78 @@
+//! Reductions over whole axes.
+
+use super::of;
+use super::view::sorted_axes;
+use crate::error::{Result, ensure};
+use crate::{Access, Builder, Kind, NodeId, Op, Reducer};
+use tensmith_plan::{DType, Sym};
+
+impl Builder {
+    /// Combines along `axes`, which stay as axes of one if `keepdims`.
+    pub fn reduce(&mut self, reducer: Reducer, x: NodeId, axes: &[usize], keepdims: bool) -> Result<NodeId> {
+        let (old, dtype) = (self.shape(x), self.dtype(x));
+        let reduced = sorted_axes(axes, old.len())?;
+        if reduced.is_empty() {
+            return Ok(x);
+        }
+        if dtype == DType::Bool {
+            ensure!(reducer != Reducer::Sum, "bools cannot be summed; cast them first");
+            let bytes = self.cast(x, DType::U8)?;
+            let result = self.reduce(reducer, bytes, axes, keepdims)?;
+            return self.cast(result, dtype);
+        }
+        let kept: Vec<_> = (0..old.len()).filter(|axis| !reduced.contains(axis)).collect();
+        let extents_of = |axes: &[usize]| axes.iter().map(|&axis| old[axis].clone()).collect::<Vec<_>>();
+        let mut index = vec![Sym::default(); old.len()];
+        for (var, &axis) in kept.iter().chain(&reduced).enumerate() {
+            index[axis] = Sym::var(var, &old[axis]);
+        }
+        let kind = Kind::Reduce { reducer, extents: extents_of(&reduced), access: Access::inside(index) };
+        let result = self.push(kind, &[x], dtype, extents_of(&kept))?;
+        if keepdims { self.unsqueeze(result, axes) } else { Ok(result) }
+    }
+
+    pub fn mean(&mut self, x: NodeId, axes: &[usize], keepdims: bool) -> Result<NodeId> {
+        self.widened(x, |builder, x| {
+            let sum = builder.reduce(Reducer::Sum, x, axes, keepdims)?;
+            let shape = builder.shape(x);
+            let count = builder.extent_value(&Sym::product(axes.iter().map(|&axis| &shape[axis])), builder.dtype(x))?;
+            builder.map(Op::Div, &[sum, count])
+        })
+    }
+
+    /// The logarithm of the sum of exponentials, without overflow.
+    pub fn log_sum_exp(&mut self, x: NodeId, axes: &[usize], keepdims: bool) -> Result<NodeId> {
+        self.widened(x, |builder, x| {
+            let peak = builder.reduce(Reducer::Max, x, axes, true)?;
+            // Taking an infinite peak from itself would give NaN.
+            let shift = builder.compute(of(peak).then(Op::Abs).below(f64::INFINITY).select(peak, 0.0))?;
+            let terms = builder.compute((of(x) - shift).then(Op::Exp))?;
+            let sum = builder.reduce(Reducer::Sum, terms, axes, true)?;
+            let result = builder.compute(of(sum).then(Op::Log) + shift)?;
+            if keepdims { Ok(result) } else { builder.squeeze(result, axes) }
+        })
+    }
+
+    /// The `I64` position of the first (or `last`) greatest or least element along an axis. A NaN beats any number.
+    pub fn arg_reduce(
+        &mut self,
+        reducer: Reducer,
+        x: NodeId,
+        axis: usize,
+        keepdims: bool,
+        last: bool,
+    ) -> Result<NodeId> {
+        let extent = self.extent(x, axis)?;
+        self.require(1, &extent, &|builder| format!("choose an element along axis {axis} of {}", builder.describe(x)))?;
+        let best = self.reduce(reducer, x, &[axis], true)?;
+        let mut wins = of(x).equals(best);
+        if self.dtype(x).is_float() {
+            wins = wins.with(Op::Or, self.is_nan(x)?);
+        }
+        let positions = self.iota(&self.shape(x), |i| i[axis].clone())?;
+        let (chooser, loser) = if last { (Reducer::Max, 0.into()) } else { (Reducer::Min, extent) };
+        let loser = self.extent_value(&loser, DType::I64)?;
+        let candidates = self.compute(wins.select(positions, loser))?;
+        self.reduce(chooser, candidates, &[axis], keepdims)
+    }
+}

@@ -1,0 +1,152 @@
+//! Resizing, one axis at a time: each output is a blend of a few inputs found through small tables.
+
+mod extent;
+mod tables;
+
+use super::{Formula, of};
+use crate::error::{Result, ensure};
+use crate::{Builder, NodeId};
+use tensmith_plan::{DType, Sym};
+
+/// The new extent of each axis.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ResizeTo {
+    /// The old extent times this, rounded down. Coordinates use the scale as given.
+    Scales(Vec<f32>),
+    Sizes(Vec<Sym>),
+    /// These extents, with coordinates that use these scales.
+    Both(Vec<(Sym, f32)>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Interpolation {
+    Nearest(Rounding),
+    Linear,
+    /// `a` is the slope of the kernel at one. With `exclude_outside`, taps outside the input are dropped and the rest
+    /// are scaled up; without, they repeat the edge.
+    Cubic {
+        a: f64,
+        exclude_outside: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rounding {
+    HalfDown,
+    HalfUp,
+    Floor,
+    Ceil,
+    /// Down on an axis that grows, and up on one that shrinks, as onnxruntime does before opset 11.
+    Legacy,
+}
+
+/// Where an output lies in the input. These are ONNX's coordinate transformation modes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Coordinates {
+    HalfPixel,
+    HalfPixelSymmetric,
+    PytorchHalfPixel,
+    TfHalfPixelForNn,
+    AlignCorners,
+    Asymmetric,
+}
+
+/// An axis that changes.
+struct Stretch {
+    axis: usize,
+    from: Sym,
+    to: Sym,
+    /// The scale, if it was given.
+    scale: Option<f32>,
+}
+
+impl Stretch {
+    fn shrinks(&self) -> bool {
+        self.scale.map_or_else(|| self.to.is_at_most(&self.from), |scale| scale < 1.0)
+    }
+}
+
+impl Builder {
+    /// Integers are blended as `F32` and truncated once, at the end.
+    pub fn resize(
+        &mut self,
+        mut x: NodeId,
+        to: &ResizeTo,
+        interpolation: Interpolation,
+        coordinates: Coordinates,
+    ) -> Result<NodeId> {
+        let dtype = self.dtype(x);
+        match interpolation {
+            Interpolation::Nearest(_) => {}
+            Interpolation::Linear => {
+                ensure!(dtype != DType::Bool, "bools can only be resized to the nearest element");
+            }
+            Interpolation::Cubic { .. } => self.expect_float(x, "cubic resizing")?,
+        }
+        let wide = if dtype == DType::F64 { dtype } else { DType::F32 };
+        let mut stretches = self.stretches(x, to)?;
+        // This order keeps the tensors in between small, and leaves the last and largest pass with whole rows to blend.
+        stretches.sort_by_key(|stretch| if stretch.shrinks() { (0, stretch.axis) } else { (1, !stretch.axis) });
+        for stretch in &stretches {
+            let taps = self.taps(stretch, interpolation, coordinates)?;
+            let mut shape = self.shape(x);
+            shape[stretch.axis] = stretch.to.clone();
+            let mut index = Sym::vars(&shape);
+            index[stretch.axis] = Sym::var(shape.len(), &stretch.from);
+            let (mut values, mut weights) = (Vec::new(), Vec::new());
+            for &table in &taps.positions {
+                let positions = self.place(table, shape.clone(), [stretch.axis])?;
+                let value = self.look_up(x, &[positions], index.clone(), vec![stretch.from.clone()], false)?;
+                values.push(if taps.weights.is_empty() { value } else { self.cast(value, wide)? });
+            }
+            // An integer blend needs only the second weight.
+            for &table in taps.weights.iter().skip(usize::from(dtype.is_int())) {
+                let table = self.cast(table, wide)?;
+                weights.push(self.place(table, shape.clone(), [stretch.axis])?);
+            }
+            x = self.compute(blend(&values, &weights))?;
+        }
+        self.cast(x, dtype)
+    }
+
+    fn stretches(&mut self, x: NodeId, to: &ResizeTo) -> Result<Vec<Stretch>> {
+        let mut shape = self.shape(x);
+        let given = match to {
+            ResizeTo::Scales(list) => list.len(),
+            ResizeTo::Sizes(list) => list.len(),
+            ResizeTo::Both(list) => list.len(),
+        };
+        ensure!(given == shape.len(), "cannot resize {} with {given} scales or sizes", self.describe(x));
+        let mut stretches = Vec::new();
+        for (axis, extent) in shape.iter_mut().enumerate() {
+            let from = extent.clone();
+            let (to, scale) = match to {
+                ResizeTo::Scales(scales) => (self.scaled_extent(&from, scales[axis])?, Some(scales[axis])),
+                ResizeTo::Sizes(sizes) => (sizes[axis].clone(), None),
+                ResizeTo::Both(both) => (both[axis].0.clone(), Some(both[axis].1)),
+            };
+            if to == from && scale.is_none_or(|scale| scale == 1.0) {
+                continue;
+            }
+            let purpose = &|builder: &Self| format!("resize axis {axis} of {}", builder.describe(x));
+            self.require(0, &to, purpose)?;
+            self.require(to.lesser(1), &from, purpose)?;
+            self.require(&from, tables::MAX_EXTENT, purpose)?;
+            *extent = to.clone();
+            stretches.push(Stretch { axis, from, to, scale });
+        }
+        self.check_size(self.dtype(x), &shape)?;
+        Ok(stretches)
+    }
+}
+
+fn blend(values: &[NodeId], weights: &[NodeId]) -> Formula {
+    match (values, weights) {
+        // Between equal values this form is exact, so a flat area of integers is not truncated to one less.
+        (&[a, b], &[weight]) => of(a) + of(weight) * (of(b) - a),
+        _ => {
+            let terms = weights.iter().zip(values).map(|(&weight, &value)| of(weight) * value);
+            terms.reduce(|sum, term| sum + term).unwrap_or(of(values[0]))
+        }
+    }
+}

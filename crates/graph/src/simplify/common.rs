@@ -1,0 +1,41 @@
+//! Common subexpressions.
+
+use super::COMPARED_ELEMENTS;
+use crate::{Graph, Kind, Node, NodeId};
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+/// Keeps the first of each set of equal nodes.
+pub fn share_subexpressions(graph: Graph) -> Graph {
+    let mut seen: HashMap<u64, Vec<NodeId>> = HashMap::new();
+    graph.rewrite(|new, _, node| {
+        if matches!(&node.kind, Kind::Constant(tensor) if tensor.len() > COMPARED_ELEMENTS) {
+            return new.push(node);
+        }
+        let alike = seen.entry(fingerprint(&node)).or_default();
+        let same = |other: &Node| {
+            (&other.kind, &other.inputs, other.dtype, &other.shape)
+                == (&node.kind, &node.inputs, node.dtype, &node.shape)
+        };
+        alike.iter().copied().find(|&id| same(&new[id])).unwrap_or_else(|| {
+            alike.push(new.nodes.len());
+            new.push(node)
+        })
+    })
+}
+
+/// Equal for equal nodes.
+fn fingerprint(node: &Node) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    (&node.inputs, node.dtype, &node.shape).hash(&mut hasher);
+    match &node.kind {
+        Kind::Input(number) | Kind::Concat { axis: number } => number.hash(&mut hasher),
+        Kind::Constant(tensor) => tensor.bytes().hash(&mut hasher),
+        Kind::Iota(value) => value.hash(&mut hasher),
+        Kind::Map(op) => op.hash(&mut hasher),
+        Kind::View { access, .. } | Kind::Reduce { access, .. } => access.hash(&mut hasher),
+        Kind::Gather { index, .. } => index.hash(&mut hasher),
+        Kind::Contract { accesses, .. } => accesses.hash(&mut hasher),
+    }
+    hasher.finish()
+}

@@ -1,0 +1,25 @@
+//! Dead code.
+
+use crate::{Graph, NodeId};
+
+impl Graph {
+    /// Without the nodes that no output needs. The signature stays whole, so an unused input keeps its number.
+    pub fn pruned(self) -> Graph {
+        let mut live = vec![false; self.nodes.len()];
+        self.outputs.iter().for_each(|&output| live[output] = true);
+        for (id, node) in self.nodes.iter().enumerate().rev() {
+            if live[id] {
+                node.inputs.iter().for_each(|&input| live[input] = true);
+            }
+        }
+        // Only dead nodes read a dead node, so its new number is never used.
+        self.rewrite(|new, old, node| if live[old] { new.push(node) } else { NodeId::MAX })
+    }
+
+    /// How many times each node is an operand or an output.
+    pub(crate) fn use_counts(&self) -> Vec<usize> {
+        let mut counts = vec![0; self.nodes.len()];
+        self.nodes.iter().flat_map(|node| &node.inputs).chain(&self.outputs).for_each(|&id| counts[id] += 1);
+        counts
+    }
+}

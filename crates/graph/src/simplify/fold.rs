@@ -1,0 +1,104 @@
+//! Constant folding, through the reference interpreter.
+//!
+//! Broadcasts and views of weights stay views. Folding the first would only add memory traffic, and the code generator
+//! reads through the second as it packs.
+
+use super::single_value;
+use crate::points::{count, fixed, has_dims};
+use crate::reference::{apply, evaluate};
+use crate::{Access, Graph, Kind, Node, NodeId};
+use tensmith_plan::{DType, Scalar, Tensor};
+
+/// A result of up to this many elements may be larger than what it is made from.
+const SMALL_ELEMENTS: usize = 1 << 16;
+/// The most elements that one fold may visit.
+const MAX_WORK: usize = 1 << 24;
+
+pub fn fold_constants(graph: Graph) -> Graph {
+    let old_uses = graph.use_counts();
+    // By new number: the readers that each node still has.
+    let mut uses = Vec::new();
+    graph.rewrite(|new, old, mut node| {
+        if let Some(scalar) = uniform_result(new, &node) {
+            release(new, &mut uses, std::mem::take(&mut node.inputs));
+            let fill = Scalar::int(node.dtype, 0);
+            node.inputs = vec![new.push(Node { kind: Kind::Constant(scalar), shape: Vec::new(), ..node.clone() })];
+            node.kind = Kind::View { access: Access::inside(Vec::new()), fill };
+            uses.push(1);
+        }
+        if let Some(tensor) = folded(new, &node) {
+            release(new, &mut uses, std::mem::take(&mut node.inputs));
+            node.kind = Kind::Constant(tensor);
+        }
+        uses.push(old_uses[old]);
+        new.push(node)
+    })
+}
+
+/// The one value, as a scalar tensor, of a map whose operands each have one value.
+fn uniform_result(graph: &Graph, node: &Node) -> Option<Tensor> {
+    let Kind::Map(op) = node.kind else { return None };
+    let operands: Vec<_> = node.inputs.iter().map(|&input| single_value(graph, input)).collect::<Option<_>>()?;
+    Tensor::from_fn(node.dtype, &[], |_| apply(op, &operands, node.dtype)).ok()
+}
+
+/// The node's value, if it is known and worth storing. A node that fails is left to fail when it is run.
+fn folded(graph: &Graph, node: &Node) -> Option<Tensor> {
+    let mut work = fixed_work(node)?;
+    let elements = count(&fixed(&node.shape)?);
+    let chains: Vec<_> = node.inputs.iter().map(|&input| view_chain(graph, input)).collect::<Option<_>>()?;
+    let sources: usize = chains.iter().map(|(source, _)| source.len()).sum();
+    let worthwhile = match node.kind {
+        Kind::Input(_) | Kind::Constant(_) => false,
+        Kind::View { .. } => chains[0].1.is_empty() && elements <= sources && sources <= SMALL_ELEMENTS,
+        _ => elements <= SMALL_ELEMENTS.max(2 * sources),
+    };
+    for view in chains.iter().flat_map(|(_, views)| views) {
+        work = work.saturating_add(fixed_work(view)?);
+    }
+    if !worthwhile || work > MAX_WORK {
+        return None;
+    }
+    let through = |(source, views): &(&Tensor, Vec<&Node>)| {
+        views.iter().rev().try_fold((*source).clone(), |value, view| evaluate(view, &[value], &[]).ok())
+    };
+    evaluate(node, &chains.iter().map(through).collect::<Option<Vec<_>>>()?, &[]).ok()
+}
+
+/// The constant behind a node, and the views between, outermost first.
+fn view_chain(graph: &Graph, mut id: NodeId) -> Option<(&Tensor, Vec<&Node>)> {
+    let mut views = Vec::new();
+    loop {
+        match &graph[id].kind {
+            Kind::Constant(tensor) => return Some((tensor, views)),
+            Kind::View { .. } => views.push(&graph[id]),
+            _ => return None,
+        }
+        id = graph[id].inputs[0];
+    }
+}
+
+/// How many elements a node visits, if nothing about it depends on a free dimension.
+fn fixed_work(node: &Node) -> Option<usize> {
+    let free = match &node.kind {
+        Kind::Iota(value) => has_dims(value),
+        Kind::View { access, .. } | Kind::Reduce { access, .. } => access.index.iter().any(has_dims),
+        Kind::Gather { index, .. } => index.iter().any(has_dims),
+        Kind::Contract { accesses, .. } => accesses.iter().flat_map(|access| &access.index).any(has_dims),
+        Kind::Input(_) | Kind::Constant(_) | Kind::Map(_) | Kind::Concat { .. } => false,
+    };
+    let space = fixed(&node.space()).filter(|_| !free)?;
+    Some(count(if matches!(node.kind, Kind::Gather { .. }) { &space[..node.shape.len()] } else { &space }))
+}
+
+/// Takes one reader from each node, and frees the data of those left with none. Waiting for the next pruning would
+/// keep a copy of a weight for every step folded.
+fn release(graph: &mut Graph, uses: &mut [usize], mut ids: Vec<NodeId>) {
+    while let Some(id) = ids.pop() {
+        uses[id] -= 1;
+        if uses[id] == 0 {
+            ids.append(&mut graph.nodes[id].inputs);
+            (graph.nodes[id].kind, graph.nodes[id].dtype) = (Kind::Iota(0.into()), DType::I64);
+        }
+    }
+}

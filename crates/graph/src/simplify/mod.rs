@@ -1,0 +1,35 @@
+//! Rewrites that keep every result and do not depend on the target.
+//!
+//! Chains of views are left alone: the code generator composes them, and inverts them one at a time.
+
+mod algebra;
+mod common;
+mod dead;
+mod fold;
+
+use crate::{Graph, Kind, NodeId};
+use tensmith_plan::Scalar;
+
+/// Constants with no more elements than this are compared by value.
+const COMPARED_ELEMENTS: usize = 1024;
+
+/// An equivalent graph with constants folded and with needless, repeated and dead nodes removed.
+pub fn simplify(graph: Graph) -> Graph {
+    let graph = fold::fold_constants(graph.pruned());
+    let graph = algebra::apply_identities(graph.pruned());
+    common::share_subexpressions(graph).pruned()
+}
+
+/// The value that every element of a node has, if it is a small constant of one value or a view of one.
+fn single_value(graph: &Graph, mut id: NodeId) -> Option<Scalar> {
+    loop {
+        match &graph[id].kind {
+            Kind::View { access, .. } if access.padded.is_empty() => id = graph[id].inputs[0],
+            Kind::Constant(tensor) if (1..=COMPARED_ELEMENTS).contains(&tensor.len()) => {
+                let first = tensor.get(0);
+                return (1..tensor.len()).all(|i| tensor.get(i) == first).then_some(first);
+            }
+            _ => return None,
+        }
+    }
+}
