@@ -1,1 +1,50 @@
+//! A tensor compiler: an ONNX model in, fused kernels out, on the CPU, OpenCL and CUDA.
+//!
+//! ```
+//! use tensmith::{Model, Options, Tensor, Tensors};
+//!
+//! # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../..")).unwrap();
+//! let mut model = Model::load("examples/upscale.onnx", &Options::new().device("cpu"))?;
+//!
+//! // The model's height and width are free, so one compile serves every size.
+//! let grey = Tensor::from_slice(&[1, 2, 2, 3], &[128u8; 12])?;
+//! let outputs = model.run(&Tensors::from([("picture", grey)]))?;
+//!
+//! let pixels = outputs["upscaled"].as_slice::<u8>().expect("the model gives u8");
+//! assert_eq!(pixels, [128; 8 * 8 * 3]);
+//! # Ok::<(), tensmith::Error>(())
+//! ```
+//!
+//! - [`Model`] is a model compiled for a device: [`Model::run`] runs it and [`Model::bench`] times it.
+//! - [`Source`] is a model that has only been read: it can check inputs, and [`Source::inspect`] shows what the
+//!   compiler makes of it for any target.
+//! - [`Tensor`] and [`Tensors`] hold data on the host, and read and write tensor files and pictures.
+//! - [`devices`] lists what this machine has.
+//!
+//! Drivers are loaded at run time, on first use. Every failure is an [`Error`].
+#![warn(missing_docs)]
 
+mod bench;
+mod device;
+mod error;
+mod files;
+mod inputs;
+pub mod inspect;
+mod interpreter;
+mod model;
+mod options;
+mod port;
+mod source;
+mod target;
+mod tensor;
+
+pub use bench::{BenchOptions, Benchmark};
+pub use device::{AbsentDevice, DeviceInfo, Devices, devices};
+pub use error::{Error, ErrorKind, Result};
+pub use half::f16;
+pub use model::{LoadStats, Model};
+pub use options::{Options, Precision, Progress};
+pub use port::{Extent, Port, Shape};
+pub use source::Source;
+pub use tensmith_plan::{DType, Element};
+pub use tensor::{Tensor, Tensors};

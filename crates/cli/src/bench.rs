@@ -1,0 +1,138 @@
+use crate::args::BenchArgs;
+use crate::failure::Result;
+use crate::tensor_args::{Destinations, read_inputs};
+use crate::terminal::{self, table};
+use serde::Serialize;
+use std::collections::BTreeSet;
+use std::time::Duration;
+use tensmith::inspect::Launch;
+use tensmith::{BenchOptions, Benchmark, Extent, Model, Port, Tensors};
+
+/// What is printed. The field names are the JSON's.
+#[derive(Serialize)]
+struct Report<'a> {
+    device: &'a str,
+    device_name: &'a str,
+    threads: Option<usize>,
+    precision: String,
+    runs: usize,
+    median_us: f64,
+    min_us: f64,
+    max_us: f64,
+    kernels: usize,
+    kernels_built: usize,
+    kernels_cached: usize,
+    compile_ms: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    profile: Option<Vec<TimedLaunch<'a>>>,
+}
+
+#[derive(Serialize)]
+struct TimedLaunch<'a> {
+    median_us: f64,
+    #[serde(flatten)]
+    launch: &'a Launch,
+}
+
+pub fn main(args: &BenchArgs) -> Result {
+    let (source, bar) = args.model.open()?;
+    let given = read_inputs(&args.tensors, source.inputs())?;
+    let inputs = source.make_up_inputs(&given)?;
+    let destinations = Destinations::check(&args.tensors, &source.check(&inputs)?)?;
+    let mut model = source.compile()?;
+    drop(bar);
+    for name in assumed_dims(model.inputs(), &given) {
+        terminal::tell(&format!("note: free dimension {name:?} is taken as 1; --dim NAME=N or --input sets it"));
+    }
+
+    let mut options = BenchOptions::new().profile(args.profile);
+    if let Some(runs) = args.runs {
+        options = options.runs(runs);
+    }
+    if let Some(duration) = args.duration {
+        options = options.duration(duration);
+    }
+    let benchmark = model.bench(&inputs, &options)?;
+    destinations.write(&benchmark.outputs)?;
+
+    let report = Report::new(args, &model, &benchmark);
+    if args.json { terminal::print_json(&report) } else { terminal::print(&report.lines()) }
+}
+
+/// The free dimensions that no given input has.
+fn assumed_dims<'a>(ports: &'a [Port], given: &Tensors) -> Vec<&'a str> {
+    let free = |were_given: bool| -> BTreeSet<&str> {
+        let ports = ports.iter().filter(|port| given.get(&port.name).is_some() == were_given);
+        let name = |extent: &'a Extent| if let Extent::Free(name) = extent { Some(name.as_str()) } else { None };
+        ports.flat_map(|port| port.shape.iter()).filter_map(name).collect()
+    };
+    free(false).difference(&free(true)).copied().collect()
+}
+
+impl<'a> Report<'a> {
+    fn new(args: &BenchArgs, model: &'a Model, benchmark: &Benchmark) -> Self {
+        let micros = |time: Duration| time.as_nanos() as f64 / 1e3;
+        let timed = |(launch, &time)| TimedLaunch { median_us: micros(time), launch };
+        let (device, stats) = (model.device(), model.load_stats());
+        Self {
+            device: &device.id,
+            device_name: &device.name,
+            threads: device.threads,
+            precision: args.model.precision.to_string(),
+            runs: benchmark.runs,
+            median_us: micros(benchmark.median),
+            min_us: micros(benchmark.min),
+            max_us: micros(benchmark.max),
+            kernels: model.launches().len(),
+            kernels_built: stats.kernels_built,
+            kernels_cached: stats.kernels_cached,
+            compile_ms: stats.time.as_micros() as f64 / 1e3,
+            profile: benchmark.profile.as_ref().map(|times| model.launches().iter().zip(times).map(timed).collect()),
+        }
+    }
+
+    fn lines(&self) -> Vec<String> {
+        let Self { device, device_name, precision, runs, kernels, kernels_built, kernels_cached, .. } = self;
+        let [median, min, max] = [self.median_us, self.min_us, self.max_us].map(time_text);
+        let summary = [
+            ("device", Some(format!("{device} ({device_name})"))),
+            ("threads", self.threads.map(|threads| threads.to_string())),
+            ("precision", Some(precision.clone())),
+            ("compile", Some(time_text(self.compile_ms * 1e3))),
+            ("kernels", Some(format!("{kernels} a run; {kernels_built} built, {kernels_cached} from the cache"))),
+            ("runs", Some(runs.to_string())),
+            ("median", Some(format!("{median} (min {min}, max {max})"))),
+        ];
+        let mut lines = table(summary.into_iter().filter_map(|(label, value)| Some([label.into(), value?])));
+        if let Some(profile) = &self.profile {
+            lines.push(String::new());
+            lines.extend(profile_lines(profile));
+        }
+        lines
+    }
+}
+
+fn profile_lines(profile: &[TimedLaunch]) -> Vec<String> {
+    let total = profile.iter().map(|timed| timed.median_us).sum::<f64>().max(f64::MIN_POSITIVE);
+    let row = |(number, TimedLaunch { median_us, launch }): (usize, &TimedLaunch)| {
+        [
+            number.to_string(),
+            format!("{median_us:9.1}"),
+            format!("{:4.1}%", 100.0 * median_us / total),
+            launch.name.clone(),
+            format!("{} {}", launch.result.shape, launch.result.dtype),
+            launch.schedule.clone(),
+            launch.nodes.join(", "),
+        ]
+    };
+    let heading = ["#", "median us", "share", "kernel", "result", "schedule", "nodes"].map(String::from);
+    table([heading].into_iter().chain(profile.iter().enumerate().map(row)))
+}
+
+fn time_text(micros: f64) -> String {
+    match micros {
+        ..1e3 => format!("{micros:.1} us"),
+        ..1e6 => format!("{:.2} ms", micros / 1e3),
+        _ => format!("{:.2} s", micros / 1e6),
+    }
+}

@@ -1,0 +1,78 @@
+use crate::args::InspectArgs;
+use crate::failure::Result;
+use crate::terminal::{self, bytes, table};
+use tensmith::Port;
+use tensmith::inspect::{Buffer, Inspection, Launch};
+
+pub fn main(args: &InspectArgs) -> Result {
+    let (source, bar) = args.model.open()?;
+    let inspection = source.inspect(args.target.as_deref())?;
+    drop(bar);
+    if let Some(folder) = &args.kernels {
+        inspection.write_kernels(folder)?;
+    }
+    if args.json { terminal::print_json(&inspection) } else { terminal::print(&lines(&inspection)) }
+}
+
+fn lines(inspection: &Inspection) -> Vec<String> {
+    let Inspection { target, inputs, outputs, graph, kernels, distinct_kernels, memory, .. } = inspection;
+    let mut lines = vec![format!("target: {target}")];
+    let mut section = |title: &str, body: Vec<String>| {
+        lines.extend([String::new(), title.into()]);
+        lines.extend(body.iter().map(|line| format!("  {line}")));
+    };
+    section("inputs", ports(inputs));
+    section("outputs", ports(outputs));
+    section("graph", graph.lines().map(String::from).collect());
+    if !memory.buffers.is_empty() {
+        let title = format!("kernels: {} a run, {distinct_kernels} distinct", kernels.len());
+        section(&title, kernels.iter().enumerate().flat_map(launch).collect());
+        section(&format!("memory: {}", bytes(&memory.total_bytes)), totals(inspection));
+        section("buffers", buffers(inspection));
+    }
+    lines
+}
+
+fn ports(ports: &[Port]) -> Vec<String> {
+    table(ports.iter().map(|port| [port.name.clone(), port.dtype.to_string(), port.shape.to_string()]))
+}
+
+fn launch((number, launch): (usize, &Launch)) -> [String; 4] {
+    let result = &launch.result;
+    let order = if result.order.is_sorted() { String::new() } else { format!(", axes in order {:?}", result.order) };
+    [
+        format!("{number:<4}{} ({}: {})", launch.name, launch.template, launch.schedule),
+        format!("    nodes:  {}", launch.nodes.join(", ")),
+        format!("    result: %{} {} {}{order}, in buffer {}", result.node, result.shape, result.dtype, result.buffer),
+        format!("    stored: {}", launch.stored_because),
+    ]
+}
+
+fn totals(inspection: &Inspection) -> Vec<String> {
+    let memory = &inspection.memory;
+    let totals = [
+        ("input", &memory.input_bytes),
+        ("output", &memory.output_bytes),
+        ("constant", &memory.constant_bytes),
+        ("scratch", &memory.scratch_bytes),
+    ];
+    table(totals.map(|(role, size)| {
+        let count = memory.buffers.iter().filter(|buffer| buffer.role == role).count();
+        [role.into(), format!("{count} buffer{}", if count == 1 { "" } else { "s" }), bytes(size)]
+    }))
+}
+
+/// Constants are many and never shared, so only their total is shown.
+fn buffers(inspection: &Inspection) -> Vec<String> {
+    let tenant = |&launch: &usize| {
+        let result = &inspection.kernels[launch].result;
+        format!("%{} ({launch}-{})", result.node, result.last_use)
+    };
+    let row = |(id, buffer): (usize, &Buffer)| {
+        let holds: Vec<_> = buffer.name.iter().cloned().chain(buffer.written_by.iter().map(tenant)).collect();
+        [id.to_string(), buffer.role.clone(), bytes(&buffer.bytes), holds.join(", ")]
+    };
+    let heading = ["#", "role", "size", "holds (from launch-to launch)"].map(String::from);
+    let shown = inspection.memory.buffers.iter().enumerate().filter(|(_, buffer)| buffer.role != "constant");
+    table([heading].into_iter().chain(shown.map(row)))
+}

@@ -1,0 +1,76 @@
+//! The progress of a slow compile, on stderr. It has its own thread, since a driver can block for a whole build.
+
+use crate::terminal;
+use indicatif::{ProgressDrawTarget, ProgressStyle};
+use std::path::Path;
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+use tensmith::Progress;
+
+/// A compile that ends sooner shows nothing.
+const QUIET: Duration = Duration::from_secs(1);
+const TICK: Duration = Duration::from_millis(100);
+
+/// Shows progress until it is dropped.
+pub struct ProgressBar {
+    bar: indicatif::ProgressBar,
+    /// Dropping the sender stops the thread.
+    ticker: Option<(Sender<()>, JoinHandle<()>)>,
+}
+
+impl ProgressBar {
+    pub fn start(model: &Path) -> Self {
+        let name = terminal::escape(&model.file_name().unwrap_or_default().to_string_lossy());
+        let style = ProgressStyle::with_template("{spinner} {prefix} [{bar:24}] {elapsed} {wide_msg}")
+            .expect("the template is well formed")
+            .progress_chars("=> ");
+        let bar = indicatif::ProgressBar::hidden().with_style(style).with_prefix(format!("compiling {name}"));
+        bar.set_length(1);
+
+        let (stop, stopped) = mpsc::channel();
+        let shown = bar.clone();
+        let tick = move || {
+            let busy_after = |wait| stopped.recv_timeout(wait) == Err(RecvTimeoutError::Timeout);
+            if !busy_after(QUIET) {
+                return;
+            }
+            let stderr = ProgressDrawTarget::stderr();
+            if stderr.is_hidden() {
+                return terminal::tell(&format!("compiling {name} ..."));
+            }
+            shown.set_draw_target(stderr);
+            shown.tick();
+            while busy_after(TICK) {
+                shown.tick();
+            }
+            shown.finish_and_clear();
+        };
+        // Where no thread can be had, the compile goes on without a bar.
+        let ticker = thread::Builder::new().spawn(tick).ok().map(|thread| (stop, thread));
+        Self { bar, ticker }
+    }
+
+    pub fn callback(&self) -> impl Fn(Progress) + Send + Sync + 'static {
+        let bar = self.bar.clone();
+        move |progress| match progress {
+            Progress::Importing => bar.set_message("reading the model"),
+            Progress::Generating => bar.set_message("generating kernels"),
+            Progress::Building { done, total } => {
+                bar.set_length(total as u64);
+                bar.set_position(done as u64);
+                bar.set_message(format!("{done} of {total} kernels built"));
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Drop for ProgressBar {
+    fn drop(&mut self) {
+        if let Some((stop, thread)) = self.ticker.take() {
+            drop(stop);
+            let _ = thread.join();
+        }
+    }
+}

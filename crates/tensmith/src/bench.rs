@@ -1,0 +1,108 @@
+use crate::{Error, ErrorKind, Model, Result, Tensors};
+use std::time::{Duration, Instant};
+
+const WARM_UP: Duration = Duration::from_millis(100);
+/// So that a slow model still has a median.
+const MIN_RUNS: usize = 3;
+/// Each run's time is kept.
+const MAX_RUNS: usize = 1_000_000;
+/// A profile keeps a time for each launch of each run.
+const MAX_PROFILE_RUNS: usize = 100;
+
+/// How long [`Model::bench`] measures.
+#[derive(Clone, Debug)]
+pub struct BenchOptions {
+    duration: Duration,
+    runs: Option<usize>,
+    profile: bool,
+}
+
+impl Default for BenchOptions {
+    fn default() -> Self {
+        Self { duration: Duration::from_secs(1), runs: None, profile: false }
+    }
+}
+
+impl BenchOptions {
+    /// About a second of runs, with no profile.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Measures for about this long, with at least three runs and at most a million.
+    #[must_use]
+    pub fn duration(mut self, duration: Duration) -> Self {
+        self.duration = duration;
+        self
+    }
+
+    /// Measures exactly this many runs, from one to a million, whatever the duration.
+    #[must_use]
+    pub fn runs(mut self, runs: usize) -> Self {
+        self.runs = Some(runs);
+        self
+    }
+
+    /// Also times each launch, in further runs.
+    #[must_use]
+    pub fn profile(mut self, profile: bool) -> Self {
+        self.profile = profile;
+        self
+    }
+}
+
+/// Times for one whole run, from the first launch to the end of the last, with inputs and outputs on the device.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Benchmark {
+    /// How many runs were timed, after the warm-up.
+    pub runs: usize,
+    /// The middle run.
+    pub median: Duration,
+    /// The fastest run.
+    pub min: Duration,
+    /// The slowest run.
+    pub max: Duration,
+    /// The median time of each of [`Model::launches`], if a profile was asked for.
+    pub profile: Option<Vec<Duration>>,
+    /// What the last timed run gave.
+    pub outputs: Tensors,
+}
+
+impl Model {
+    /// Warms up, then times runs on these inputs. [`Source::make_up_inputs`](crate::Source::make_up_inputs) makes some.
+    pub fn bench(&mut self, inputs: &Tensors, options: &BenchOptions) -> Result<Benchmark> {
+        if let Some(runs) = options.runs.filter(|runs| !(1..=MAX_RUNS).contains(runs)) {
+            return Err(Error::new(ErrorKind::Usage, format!("{runs} runs were asked for; expected 1 to {MAX_RUNS}")));
+        }
+        // A whole run first, so that bad data is reported rather than timed.
+        self.run(inputs)?;
+        self.time_for(WARM_UP.min(options.duration), 1)?;
+        let mut times = match options.runs {
+            Some(runs) => self.executable.time(runs).map_err(Error::runtime)?,
+            None => self.time_for(options.duration, MIN_RUNS)?,
+        };
+        let outputs = self.fetch_outputs()?;
+
+        times.sort();
+        let runs = times.len();
+        let median = (times[(runs - 1) / 2] + times[runs / 2]) / 2;
+        let profile = options.profile.then(|| self.executable.profile(runs.min(MAX_PROFILE_RUNS)));
+        let profile = profile.transpose().map_err(Error::runtime)?;
+        Ok(Benchmark { runs, median, min: times[0], max: times[runs - 1], profile, outputs })
+    }
+
+    /// Runs in batches, so that a device can queue them. A batch at most doubles the count, lest it overshoot.
+    fn time_for(&mut self, duration: Duration, min_runs: usize) -> Result<Vec<Duration>> {
+        let start = Instant::now();
+        let mut times = self.executable.time(min_runs).map_err(Error::runtime)?;
+        while let Some(left) = duration.checked_sub(start.elapsed())
+            && times.len() < MAX_RUNS
+        {
+            let fit = (left.div_duration_f64(start.elapsed()) * times.len() as f64) as usize;
+            let batch = fit.clamp(1, times.len()).min(MAX_RUNS - times.len());
+            times.extend(self.executable.time(batch).map_err(Error::runtime)?);
+        }
+        Ok(times)
+    }
+}

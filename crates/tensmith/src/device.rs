@@ -1,0 +1,100 @@
+//! Naming and listing devices.
+
+use crate::{Error, ErrorKind, Options, Result};
+use serde::Serialize;
+use tensmith_plan::{Processor, Target};
+use tensmith_runtime::DeviceSpec;
+
+pub(crate) const REFERENCE: &str = "reference";
+pub(crate) const DEVICE_FORMS: &str = "auto, cpu, opencl[:N], cuda[:N] or reference";
+const DEVICE_VARIABLE: &str = "TENSMITH_DEVICE";
+
+/// Where a model is to run.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Choice {
+    Reference,
+    Device(DeviceSpec),
+}
+
+impl Choice {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        if text == REFERENCE { Some(Self::Reference) } else { text.parse().ok().map(Self::Device) }
+    }
+
+    pub(crate) fn of(options: &Options) -> Result<Self> {
+        let (text, source) = match (&options.device, std::env::var_os(DEVICE_VARIABLE)) {
+            (Some(text), _) => (text.clone(), String::new()),
+            (None, Some(text)) if !text.is_empty() => (text.to_string_lossy().into(), format!(" in {DEVICE_VARIABLE}")),
+            (None, _) => return Ok(Self::Device(DeviceSpec::Auto)),
+        };
+        Self::parse(&text).ok_or_else(|| {
+            Error::new(ErrorKind::Usage, format!("unknown device {text:?}{source}; expected {DEVICE_FORMS}"))
+                .with_help("`tensmith devices` lists this machine's devices")
+        })
+    }
+}
+
+/// What [`devices`] found. As JSON, it is a file that [`Source::inspect`](crate::Source::inspect) takes as a target.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Devices {
+    /// Those that are present, `reference` last.
+    pub devices: Vec<DeviceInfo>,
+    /// The kinds that cannot be used, and why.
+    pub absent: Vec<AbsentDevice>,
+}
+
+/// A device that is present.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct DeviceInfo {
+    /// What [`Options::device`] takes to open it, such as `cpu` or `opencl:1`.
+    pub id: String,
+    /// For people, such as "NVIDIA H100 80GB HBM3".
+    pub name: String,
+    /// The driver or compiler behind it, for people.
+    pub driver: String,
+    /// The threads that it uses, if it is a CPU.
+    pub threads: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    target: Option<Target>,
+}
+
+/// A kind of device that cannot be used on this machine.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct AbsentDevice {
+    /// `cpu`, `opencl` or `cuda`.
+    pub kind: String,
+    /// What is missing.
+    pub reason: String,
+    /// How to get it.
+    pub help: Option<String>,
+}
+
+impl DeviceInfo {
+    pub(crate) fn new(info: tensmith_runtime::DeviceInfo) -> Self {
+        let tensmith_runtime::DeviceInfo { id, driver, target, .. } = info;
+        let threads = matches!(target.processor, Processor::Cpu { .. }).then_some(target.units as usize);
+        Self { id, name: target.name.clone(), driver, threads, target: Some(target) }
+    }
+
+    pub(crate) fn reference() -> Self {
+        let name = "the plain interpreter, for checking results".into();
+        Self { id: REFERENCE.into(), name, driver: "built in".into(), threads: Some(1), target: None }
+    }
+}
+
+/// Every device on this machine. It loads each driver, but opens no device.
+pub fn devices() -> Devices {
+    let listing = tensmith_runtime::list();
+    let absent = |absent: tensmith_runtime::Absent| AbsentDevice {
+        kind: absent.kind.into(),
+        reason: absent.reason,
+        help: absent.help,
+    };
+    Devices {
+        devices: listing.devices.into_iter().map(DeviceInfo::new).chain([DeviceInfo::reference()]).collect(),
+        absent: listing.absent.into_iter().map(absent).collect(),
+    }
+}

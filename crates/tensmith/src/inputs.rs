@@ -1,0 +1,86 @@
+//! Matching named tensors to a signature, and making up those that are missing.
+
+use crate::error::quoted;
+use crate::{DType, Error, ErrorKind, Port, Result, Shape, Tensor, Tensors};
+use fastrand::Rng;
+use tensmith_plan::{BindError, Scalar, Signature, Sym, Tensor as HostTensor};
+
+pub(crate) fn in_order(signature: &Signature, given: &Tensors) -> Result<Vec<HostTensor>> {
+    check_names(signature, given)?;
+    let find = |port: &tensmith_plan::Port| {
+        given.get(&port.name).map(|tensor| tensor.0.clone()).ok_or_else(|| {
+            let (name, shape, dtype) = (&port.name, signature.shape_text(&port.shape), port.dtype);
+            Error::new(ErrorKind::Input, format!("input {name:?} was not given; the model takes {shape} {dtype} there"))
+                .with_help(format!("the model's inputs are {}", names(signature)))
+        })
+    };
+    signature.inputs.iter().map(find).collect()
+}
+
+/// The value of each free dimension.
+pub(crate) fn bind(signature: &Signature, inputs: &[HostTensor]) -> Result<Vec<i64>, BindError> {
+    signature.bind(&inputs.iter().map(|tensor| (tensor.dtype(), tensor.shape())).collect::<Vec<_>>())
+}
+
+pub(crate) fn outputs_for(signature: &Signature, given: &Tensors) -> Result<Vec<Port>> {
+    let dims = bind(signature, &in_order(signature, given)?).map_err(Error::bind)?;
+    let describe = |port: &tensmith_plan::Port| {
+        let shape = evaluate(&port.shape, &dims);
+        HostTensor::byte_len(port.dtype, &shape)
+            .map_err(|error| Error::tensor(error).context(format_args!("output {:?}", port.name)))?;
+        Ok(Port { name: port.name.clone(), dtype: port.dtype, shape: Shape::fixed(&shape) })
+    };
+    signature.outputs.iter().map(describe).collect()
+}
+
+pub(crate) fn make_up(signature: &Signature, given: &Tensors) -> Result<Tensors> {
+    check_names(signature, given)?;
+    let mut known = vec![None; signature.dims.len()];
+    for port in &signature.inputs {
+        let sizes = given.get(&port.name).map_or(&[][..], Tensor::shape);
+        for (extent, &size) in port.shape.iter().zip(sizes) {
+            if let Some(dim) = extent.as_dim() {
+                known[dim].get_or_insert(size as i64);
+            }
+        }
+    }
+    let dims: Vec<i64> = known.iter().map(|size| size.unwrap_or(1)).collect();
+    if known.contains(&None) {
+        let help = "a free dimension that no input gives is 1; pin it to another size (--dim NAME=N)";
+        signature.check_requirements(&dims).map_err(|error| Error::bind(error).with_help(help))?;
+    }
+    let tensor = |(seed, port): (u64, &tensmith_plan::Port)| {
+        let tensor = match given.get(&port.name) {
+            Some(tensor) => tensor.clone(),
+            None => random(port.dtype, &evaluate(&port.shape, &dims), seed)
+                .map_err(|error| error.context(format_args!("cannot make up input {:?}", port.name)))?,
+        };
+        Ok((port.name.clone(), tensor))
+    };
+    (0..).zip(&signature.inputs).map(tensor).collect()
+}
+
+fn random(dtype: DType, shape: &[usize], seed: u64) -> Result<Tensor> {
+    let mut rng = Rng::with_seed(seed);
+    let element = |_| match dtype {
+        DType::U8 | DType::I8 => Scalar::from_bits(dtype, rng.u64(..)),
+        _ if dtype.is_float() => Scalar::float(dtype, rng.f32().into()),
+        _ => Scalar::from_bits(dtype, rng.bool().into()),
+    };
+    HostTensor::from_fn(dtype, shape, element).map(Tensor).map_err(Error::tensor)
+}
+
+fn evaluate(shape: &[Sym], dims: &[i64]) -> Vec<usize> {
+    shape.iter().map(|extent| usize::try_from(extent.eval(dims).max(0)).unwrap_or(usize::MAX)).collect()
+}
+
+fn check_names(signature: &Signature, given: &Tensors) -> Result<()> {
+    let Some(name) = given.names().find(|name| signature.inputs.iter().all(|port| port.name != *name)) else {
+        return Ok(());
+    };
+    Err(Error::new(ErrorKind::Input, format!("the model has no input {name:?}; its inputs are {}", names(signature))))
+}
+
+fn names(signature: &Signature) -> String {
+    quoted(signature.inputs.iter().map(|port| &port.name))
+}

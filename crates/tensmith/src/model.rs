@@ -1,0 +1,87 @@
+use crate::inspect::Launch;
+use crate::{DeviceInfo, Error, Options, Port, Result, Source, Tensor, Tensors, inputs};
+use std::fmt;
+use std::path::Path;
+use std::time::Duration;
+use tensmith_plan::Signature;
+use tensmith_runtime::Executable;
+
+/// A model compiled for a device, with its weights there. It can move between threads, and runs on one at a time.
+pub struct Model {
+    pub(crate) executable: Box<dyn Executable>,
+    pub(crate) signature: Signature,
+    pub(crate) inputs: Vec<Port>,
+    pub(crate) outputs: Vec<Port>,
+    pub(crate) device: DeviceInfo,
+    pub(crate) launches: Vec<Launch>,
+    pub(crate) stats: LoadStats,
+}
+
+/// What it took to load a model.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct LoadStats {
+    /// To read the model, open the device, and generate and build the kernels.
+    pub time: Duration,
+    /// Distinct kernels that a compiler built.
+    pub kernels_built: usize,
+    /// Distinct kernels that came from the disk cache.
+    pub kernels_cached: usize,
+}
+
+impl Model {
+    /// Reads an ONNX file and compiles it: [`Source::open`], then [`Source::compile`].
+    pub fn load(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
+        Source::open(path, options)?.compile()
+    }
+
+    /// What the model takes.
+    pub fn inputs(&self) -> &[Port] {
+        &self.inputs
+    }
+
+    /// What the model gives.
+    pub fn outputs(&self) -> &[Port] {
+        &self.outputs
+    }
+
+    /// Where it runs.
+    pub fn device(&self) -> &DeviceInfo {
+        &self.device
+    }
+
+    /// The kernel launches of one run, in order. The `reference` device has none.
+    pub fn launches(&self) -> &[Launch] {
+        &self.launches
+    }
+
+    /// What it took to load.
+    pub fn load_stats(&self) -> LoadStats {
+        self.stats
+    }
+
+    /// Runs the model once, and gives its outputs in its own order.
+    ///
+    /// Free dimensions are taken from the inputs' shapes, and a new size costs no compile.
+    pub fn run(&mut self, inputs: &Tensors) -> Result<Tensors> {
+        let inputs = inputs::in_order(&self.signature, inputs)?;
+        self.executable.set_inputs(&inputs).map_err(Error::runtime)?;
+        self.executable.run().map_err(Error::runtime)?;
+        self.fetch_outputs()
+    }
+
+    pub(crate) fn fetch_outputs(&mut self) -> Result<Tensors> {
+        let tensors = self.executable.outputs().map_err(Error::runtime)?;
+        Ok(self.outputs.iter().map(|port| &port.name).zip(tensors.into_iter().map(Tensor)).collect())
+    }
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Model")
+            .field("device", &self.device.id)
+            .field("inputs", &self.inputs)
+            .field("outputs", &self.outputs)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,133 @@
+use crate::{Error, ErrorKind, Result};
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+/// How to load a model.
+///
+/// ```
+/// use tensmith::{Options, Precision};
+///
+/// let options = Options::new().device("opencl:1").precision(Precision::F16).dim("batch_size", 1);
+/// ```
+#[derive(Clone, Default)]
+pub struct Options {
+    pub(crate) device: Option<String>,
+    pub(crate) precision: Precision,
+    pub(crate) dims: BTreeMap<String, usize>,
+    pub(crate) threads: Option<usize>,
+    progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
+}
+
+impl Options {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// `auto`, `cpu`, `opencl[:N]`, `cuda[:N]` or `reference`. The default is `TENSMITH_DEVICE`, or else `auto`.
+    #[must_use]
+    pub fn device(mut self, device: impl Into<String>) -> Self {
+        self.device = Some(device.into());
+        self
+    }
+
+    /// How `f32` tensors inside the model are kept. The `reference` device always keeps them as the model says.
+    #[must_use]
+    pub fn precision(mut self, precision: Precision) -> Self {
+        self.precision = precision;
+        self
+    }
+
+    /// Pins a free dimension at compile time. Kernels may then be faster, and take only that size.
+    #[must_use]
+    pub fn dim(mut self, name: impl Into<String>, size: usize) -> Self {
+        self.dims.insert(name.into(), size);
+        self
+    }
+
+    /// How many threads a CPU device uses, through OpenCL too. The default is one a core.
+    #[must_use]
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.threads = Some(threads);
+        self
+    }
+
+    /// Is told how far loading has come. It may be called on any thread, and not at all during one long build.
+    #[must_use]
+    pub fn progress(mut self, callback: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        self.progress = Some(Arc::new(callback));
+        self
+    }
+
+    pub(crate) fn report(&self, progress: Progress) {
+        if let Some(callback) = &self.progress {
+            callback(progress);
+        }
+    }
+
+    pub(crate) fn runtime(&self) -> tensmith_runtime::Options {
+        tensmith_runtime::Options { threads: self.threads, ..Default::default() }
+    }
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Options")
+            .field("device", &self.device)
+            .field("precision", &self.precision)
+            .field("dims", &self.dims)
+            .field("threads", &self.threads)
+            .finish_non_exhaustive()
+    }
+}
+
+/// How `f32` tensors inside a model are kept. Inputs and outputs keep their dtypes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Precision {
+    /// As the model says: no TF32 and no fast maths.
+    #[default]
+    F32,
+    /// Weights and activations around matrix products are stored as `f16`. Sums stay `f32`.
+    F16,
+}
+
+impl FromStr for Precision {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text {
+            "f32" => Ok(Self::F32),
+            "f16" => Ok(Self::F16),
+            _ => Err(Error::new(ErrorKind::Usage, format!("unknown precision {text:?}; expected f32 or f16"))),
+        }
+    }
+}
+
+impl fmt::Display for Precision {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(match self {
+            Self::F32 => "f32",
+            Self::F16 => "f16",
+        })
+    }
+}
+
+/// A stage of loading a model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Progress {
+    /// Reading the model's file.
+    Importing,
+    /// Fusing operators and generating source.
+    Generating,
+    /// Building the source, or finding it in the cache.
+    Building {
+        /// Kernels that are ready.
+        done: usize,
+        /// Distinct kernels in all.
+        total: usize,
+    },
+}
