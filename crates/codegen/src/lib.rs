@@ -2,10 +2,24 @@
 //!
 //! Internal to Tensmith. The `tensmith` crate is the public API.
 
+mod assemble;
+mod axes;
+mod fuse;
+mod kernel;
+mod layout;
+mod lower;
+mod machine;
+mod memory;
+mod pack;
+mod print;
 mod report;
+mod storage;
+mod template;
+mod views;
 
 pub use report::{KernelReport, Report, TensorReport};
 
+use machine::Machine;
 use tensmith_graph::Graph;
 use tensmith_plan::{Plan, Target};
 
@@ -26,6 +40,19 @@ pub struct Error(String);
 
 /// Takes the graph by value so that each weight is freed as soon as it is packed.
 pub fn compile(graph: Graph, target: &Target, precision: Precision) -> Result<(Plan, Report), Error> {
-    let _ = (graph, target, precision);
-    Err(Error("being written".into()))
+    let machine = Machine::new(target, precision, &graph.signature);
+    let graph = lower::separate_outputs(graph);
+    let graph = lower::demote_contractions(graph, &machine)?;
+    let graph = lower::stage_operands(graph, &machine);
+    let graph = lower::split_reductions(graph, &machine);
+    let layouts = layout::choose(&graph, &machine);
+    let groups = fuse::fuse(&graph, &machine);
+    let storage = storage::choose(&graph, &groups, layouts, &machine);
+    let launches = groups.iter().map(|group| template::emit(&graph, group, &storage, &machine));
+    let launches = launches.collect::<Result<_, _>>()?;
+    assemble::assemble(graph, &groups, launches, &storage, &machine)
+}
+
+pub(crate) fn knob(name: &str) -> Option<Vec<usize>> {
+    Some(std::env::var(name).ok()?.split(',').map(|x| x.parse().unwrap()).collect())
 }

@@ -1,0 +1,62 @@
+//! Decides which tensors go to memory. Each one that does is a kernel, and all between is computed where it is read.
+
+mod consumers;
+mod limits;
+mod producers;
+
+pub use limits::MAX_VIEW_CHAIN;
+
+use crate::machine::Machine;
+use std::collections::BTreeSet;
+use tensmith_graph::{Graph, Kind, NodeId};
+use tensmith_plan::Sym;
+
+/// The nodes of one kernel.
+pub struct Group {
+    /// The node that it stores.
+    pub root: NodeId,
+    /// One contraction, or reductions over the same axes, or nothing for a map.
+    pub anchors: Vec<NodeId>,
+    /// The root's index, in the variables of the first anchor, or else in its own.
+    pub index: Vec<Sym>,
+    /// All that it computes, in order.
+    pub nodes: Vec<NodeId>,
+    /// The inputs, constants and stored tensors that it reads.
+    pub reads: Vec<NodeId>,
+    pub stored_because: &'static str,
+}
+
+/// For each node, why it is stored, if it is.
+type Stored = Vec<Option<&'static str>>;
+
+/// The kernels, each after those that it reads.
+pub fn fuse(graph: &Graph, machine: &Machine) -> Vec<Group> {
+    let mut stored: Stored = vec![None; graph.nodes.len()];
+    let mut regions = consumers::grow_regions(graph);
+    regions.all.iter().for_each(|region| stored[region.root] = Some(region.ends_because));
+    graph.outputs.iter().for_each(|&output| stored[output] = Some("it is an output"));
+    producers::store_repeated(graph, &regions, machine, &mut stored);
+    limits::store_oversized(graph, &regions, &mut stored);
+
+    let group = |(root, reason): (NodeId, &Option<&'static str>)| {
+        let stored_because = (*reason)?;
+        let (anchors, index) = match regions.of[root].map(|region| &mut regions.all[region]) {
+            Some(region) => (std::mem::take(&mut region.anchors), std::mem::take(&mut region.index)),
+            None => (Vec::new(), Sym::vars(&graph[root].shape)),
+        };
+        let (mut nodes, mut reads, mut pending) = (BTreeSet::new(), BTreeSet::new(), vec![root]);
+        while let Some(node) = pending.pop() {
+            if node != root && is_in_memory(graph, &stored, node) {
+                reads.insert(node);
+            } else if nodes.insert(node) {
+                pending.extend(&graph[node].inputs);
+            }
+        }
+        Some(Group { root, anchors, index, nodes: Vec::from_iter(nodes), reads: Vec::from_iter(reads), stored_because })
+    };
+    stored.iter().enumerate().filter_map(group).collect()
+}
+
+fn is_in_memory(graph: &Graph, stored: &Stored, node: NodeId) -> bool {
+    stored[node].is_some() || matches!(graph[node].kind, Kind::Input(_) | Kind::Constant(_))
+}

@@ -1,0 +1,87 @@
+//! Fuses producers: a node is computed where it is read, unless that would repeat real work.
+
+use super::Stored;
+use super::consumers::Regions;
+use crate::machine::Machine;
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use tensmith_graph::{Graph, Kind, NodeId, Op};
+
+/// Work up to this cost is cheaper to repeat than to store and load.
+const CHEAP: usize = 2;
+/// A contraction loads each operand once for each tile of the other. The exact count does not matter.
+const OPERAND_READS: f64 = 4.0;
+
+/// How many elements of a node each distinct way of reaching it asks for. Readers that reach it the same way, in the
+/// same kernel and at the same index, share one computation.
+type Demand = BTreeMap<u64, f64>;
+
+pub fn store_repeated(graph: &Graph, regions: &Regions, machine: &Machine, stored: &mut Stored) {
+    let costs = costs(graph, stored, machine);
+    let mut demands = vec![Demand::new(); graph.nodes.len()];
+    let mut feeds_tensor_cores = vec![false; graph.nodes.len()];
+    let elements = |node: NodeId| machine.estimate(&graph[node].elements()) as f64;
+    for (id, node) in graph.nodes.iter().enumerate().rev() {
+        let mut demand = std::mem::take(&mut demands[id]);
+        let computes = matches!(node.kind, Kind::Map(_) | Kind::Gather { .. } | Kind::Concat { .. });
+        if computes && regions.of[id].is_none() && stored[id].is_none() {
+            if feeds_tensor_cores[id] {
+                stored[id] = Some("tensor cores copy their operands straight from memory");
+            } else if costs[id] > CHEAP && demand.values().sum::<f64>() > 1.5 * elements(id) {
+                stored[id] = Some("each element is read several times");
+            }
+        }
+        if stored[id].is_some() || regions.of[id].is_some() {
+            let kernel = regions.of[id].map_or(id, |region| regions.all[region].root);
+            let count = match node.kind {
+                Kind::Reduce { .. } => machine.estimate(&tensmith_plan::Sym::product(&node.space())) as f64,
+                _ => elements(id),
+            };
+            demand = Demand::from([(route(kernel as u64, count as usize), count)]);
+        }
+        for (position, &input) in node.inputs.iter().enumerate() {
+            let same_index = match node.kind {
+                Kind::Map(_) | Kind::Reduce { .. } => true,
+                Kind::Gather { .. } => position > 0,
+                _ => false,
+            };
+            for (&way, &count) in &demand {
+                let is_operand = matches!(node.kind, Kind::Contract { .. });
+                let count = if is_operand { OPERAND_READS * elements(input) } else { count };
+                demands[input].insert(if same_index { way } else { route(way, id) }, count);
+            }
+            feeds_tensor_cores[input] |= match node.kind {
+                Kind::Contract { .. } => machine.uses_tensor_cores(node.dtype),
+                Kind::View { .. } => feeds_tensor_cores[id] && stored[id].is_none(),
+                _ => false,
+            };
+        }
+    }
+}
+
+fn route(way: u64, step: usize) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    (way, step).hash(&mut hasher);
+    hasher.finish()
+}
+
+/// What one element costs if nothing more is stored: one for a simple operation, and one for each extra large load.
+fn costs(graph: &Graph, stored: &Stored, machine: &Machine) -> Vec<usize> {
+    use Op::*;
+    let mut costs: Vec<usize> = Vec::with_capacity(graph.nodes.len());
+    for (id, node) in graph.nodes.iter().enumerate() {
+        let is_large = |&&input: &&NodeId| {
+            let size = |node: NodeId| machine.estimate(&graph[node].elements());
+            size(crate::views::base(graph, input)) >= size(id)
+        };
+        let own = match node.kind {
+            Kind::Map(Div | Rem | Pow | Sqrt | Exp | Log | Tanh | Erf | Sin | Cos) => CHEAP + 1,
+            Kind::Gather { .. } | Kind::Concat { .. } => CHEAP + 1,
+            Kind::Map(_) => node.inputs.iter().filter(is_large).count().max(1).pow(2),
+            _ => 0,
+        };
+        let inlined = node.inputs.iter().filter(|&&input| stored[input].is_none());
+        costs.push(inlined.map(|&input| costs[input]).fold(own, usize::saturating_add));
+    }
+    costs
+}

@@ -1,0 +1,179 @@
+//! Structured SSA. Values never change; what a loop carries lives in registers.
+
+use tensmith_graph::Op;
+use tensmith_plan::{DType, Scalar, Sym};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Value(pub usize);
+
+/// A variable that may be assigned. It shares the numbering of values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Register(pub Value);
+
+/// `lanes` is 1, 2, 4, 8 or 16. Types narrower than 32 bits are only loaded, cast, packed and stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Type {
+    pub dtype: DType,
+    pub lanes: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Array {
+    /// That buffer argument.
+    Global(usize),
+    /// Memory that a group shares: on a CPU, a thread's scratch memory.
+    Local(usize),
+}
+
+/// `lanes` elements in a row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub array: Array,
+    pub offset: Value,
+    pub lanes: usize,
+    /// Whether the offset is a multiple of `lanes`.
+    pub aligned: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Expr {
+    Const(Scalar),
+    /// That scalar argument.
+    Argument(usize),
+    GroupId,
+    ItemId,
+    /// With C's meaning: signed integers must not overflow, nor divisors be zero. The builder sees to that.
+    Op(Op, Vec<Value>),
+    /// The same bits as another 32-bit type.
+    Bitcast(Value),
+    /// A vector of one value for each lane, or of one value for all.
+    Pack(Vec<Value>),
+    Lane(Value, usize),
+    /// Zero, and no access, where the guard is false.
+    Load(Place, Option<Value>),
+    Read(Register),
+    /// The value held by the item of this warp whose number differs by this mask.
+    Exchange(Value, usize),
+    /// Four 8x8 blocks of halves, each row named by one item of the warp, transposed or not.
+    LoadBlocks(Place, bool),
+    /// A warp's `16x16 * 16x8 + 16x8` on tensor cores: A, the two halves of B, and the sum so far.
+    MatrixMultiply([Value; 4]),
+}
+
+#[derive(Clone, Debug)]
+pub enum Stmt {
+    Let(Value, Expr),
+    Declare(Register, Value),
+    Assign(Register, Value),
+    Store(Place, Value),
+    /// `index` runs from zero to below `extent`. `unroll` is a hint, and 1 forbids it.
+    Loop {
+        index: Value,
+        extent: Value,
+        unroll: Option<usize>,
+        body: Vec<Stmt>,
+    },
+    If(Value, Vec<Stmt>),
+    /// All items of the group arrive, and see each other's writes to local memory.
+    Barrier,
+    /// Asks for a cache line. The place may lie outside its array.
+    Prefetch(Place),
+    /// Starts to copy 16 bytes from global to local memory, or zeros where the guard is false.
+    CopyAsync {
+        to: Place,
+        from: Place,
+        guard: Option<Value>,
+    },
+    /// Closes a batch of copies.
+    CommitCopies,
+    /// Waits until at most this many batches are unfinished.
+    WaitCopies(usize),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Global {
+    pub dtype: DType,
+    pub written: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Local {
+    pub dtype: DType,
+    pub len: usize,
+    /// Bytes from the start of the group's memory.
+    pub start: usize,
+}
+
+/// The loops over groups and over a group's items are implicit: the body runs once for each item.
+#[derive(Clone, Debug, Default)]
+pub struct Kernel {
+    pub globals: Vec<Global>,
+    pub locals: Vec<Local>,
+    /// The free dimension behind each scalar argument.
+    pub dims: Vec<usize>,
+    /// Whether indices have 64 bits rather than 32.
+    pub wide: bool,
+    pub groups: Sym,
+    pub group_size: usize,
+    /// How many groups should fit one multiprocessor at once, which caps their registers.
+    pub resident_groups: Option<usize>,
+    /// The type of each value and register.
+    pub types: Vec<Type>,
+    pub body: Vec<Stmt>,
+}
+
+impl Type {
+    pub fn scalar(dtype: DType) -> Self {
+        Self { dtype, lanes: 1 }
+    }
+
+    pub fn of(self, dtype: DType) -> Self {
+        Self { dtype, ..self }
+    }
+}
+
+impl Kernel {
+    pub fn index_dtype(&self) -> DType {
+        if self.wide { DType::I64 } else { DType::I32 }
+    }
+
+    pub fn dtype_of(&self, array: Array) -> DType {
+        match array {
+            Array::Global(i) => self.globals[i].dtype,
+            Array::Local(i) => self.locals[i].dtype,
+        }
+    }
+
+    pub fn local_bytes(&self) -> usize {
+        self.locals.iter().map(|local| local.start + local.len * local.dtype.size()).max().unwrap_or(0)
+    }
+}
+
+impl Expr {
+    pub fn operands(&self) -> Vec<Value> {
+        match self {
+            Self::Const(_) | Self::Argument(_) | Self::GroupId | Self::ItemId => Vec::new(),
+            Self::Op(_, values) | Self::Pack(values) => values.clone(),
+            Self::MatrixMultiply(values) => values.to_vec(),
+            Self::Bitcast(value) | Self::Lane(value, _) | Self::Exchange(value, _) => vec![*value],
+            Self::Read(register) => vec![register.0],
+            Self::Load(place, guard) => [place.offset].into_iter().chain(*guard).collect(),
+            Self::LoadBlocks(place, _) => vec![place.offset],
+        }
+    }
+}
+
+impl Stmt {
+    /// The values that it reads itself, not counting a body's.
+    pub fn operands(&self) -> Vec<Value> {
+        match self {
+            Self::Let(_, expr) => expr.operands(),
+            Self::Declare(_, value) | Self::If(value, _) | Self::Loop { extent: value, .. } => vec![*value],
+            Self::Assign(register, value) => vec![register.0, *value],
+            Self::Store(place, value) => vec![place.offset, *value],
+            Self::Prefetch(place) => vec![place.offset],
+            Self::CopyAsync { to, from, guard } => [to.offset, from.offset].into_iter().chain(*guard).collect(),
+            Self::Barrier | Self::CommitCopies | Self::WaitCopies(_) => Vec::new(),
+        }
+    }
+}

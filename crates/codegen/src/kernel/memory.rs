@@ -1,0 +1,91 @@
+//! Loads and stores by symbolic address. Where lanes are neighbours in memory the access is one vector, and
+//! otherwise one for each lane.
+
+use super::index::open_guards;
+use super::{Array, Builder, Expr, Global, Local, Place, Stmt, Type, Value, at_lane, lane, lanes_in};
+use tensmith_plan::{DType, Sym};
+
+/// Bytes, enough for any vector.
+const LOCAL_ALIGNMENT: usize = 64;
+
+impl Builder<'_> {
+    pub fn global(&mut self, dtype: DType, written: bool) -> Array {
+        self.kernel.globals.push(Global { dtype: in_memory(dtype), written });
+        Array::Global(self.kernel.globals.len() - 1)
+    }
+
+    pub fn local(&mut self, dtype: DType, len: usize) -> Array {
+        let local = Local { dtype: in_memory(dtype), len, start: self.local_top };
+        self.local_top += (len * dtype.size()).next_multiple_of(LOCAL_ALIGNMENT);
+        self.kernel.locals.push(local);
+        Array::Local(self.kernel.locals.len() - 1)
+    }
+
+    /// Lets later local arrays overlap the earlier ones. OpenCL declares each apart, so it does not gain by this.
+    pub fn reuse_local_memory(&mut self) {
+        self.local_top = 0;
+    }
+
+    /// The place of all lanes, if one access under one guard can reach them.
+    pub fn place(&mut self, array: Array, address: &Sym, guards: &[Sym]) -> Option<Place> {
+        let (lanes, first) = (lanes_in([address]), at_lane(address, 0));
+        let aligned = first.is_multiple_of(lanes as i64);
+        let whole = &first + lane(lanes) == *address
+            && (aligned || self.machine.has_unaligned_vectors())
+            && lanes_in(&open_guards(guards)) == 1;
+        whole.then(|| Place { array, offset: self.index(&first), lanes, aligned })
+    }
+
+    /// Zero where a guard fails. The value has the array's dtype, which is `U8` for `Bool`.
+    pub fn load(&mut self, array: Array, address: &Sym, guards: &[Sym]) -> Value {
+        let dtype = self.kernel.dtype_of(array);
+        let Some(place) = self.place(array, address, guards) else {
+            let lanes = each_lane(address, guards).map(|(address, guards)| self.load(array, &address, &guards));
+            let lanes = lanes.collect();
+            return self.pack(lanes);
+        };
+        match self.condition(guards) {
+            Some(guard) if self.as_constant(guard).is_some() => self.int(dtype, 0),
+            guard => self.emit(Type { dtype, lanes: place.lanes }, Expr::Load(place, guard)),
+        }
+    }
+
+    /// Casts to the array's dtype, and does nothing where a guard fails.
+    pub fn store(&mut self, array: Array, address: &Sym, guards: &[Sym], value: Value) {
+        let value = self.cast(value, self.kernel.dtype_of(array));
+        let Some(place) = self.place(array, address, guards) else {
+            for (lane, (address, guards)) in each_lane(address, guards).enumerate() {
+                let element = self.extract(value, lane);
+                self.store(array, &address, &guards, element);
+            }
+            return;
+        };
+        // A vector meets a single place where the other lanes lie past the end of a one-element axis.
+        let value = if place.lanes == 1 { self.extract(value, 0) } else { self.splat(value, place.lanes) };
+        match self.condition(guards) {
+            Some(never) if self.as_constant(never).is_some() => {}
+            Some(guard) => {
+                self.open_if(guard);
+                self.push(Stmt::Store(place, value));
+                self.close();
+            }
+            None => self.push(Stmt::Store(place, value)),
+        }
+    }
+
+    pub fn prefetch(&mut self, array: Array, address: &Sym) {
+        let offset = self.index(&at_lane(address, 0));
+        self.push(Stmt::Prefetch(Place { array, offset, lanes: 1, aligned: true }));
+    }
+}
+
+fn in_memory(dtype: DType) -> DType {
+    if dtype == DType::Bool { DType::U8 } else { dtype }
+}
+
+fn each_lane<'a>(address: &'a Sym, guards: &'a [Sym]) -> impl Iterator<Item = (Sym, Vec<Sym>)> + 'a {
+    // Guards that all lanes share are written one way, so that they are tested once.
+    let guards = open_guards(guards);
+    (0..lanes_in(guards.iter().chain([address])))
+        .map(move |lane| (at_lane(address, lane), guards.iter().map(|guard| at_lane(guard, lane)).collect()))
+}

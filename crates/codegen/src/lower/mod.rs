@@ -1,0 +1,20 @@
+//! Graph rewrites that depend on the target, and leave only what the templates do well.
+
+mod demote;
+mod outputs;
+mod split;
+mod stage;
+
+pub use demote::demote_contractions;
+pub use outputs::separate_outputs;
+pub use split::split_reductions;
+pub use stage::stage_operands;
+
+use tensmith_graph::{Graph, Kind, Node, NodeId, Op};
+use tensmith_plan::DType;
+
+/// Adds a cast. To the node's own dtype it is a copy.
+fn push_cast(graph: &mut Graph, input: NodeId, dtype: DType) -> NodeId {
+    let Node { shape, origin, .. } = graph[input].clone();
+    graph.push(Node { kind: Kind::Map(Op::Cast), inputs: vec![input], dtype, shape, origin })
+}

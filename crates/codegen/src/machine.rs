@@ -1,0 +1,89 @@
+//! What passes and templates ask about the target, and the sizes that they assume for free dimensions.
+
+use crate::Precision;
+use tensmith_plan::{Backend, DType, Processor, Signature, Sym, Target};
+
+/// The size assumed for a free dimension when choosing schedules. Any size runs correctly.
+const TYPICAL_EXTENT: i64 = 128;
+
+pub struct Machine {
+    pub target: Target,
+    pub precision: Precision,
+    typical_dims: Vec<i64>,
+}
+
+impl Machine {
+    pub fn new(target: &Target, precision: Precision, signature: &Signature) -> Self {
+        let mut typical_dims = vec![TYPICAL_EXTENT; signature.dims.len()];
+        for input in &signature.inputs {
+            // A leading dimension is a batch, and usually one, unless it counts the rows of a fixed-width matrix.
+            let [first, rest @ ..] = &input.shape[..] else { continue };
+            if let Some(dim) = first.as_dim()
+                && (rest.len() > 1 || rest.iter().any(|extent| extent.as_dim().is_some_and(|other| other != dim)))
+            {
+                typical_dims[dim] = 1;
+            }
+        }
+        Self { target: target.clone(), precision, typical_dims }
+    }
+
+    /// The likely value of a size.
+    pub fn estimate(&self, size: &Sym) -> usize {
+        size.eval(&self.typical_dims).max(0) as usize
+    }
+
+    /// The likely distance that an address moves for one step of a variable.
+    pub fn stride(&self, address: &Sym, var: usize) -> u64 {
+        let mut at = vec![0; var + 1];
+        let origin = address.eval_at(&self.typical_dims, &at);
+        at[var] = 1;
+        address.eval_at(&self.typical_dims, &at).abs_diff(origin)
+    }
+
+    pub fn is_cpu(&self) -> bool {
+        matches!(self.target.processor, Processor::Cpu { .. })
+    }
+
+    pub fn units(&self) -> usize {
+        self.target.units.max(1) as usize
+    }
+
+    /// Lanes in the vectors that maps and reductions use.
+    pub fn lanes(&self) -> usize {
+        match self.target.processor {
+            Processor::Cpu { lanes, .. } => floor_power_of_two(lanes.clamp(1, 16) as usize),
+            Processor::Gpu { .. } => 4,
+        }
+    }
+
+    /// The largest group, a power of two, that is within both `wanted` and the device's limit.
+    pub fn group_size(&self, wanted: usize) -> usize {
+        match self.target.processor {
+            Processor::Cpu { .. } => 1,
+            Processor::Gpu { max_group, .. } => floor_power_of_two(wanted.min(max_group as usize)),
+        }
+    }
+
+    pub fn has_unaligned_vectors(&self) -> bool {
+        self.sm().is_none()
+    }
+
+    /// The compute capability of a CUDA device, times ten.
+    pub fn sm(&self) -> Option<u32> {
+        if let Backend::Cuda { sm } = self.target.backend { Some(sm) } else { None }
+    }
+
+    /// Whether contractions of this dtype run on tensor cores.
+    pub fn uses_tensor_cores(&self, dtype: DType) -> bool {
+        self.sm().is_some_and(|sm| sm >= 75) && self.multiplied_as(dtype) == DType::F16
+    }
+
+    /// The dtype in which a contraction's operands are kept.
+    pub fn multiplied_as(&self, dtype: DType) -> DType {
+        if dtype == DType::F32 && self.precision == Precision::F16 { DType::F16 } else { dtype }
+    }
+}
+
+pub fn floor_power_of_two(n: usize) -> usize {
+    1 << n.max(1).ilog2()
+}

@@ -1,0 +1,122 @@
+//! Rearranges constant weights, once, into the order that a contraction reads them.
+
+use crate::Error;
+use crate::axes::Axes;
+use crate::views::Element;
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+use tensmith_graph::{Graph, Kind, NodeId};
+use tensmith_plan::sym::Atom;
+use tensmith_plan::{DType, Sym, Tensor};
+
+/// An operand as `[batch][panel][depth][width]`, padded with zeros to whole panels and to `depth`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Packing {
+    pub source: NodeId,
+    pub dtype: DType,
+    pub width: usize,
+    pub depth: usize,
+    /// Panels in each batch.
+    pub panels: usize,
+    /// An element's offset in the source is the sum of one from each of these.
+    batch_offsets: Vec<i64>,
+    free_offsets: Vec<i64>,
+    summed_offsets: Vec<i64>,
+}
+
+impl Packing {
+    /// Plans to pack `element`, which is in the contraction's variables, in blocks of `[width, depth]`. There is no plan
+    /// unless it is a constant whose address falls into a part for each role.
+    pub fn new(
+        graph: &Graph,
+        element: &Element,
+        axes: &Axes,
+        side: usize,
+        block: [usize; 2],
+        dtype: DType,
+    ) -> Option<Self> {
+        let source = &graph[element.node];
+        let Kind::Constant(tensor) = &source.kind else { return None };
+        let address = Sym::flatten(&element.index, &source.shape);
+        let classes = [&axes.batch, &axes.free[side], &axes.summed];
+        let separable = address.terms().iter().map(|term| Sym::from(term.clone())).all(|term| {
+            classes.iter().filter(|class| class.iter().any(|&var| term.uses(var))).count() == 1
+                && !term.mentions(&|atom| matches!(atom, Atom::Dim(_)))
+        });
+        let sizes = classes.iter().map(|class| axes.size(class).as_const()).collect::<Option<Vec<_>>>()?;
+        // A broadcast constant would grow without bound.
+        let compact = sizes.iter().copied().fold(1, i64::saturating_mul) <= 4 * tensor.len() as i64;
+        if !separable || !compact || !element.guards.is_empty() {
+            return None;
+        }
+        let origin = address.eval(&[]);
+        let [batch, free_offsets, summed_offsets] = classes.map(|class| offsets(&address, axes, class));
+        Some(Self {
+            source: element.node,
+            dtype,
+            width: block[0],
+            depth: summed_offsets.len().next_multiple_of(block[1]),
+            panels: free_offsets.len().div_ceil(block[0]),
+            batch_offsets: batch.iter().map(|offset| offset + origin).collect(),
+            free_offsets,
+            summed_offsets,
+        })
+    }
+
+    pub fn address(&self, batch: &Sym, free: &Sym, summed: &Sym) -> Sym {
+        let (panel, column) = free.divide(&self.width.into());
+        ((batch * self.panels + panel) * self.depth + summed) * self.width + column
+    }
+
+    pub fn apply(&self, graph: &Graph) -> Result<Tensor, Error> {
+        let Kind::Constant(source) = &graph[self.source].kind else {
+            return Err(Error("internal error: weights were freed before they were packed".into()));
+        };
+        let len = self.batch_offsets.len() * self.panels * self.depth * self.width;
+        let failed = |error: tensmith_plan::TensorError| Error(format!("cannot pack the model's weights: {error}"));
+        let mut packed = Tensor::zeros(source.dtype(), &[len]).map_err(failed)?;
+        match source.dtype().size() {
+            1 => self.copy::<1>(source, &mut packed),
+            2 => self.copy::<2>(source, &mut packed),
+            4 => self.copy::<4>(source, &mut packed),
+            _ => self.copy::<8>(source, &mut packed),
+        }
+        match packed.as_slice::<f32>() {
+            Some(singles) if self.dtype == DType::F16 => {
+                let mut halves = vec![f16::ZERO; len];
+                halves.convert_from_f32_slice(singles);
+                Tensor::from_slice(&[len], &halves).map_err(failed)
+            }
+            _ => Ok(packed),
+        }
+    }
+
+    fn copy<const SIZE: usize>(&self, source: &Tensor, packed: &mut Tensor) {
+        let (source, packed) = (source.bytes().as_chunks::<SIZE>().0, packed.bytes_mut().as_chunks_mut::<SIZE>().0);
+        let panels = self
+            .batch_offsets
+            .iter()
+            .flat_map(|batch| self.free_offsets.chunks(self.width).map(move |free| (batch, free)));
+        for ((batch, columns), panel) in panels.zip(packed.chunks_mut(self.depth * self.width)) {
+            for (summed, row) in self.summed_offsets.iter().zip(panel.chunks_mut(self.width)) {
+                for (column, element) in columns.iter().zip(row) {
+                    *element = source[(batch + summed + column) as usize];
+                }
+            }
+        }
+    }
+}
+
+/// How far the address moves from its origin as these variables run over their extents, in row-major order.
+fn offsets(address: &Sym, axes: &Axes, class: &[usize]) -> Vec<i64> {
+    let (origin, extents) = (address.eval(&[]), axes.extents(class));
+    let mut vars = vec![0; axes.space.len()];
+    let offset = |mut position: i64| {
+        for (&var, extent) in class.iter().zip(&extents).rev() {
+            vars[var] = position % extent.constant();
+            position /= extent.constant();
+        }
+        address.eval_at(&[], &vars) - origin
+    };
+    (0..axes.size(class).constant()).map(offset).collect()
+}

@@ -1,0 +1,37 @@
+//! How tensors are kept in memory: their layout, and under `f16` precision, which of them are halves.
+
+use crate::fuse::Group;
+use crate::layout::Layouts;
+use crate::machine::Machine;
+use crate::views::base;
+use tensmith_graph::{Graph, Kind};
+use tensmith_plan::DType;
+
+pub struct Storage {
+    pub layouts: Layouts,
+    /// For each node.
+    pub dtypes: Vec<DType>,
+}
+
+/// A tensor is halved if a contraction reads it, or if one wrote it and no softmax or norm reads it. Those keep `f32`
+/// inputs, as attention masks and residual streams overflow a half. So does all that has nothing to do with products.
+pub fn choose(graph: &Graph, groups: &[Group], layouts: Layouts, machine: &Machine) -> Storage {
+    let mut halved = vec![false; graph.nodes.len()];
+    for group in groups {
+        match group.anchors.first().map(|&anchor| &graph[anchor].kind) {
+            Some(Kind::Contract { .. }) => halved[group.root] = true,
+            Some(Kind::Reduce { .. }) if group.anchors.len() > 1 => {
+                group.reads.iter().for_each(|&read| halved[read] = false);
+            }
+            _ => {}
+        }
+    }
+    for node in graph.nodes.iter().filter(|node| matches!(node.kind, Kind::Contract { .. })) {
+        node.inputs.iter().for_each(|&operand| halved[base(graph, operand)] = true);
+    }
+    let mut dtypes: Vec<DType> = graph.nodes.iter().map(|node| node.dtype).collect();
+    for group in groups.iter().filter(|group| halved[group.root] && !graph.outputs.contains(&group.root)) {
+        dtypes[group.root] = machine.multiplied_as(dtypes[group.root]);
+    }
+    Storage { layouts, dtypes }
+}

@@ -1,0 +1,85 @@
+//! The template for matrix products and convolutions.
+//!
+//! [`Product`] hides everything but three things: read an element of A, read one of B, and finish an element of the
+//! result. A convolution is only an index map behind those, and fused producers and consumers only more code. The
+//! schedules differ in how operands are staged and multiplied:
+//!
+//! | Device | Staging | Multiply |
+//! |---|---|---|
+//! | CPU, and OpenCL on a CPU | `panels` | vector FMA |
+//! | GPU with local memory on chip | `stages` | `fma` |
+//! | CUDA with half operands | `stages`, copied asynchronously | `mma` |
+//! | GPU with local memory in RAM | none (`direct`) | vector FMA |
+
+mod blocking;
+mod direct;
+mod fma;
+mod mma;
+mod panels;
+mod product;
+mod stages;
+
+use super::Emitter;
+use crate::kernel::{Register, Value};
+use product::Product;
+use tensmith_graph::{Access, Op};
+use tensmith_plan::{DType, Processor};
+
+pub fn emit<'a>(e: &mut Emitter<'a>, accesses: &'a [Access; 2]) -> String {
+    let mut product = Product::new(e, accesses);
+    let staged = match e.machine.target.processor {
+        Processor::Cpu { registers, l2_bytes, .. } => {
+            return panels::emit(e, product, registers as usize, l2_bytes as usize);
+        }
+        Processor::Gpu { .. } if e.machine.uses_tensor_cores(product.dtype) => mma::emit(e, &mut product),
+        Processor::Gpu { local_on_chip: true, .. } => fma::emit(e, &mut product),
+        Processor::Gpu { .. } => None,
+    };
+    staged.unwrap_or_else(|| direct::emit(e, product))
+}
+
+/// A tile of sums in registers: rows of vectors.
+struct Sums(Vec<Vec<Register>>);
+
+impl Sums {
+    fn new(
+        e: &mut Emitter,
+        rows: usize,
+        vectors: usize,
+        mut initial: impl FnMut(&mut Emitter, usize, usize) -> Value,
+    ) -> Self {
+        let mut register = |row, vector| {
+            let initial = initial(e, row, vector);
+            e.register(initial)
+        };
+        Self((0..rows).map(|row| (0..vectors).map(|vector| register(row, vector)).collect()).collect())
+    }
+
+    fn zeros(e: &mut Emitter, rows: usize, vectors: usize, lanes: usize) -> Self {
+        let zero = e.int(DType::F32, 0);
+        let zero = e.splat(zero, lanes);
+        Self::new(e, rows, vectors, |_, _, _| zero)
+    }
+
+    /// Adds the outer product of a scalar for each row and these vectors. Each scalar is asked for just before its use.
+    fn add<'a>(&self, e: &mut Emitter<'a>, scalar: impl Fn(&mut Emitter<'a>, usize) -> Value, vectors: &[Value]) {
+        for (row, sums) in self.0.iter().enumerate() {
+            let scalar = scalar(e, row);
+            for (&sum, &vector) in sums.iter().zip(vectors) {
+                let (so_far, product) = (e.read(sum), e.op(Op::Mul, &[scalar, vector]));
+                let next = e.op(Op::Add, &[so_far, product]);
+                e.assign(sum, next);
+            }
+        }
+    }
+
+    /// Each sum, with its row and vector.
+    fn each<'a>(&self, e: &mut Emitter<'a>, visit: impl Fn(&mut Emitter<'a>, usize, usize, Value)) {
+        for (row, sums) in self.0.iter().enumerate() {
+            for (vector, &sum) in sums.iter().enumerate() {
+                let value = e.read(sum);
+                visit(e, row, vector, value);
+            }
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! A product on a CPU. Each task multiplies a block of A by panels of B, one register tile at a time.
+//!
+//! An operand that does not already lie as the inner loop wants it is first copied to scratch memory. That copy is
+//! where a convolution's windows, padding, conversions and fused producers happen, so the inner loop is always the same.
+
+use super::Sums;
+use super::blocking::Blocking;
+use super::product::{A, B, Product};
+use crate::kernel::{Array, lane};
+use crate::template::Emitter;
+use tensmith_plan::{DType, Sym};
+
+/// Floats in a cache line.
+const LINE: usize = 16;
+/// The height of the tiles that finish a block whose height is not known.
+const TAIL_ROWS: usize = 2;
+
+struct Task<'p, 'a> {
+    product: &'p Product<'a>,
+    blocking: Blocking,
+    /// The first row and column, and how many there are.
+    start: [Sym; 2],
+    size: [Sym; 2],
+    /// The scratch copies of A and of B, where they are needed.
+    copies: [Option<Array>; 2],
+    sums: Array,
+    passes: Sym,
+}
+
+/// One block of the depth.
+struct Pass {
+    number: Sym,
+    start: Sym,
+    length: Sym,
+}
+
+pub fn emit<'a>(e: &mut Emitter<'a>, mut product: Product<'a>, registers: usize, l2_bytes: usize) -> String {
+    let constant = product.packing(e, B, [1, 1]);
+    product.packed[B] = constant;
+    let in_place = [A, B].map(|side| is_usable_in_place(e, &product, side));
+    let copy_cycles = |side| if product.runs_along_depth(e, side) == (side == A) { 0.3 } else { 2.0 };
+    let costs = [if in_place[A] { 0.15 } else { copy_cycles(A) }, if in_place[B] { 0.2 } else { copy_cycles(B) + 0.3 }];
+    let blocking = Blocking::choose(e, &product, registers, l2_bytes, costs);
+    let Blocking { rows, columns, depth, .. } = blocking;
+    let width = blocking.panel_width();
+    product.packed[B] = product.packing(e, B, [width, 1]);
+
+    let block = product.launch(e, [rows, columns], 1);
+    let passes = product.depth.ceil_div(depth).greater(1);
+    let copies =
+        [(A, rows), (B, width)].map(|(side, count)| (!in_place[side]).then(|| e.local(DType::F32, count * depth)));
+    let sums = if passes.is(1) { (blocking.tile_rows + 1) * width } else { (rows + 1) * columns };
+    let task = Task {
+        product: &product,
+        blocking,
+        start: [&block[A] * rows, &block[B] * columns],
+        size: [e.block_length(&product.free[A], rows, &block[A]), e.block_length(&product.free[B], columns, &block[B])],
+        copies,
+        sums: e.local(DType::F32, sums),
+        passes,
+    };
+    e.repeat(&task.passes, None, |e, number| {
+        let length = e.block_length(&product.depth, depth, &number);
+        // An empty depth still needs its one pass, to store zeros.
+        let length = if product.depth.as_const().is_none() { length.lesser(&product.depth) } else { length };
+        task.pass(e, &Pass { start: &number * depth, number, length });
+    });
+    let how = |side: usize| match (in_place[side], &product.packed[side]) {
+        (true, Some(_)) => "prepacked",
+        (true, None) => "in place",
+        _ => "copied",
+    };
+    format!("{}x{width} tiles in {rows}x{columns}x{depth} blocks, A {}, B {}", blocking.tile_rows, how(A), how(B))
+}
+
+/// B must be packed `f32`. A must be `f32` rows that run straight along the depth.
+fn is_usable_in_place(e: &Emitter, product: &Product, side: usize) -> bool {
+    let (x, k) = (Sym::var(0, &product.free[side]), Sym::var(1, &product.depth));
+    let Some(location) = product.locate(e, side, &x, &k).filter(|at| at.dtype == DType::F32) else { return false };
+    let straight = location.guards.is_empty() && !(location.address - &k).uses(1);
+    if side == A { straight && crate::knob("TS_COPY").is_none() } else { product.packed[B].is_some() }
+}
+
+impl<'a> Task<'_, 'a> {
+    fn pass(&self, e: &mut Emitter<'a>, pass: &Pass) {
+        let (height, width) = (self.blocking.tile_rows, self.blocking.panel_width());
+        if let Some(copy) = self.copies[A] {
+            self.copy_rows(e, copy, pass);
+        }
+        let panels = self.size[B].ceil_div(width);
+        e.repeat(&panels, None, |e, panel| {
+            let columns = match self.product.free[B].is_multiple_of(width as i64) {
+                true => width.into(),
+                false => e.block_length(&self.size[B], width, &panel),
+            };
+            if let Some(copy) = self.copies[B] {
+                self.copy_panel(e, copy, pass, &panel, &columns);
+            }
+            e.repeat(&self.size[A].ceil_div(height), None, |e, tile| {
+                let tail = self.product.free[A].clone() % height;
+                let rows = if tail.is(0) { height.into() } else { e.block_length(&self.size[A], height, &tile) };
+                let at = Tile { pass, panel: &panel, number: &tile, rows: &rows };
+                e.when(&[&rows - height], |e| self.multiply(e, &at, &Sym::default(), height));
+                e.when(&[Sym::from(height) - 1 - &rows], |e| match tail.as_const() {
+                    Some(tail) => self.multiply(e, &at, &Sym::default(), tail as usize),
+                    None => e.repeat(&rows.ceil_div(TAIL_ROWS), None, |e, i| {
+                        self.multiply(e, &at, &(i * TAIL_ROWS), TAIL_ROWS)
+                    }),
+                });
+                e.when(&[&pass.number + 1 - &self.passes], |e| self.finish(e, &at, &columns));
+            });
+        });
+    }
+
+    fn copy_rows(&self, e: &mut Emitter<'a>, copy: Array, pass: &Pass) {
+        let (runs, run) = match self.blocking.run {
+            Some(run) => (&pass.length / run, run.into()),
+            None => (1.into(), pass.length.clone()),
+        };
+        e.repeat(&self.size[A], None, |e, row| {
+            let m = e.named(&(&self.start[A] + &row), &self.product.free[A]);
+            e.repeat(&runs, None, |e, i| {
+                e.sweep(&run, self.blocking.lanes, |e, j| {
+                    let k = &i * &run + j;
+                    let value = self.product.read(e, A, &m, &(&pass.start + &k), &[]);
+                    e.store(copy, &(&row * self.blocking.depth + k), &[], value);
+                });
+            });
+        });
+    }
+
+    fn copy_panel(&self, e: &mut Emitter<'a>, copy: Array, pass: &Pass, panel: &Sym, columns: &Sym) {
+        let (width, lanes) = (self.blocking.panel_width(), self.blocking.lanes);
+        let columns = if self.product.packed[B].is_some() { width.into() } else { columns.clone() };
+        let zero = e.int(DType::F32, 0);
+        e.repeat(&pass.length, None, |e, k| {
+            // Unused columns are multiplied too, and leftovers there could be subnormals, which are slow.
+            e.when(&[Sym::from(width) - 1 - &columns], |e| {
+                e.sweep(&width.into(), lanes, |e, j| e.store(copy, &(&k * width + j), &[], zero));
+            });
+            e.sweep(&columns, lanes, |e, j| {
+                let value = self.product.read(e, B, &(&self.start[B] + panel * width + &j), &(&pass.start + &k), &[]);
+                e.store(copy, &(&k * width + j), &[], value);
+            });
+        });
+    }
+
+    /// Where a sum lies in scratch memory. With one pass, all tiles take turns in one place.
+    fn sum_address(&self, at: &Tile, row: &Sym, column: &Sym) -> Sym {
+        let Blocking { rows, tile_rows, .. } = self.blocking;
+        let first = if self.passes.is(1) { Sym::default() } else { at.panel * (rows + 1) + at.number * tile_rows };
+        (first + row) * self.blocking.panel_width() + column
+    }
+
+    /// The inner loop: `height` rows of a tile, from `first`.
+    fn multiply(&self, e: &mut Emitter<'a>, at: &Tile, first: &Sym, height: usize) {
+        let Blocking { tile_rows, vectors, lanes, depth, .. } = self.blocking;
+        let (product, width) = (self.product, self.blocking.panel_width());
+        let column = |vector: usize| lane(lanes) + vector * lanes;
+        let address = |row: usize, vector| self.sum_address(at, &(first + row), &column(vector));
+        let sums = Sums::zeros(e, height, vectors, lanes);
+        e.when(&[&at.pass.number - 1], |e| {
+            for (row, registers) in sums.0.iter().enumerate() {
+                for (vector, &register) in registers.iter().enumerate() {
+                    let so_far = e.load(self.sums, &address(row, vector), &[]);
+                    e.assign(register, so_far);
+                }
+            }
+        });
+        let overhangs = height == TAIL_ROWS && product.free[A].as_const().is_none();
+        let row =
+            |i: usize| at.number * tile_rows + if overhangs { (first + i).lesser(at.rows - 1) } else { first + i };
+        let rows: Vec<Sym> = (0..height).map(row).collect();
+        let in_matrix: Vec<Sym> = rows.iter().map(|row| &self.start[A] + row).collect();
+        e.repeat(&at.pass.length, Some(crate::knob("TS_UNROLL").map_or(2, |t| t[0])), |e, k| {
+            let in_depth = &at.pass.start + &k;
+            let load_b = |vector| match self.copies[B] {
+                Some(copy) => e.load(copy, &(&k * width + column(vector)), &[]),
+                None => product.read(e, B, &(&self.start[B] + at.panel * width + column(vector)), &in_depth, &[]),
+            };
+            let b: Vec<_> = (0..vectors).map(load_b).collect();
+            self.prefetch(e, at, &k);
+            let load_a = |e: &mut Emitter<'a>, i: usize| match self.copies[A] {
+                Some(copy) => e.load(copy, &(&rows[i] * depth + &k), &[]),
+                None => product.read(e, A, &in_matrix[i], &in_depth, &[]),
+            };
+            sums.add(e, load_a, &b);
+        });
+        sums.each(e, |e, row, vector, sum| e.store(self.sums, &address(row, vector), &[], sum));
+    }
+
+    /// While a panel's first tiles run, they fetch the next panel of the weights, one cache line a step.
+    fn prefetch(&self, e: &mut Emitter<'a>, at: &Tile, k: &Sym) {
+        let Some(packing) = self.product.packed[B].as_ref().filter(|_| self.copies[B].is_none()) else { return };
+        if crate::knob("TS_NOPF").is_some() {
+            return;
+        }
+        let (width, panels) = (packing.width, self.size[B].ceil_div(packing.width));
+        let (wrapped, next) = (at.panel + 1).divide(&panels);
+        let (column, depth) = (&self.start[B] + next * width, &at.pass.start + wrapped * self.blocking.depth);
+        let Some(location) = self.product.locate(e, B, &column, &depth) else { return };
+        let step = LINE.min(width);
+        let ahead = (at.number.lesser(width.div_ceil(step) - 1) * &at.pass.length + k) * step;
+        let array = location.array(e);
+        e.prefetch(array, &(location.address + ahead));
+    }
+
+    fn finish(&self, e: &mut Emitter<'a>, at: &Tile, columns: &Sym) {
+        e.repeat(at.rows, Some(1), |e, row| {
+            let m = &self.start[A] + at.number * self.blocking.tile_rows + &row;
+            let m = e.named(&m, &self.product.free[A]);
+            e.sweep(columns, self.blocking.lanes, |e, column| {
+                let sum = e.load(self.sums, &self.sum_address(at, &row, &column), &[]);
+                let n = &self.start[B] + at.panel * self.blocking.panel_width() + column;
+                self.product.finish(e, [&m, &n], &[], sum);
+            });
+        });
+    }
+}
+
+/// A register tile's place in its task.
+struct Tile<'t> {
+    pass: &'t Pass,
+    panel: &'t Sym,
+    number: &'t Sym,
+    rows: &'t Sym,
+}

@@ -1,0 +1,154 @@
+//! A contraction as a batch of matrix products with flat rows, columns and depth.
+
+use crate::axes::Axes;
+use crate::kernel::{Array, Value};
+use crate::pack::Packing;
+use crate::template::{Argument, Emitter};
+use crate::views::{Element, scatter};
+use tensmith_graph::{Access, NodeId};
+use tensmith_plan::{DType, Scalar, Sym};
+
+pub const A: usize = 0;
+pub const B: usize = 1;
+
+pub struct Product<'a> {
+    node: NodeId,
+    accesses: &'a [Access; 2],
+    axes: Axes,
+    pub dtype: DType,
+    pub batches: Sym,
+    /// The rows and the columns: the free extents of A and of B.
+    pub free: [Sym; 2],
+    pub depth: Sym,
+    pub packed: [Option<Packing>; 2],
+    /// Which product of the batch this group works on.
+    batch: Sym,
+}
+
+/// Where an operand's element lies in memory. It is zero where a guard fails.
+pub struct Location {
+    pub argument: Argument,
+    pub dtype: DType,
+    pub address: Sym,
+    pub guards: Vec<Sym>,
+}
+
+impl<'a> Product<'a> {
+    pub fn new(e: &Emitter<'a>, accesses: &'a [Access; 2]) -> Self {
+        let node = e.group.anchors[0];
+        let axes = Axes::new(&e.graph[node], accesses, e.storage.layouts.reading_orders[node].iter().copied());
+        let (batches, depth) = (axes.size(&axes.batch), axes.size(&axes.summed));
+        let free = axes.free.each_ref().map(|vars| axes.size(vars));
+        let (dtype, packed) = (e.graph[node].dtype, [None, None]);
+        Self { node, accesses, axes, dtype, batches, free, depth, packed, batch: Sym::default() }
+    }
+
+    /// The likely batches, rows, columns and depth.
+    pub fn estimates(&self, e: &Emitter) -> [usize; 4] {
+        [&self.batches, &self.free[A], &self.free[B], &self.depth].map(|size| e.machine.estimate(size).max(1))
+    }
+
+    /// The extents that the depth is made of, outermost first.
+    pub fn depth_extents(&self) -> Vec<Sym> {
+        self.axes.extents(&self.axes.summed)
+    }
+
+    /// Launches a group for each tile of each product, and gives this group's tile, counted in tiles.
+    pub fn launch(&mut self, e: &mut Emitter, tile: [usize; 2], items: usize) -> [Sym; 2] {
+        let counts = [self.batches.clone(), self.free[A].ceil_div(tile[A]), self.free[B].ceil_div(tile[B])];
+        let (group, _) = e.launch(Sym::product(&counts), items);
+        let at = e.coordinates(&group, &counts);
+        self.batch = at[0].clone();
+        [at[1].clone(), at[2].clone()]
+    }
+
+    /// The packing of an operand in blocks of `[width, depth]`, if it is a constant.
+    pub fn packing(&self, e: &Emitter, side: usize, block: [usize; 2]) -> Option<Packing> {
+        let element = self.element_at(e, side, &Sym::vars(&self.axes.space));
+        let dtype = e.machine.multiplied_as(self.dtype);
+        e.is_loaded(element.node).then(|| Packing::new(e.graph, &element, &self.axes, side, block, dtype)).flatten()
+    }
+
+    fn vars(&self, free: [&Sym; 2], k: &Sym) -> Vec<Sym> {
+        let (axes, mut vars) = (&self.axes, vec![Sym::default(); self.axes.space.len()]);
+        let roles = [(&axes.batch, &self.batch), (&axes.free[A], free[A]), (&axes.free[B], free[B]), (&axes.summed, k)];
+        for (class, position) in roles {
+            scatter(&mut vars, class, position.unflatten(&axes.extents(class)));
+        }
+        vars
+    }
+
+    fn element_at(&self, e: &Emitter, side: usize, vars: &[Sym]) -> Element {
+        let element = Element::of(e.graph, e.graph[self.node].inputs[side], &self.accesses[side], vars);
+        element.beneath_views(e.graph, |node| e.is_loaded(node))
+    }
+
+    fn element(&self, e: &Emitter, side: usize, x: &Sym, k: &Sym) -> Element {
+        let zero = Sym::default();
+        self.element_at(e, side, &self.vars(if side == A { [x, &zero] } else { [&zero, x] }, k))
+    }
+
+    /// Whether neighbours along the depth are closer in memory than neighbours along the free axis.
+    pub fn runs_along_depth(&self, e: &Emitter, side: usize) -> bool {
+        let element = self.element_at(e, side, &Sym::vars(&self.axes.space));
+        let address = e.address(element.node, &element.index);
+        let step = |class: &[usize]| class.last().map(|&var| e.machine.stride(&address, var)).filter(|&step| step > 0);
+        self.packed[side].is_none()
+            && step(&self.axes.summed).unwrap_or(u64::MAX) <= step(&self.axes.free[side]).unwrap_or(u64::MAX)
+    }
+
+    /// The guards for a position that may lie past the operand's edges, within whole blocks of `block` rows or columns.
+    pub fn edges(&self, side: usize, x: &Sym, block: usize, k: &Sym) -> Vec<Sym> {
+        match &self.packed[side] {
+            Some(packing) => vec![Sym::from(packing.depth) - 1 - k],
+            None => self.edge(side, x, block).into_iter().chain([&self.depth - 1 - k]).collect(),
+        }
+    }
+
+    /// The guard for a row or column, unless blocks of this size never overhang.
+    pub fn edge(&self, side: usize, x: &Sym, block: usize) -> Option<Sym> {
+        (!self.free[side].is_multiple_of(block as i64)).then(|| &self.free[side] - 1 - x)
+    }
+
+    /// Where the operand's element at row or column `x` and depth `k` lies, unless it has to be computed.
+    pub fn locate(&self, e: &Emitter, side: usize, x: &Sym, k: &Sym) -> Option<Location> {
+        if let Some(packing) = &self.packed[side] {
+            let (argument, address) = (Argument::Packed(packing.clone()), packing.address(&self.batch, x, k));
+            return Some(Location { argument, dtype: packing.dtype, address, guards: Vec::new() });
+        }
+        let Element { node, index, guards } = self.element(e, side, x, k);
+        let (argument, dtype) = (Argument::Tensor(node), e.storage.dtypes[node]);
+        e.is_loaded(node).then(|| Location { argument, dtype, address: e.address(node, &index), guards })
+    }
+
+    /// The operand's element as `f32`, or zero where a guard fails.
+    pub fn read(&self, e: &mut Emitter, side: usize, x: &Sym, k: &Sym, guards: &[Sym]) -> Value {
+        if let Some(location) = self.locate(e, side, x, k) {
+            let array = location.array(e);
+            let value = e.load(array, &location.address, &[guards, &location.guards].concat());
+            return e.cast(value, DType::F32);
+        }
+        let mut element = self.element(e, side, x, k);
+        element.guards.extend_from_slice(guards);
+        e.value_or(&element, &[], Scalar::int(DType::F32, 0))
+    }
+
+    /// Runs the fused consumers on a finished sum, and stores the result.
+    pub fn finish(&self, e: &mut Emitter, at: [&Sym; 2], guards: &[Sym], sum: Value) {
+        e.set_anchor(self.node, sum);
+        e.store_root(&self.vars(at, &Sym::default()), guards);
+    }
+
+    /// As [`Product::finish`], for a position in a tile that may overhang.
+    pub fn finish_in_tile(&self, e: &mut Emitter, at: [&Sym; 2], tile: [usize; 2], sum: Value) {
+        let row = self.edge(A, at[A], tile[A]);
+        let column = self.edge(B, at[B], tile[B]);
+        e.when(row.as_slice(), |e| self.finish(e, at, column.as_slice(), sum));
+    }
+}
+
+impl Location {
+    pub fn array(&self, e: &mut Emitter) -> Array {
+        e.argument(self.argument.clone())
+    }
+}

@@ -1,0 +1,250 @@
+//! Computes any element of any node of a group, on demand. All fusion happens here: a template asks for the elements
+//! that its loops visit, and gets the loads and arithmetic of everything that was not stored.
+
+use crate::fuse::Group;
+use crate::kernel::{Array, Builder, Kernel, Value, at_lane, lanes_in};
+use crate::machine::Machine;
+use crate::pack::Packing;
+use crate::storage::Storage;
+use crate::views::Element;
+use std::collections::HashMap;
+use std::ops::{Deref, DerefMut};
+use tensmith_graph::{Access, Graph, Kind, Node, NodeId, Op};
+use tensmith_plan::{DType, Scalar, Sym};
+
+/// What a kernel's buffer argument holds.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Argument {
+    Tensor(NodeId),
+    Packed(Packing),
+    Status,
+}
+
+#[derive(Clone)]
+pub struct Emitter<'a> {
+    builder: Builder<'a>,
+    pub graph: &'a Graph,
+    pub group: &'a Group,
+    pub storage: &'a Storage,
+    arguments: Vec<(Argument, Array)>,
+    /// The element of each anchor that the template has in hand. Fusion made sure that no other is asked for.
+    anchors: HashMap<NodeId, Value>,
+    computed: HashMap<(NodeId, Vec<Sym>, Vec<Sym>), Value>,
+}
+
+impl<'a> Deref for Emitter<'a> {
+    type Target = Builder<'a>;
+    fn deref(&self) -> &Builder<'a> {
+        &self.builder
+    }
+}
+
+impl DerefMut for Emitter<'_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.builder
+    }
+}
+
+/// The dtype in which a node's elements are held in registers.
+pub fn working(dtype: DType) -> DType {
+    if dtype == DType::F16 { DType::F32 } else { dtype }
+}
+
+fn can_fault(node: &Node) -> bool {
+    matches!(node.kind, Kind::Gather { checked: true, .. })
+}
+
+/// The message for each number that kernels may write to the status buffer.
+pub fn faults(graph: &Graph) -> Vec<String> {
+    let message = |node: &Node| {
+        let whose = node
+            .origin
+            .as_ref()
+            .map_or("a gather".into(), |o| format!("node {:?} ({})", o.name, o.operator.escape_debug()));
+        let extents: Vec<_> = node.space()[node.shape.len()..].iter().map(|n| n.text(&graph.signature.dims)).collect();
+        format!("{whose} was given an index that is out of range for an axis of {} elements", extents.join(" or "))
+    };
+    graph.nodes.iter().filter(|node| can_fault(node)).map(message).collect()
+}
+
+impl<'a> Emitter<'a> {
+    pub fn new(graph: &'a Graph, group: &'a Group, storage: &'a Storage, machine: &'a Machine, wide: bool) -> Self {
+        let builder = Builder::new(machine, wide);
+        Self {
+            builder,
+            graph,
+            group,
+            storage,
+            arguments: Vec::new(),
+            anchors: HashMap::new(),
+            computed: HashMap::new(),
+        }
+    }
+
+    pub fn finish(self) -> (Kernel, Vec<Argument>) {
+        (self.builder.finish(), self.arguments.into_iter().map(|(argument, _)| argument).collect())
+    }
+
+    pub fn argument(&mut self, argument: Argument) -> Array {
+        if let Some((_, array)) = self.arguments.iter().find(|(known, _)| *known == argument) {
+            return *array;
+        }
+        let array = match &argument {
+            Argument::Tensor(node) => self.builder.global(self.storage.dtypes[*node], *node == self.group.root),
+            Argument::Packed(packing) => self.builder.global(packing.dtype, false),
+            Argument::Status => self.builder.global(DType::I32, true),
+        };
+        self.arguments.push((argument, array));
+        array
+    }
+
+    pub fn output(&mut self) -> Array {
+        self.argument(Argument::Tensor(self.group.root))
+    }
+
+    /// Whether the node's elements are loaded, rather than computed or written as a literal.
+    pub fn is_loaded(&self, node: NodeId) -> bool {
+        self.group.reads.contains(&node)
+            && !matches!(&self.graph[node].kind, Kind::Constant(tensor) if tensor.len() == 1)
+    }
+
+    pub fn address(&self, node: NodeId, index: &[Sym]) -> Sym {
+        self.storage.layouts.address(self.graph, node, index)
+    }
+
+    pub fn set_anchor(&mut self, anchor: NodeId, value: Value) {
+        let value = self.builder.cast(value, working(self.graph[anchor].dtype));
+        self.anchors.insert(anchor, value);
+    }
+
+    /// Computes and stores the element of the root that belongs to these values of the template's variables.
+    pub fn store_root(&mut self, vars: &[Sym], guards: &[Sym]) {
+        let root = self.group.root;
+        let index: Vec<Sym> = self.group.index.iter().map(|i| i.at(vars)).collect();
+        let value = self.value(root, &index, guards);
+        let (output, address) = (self.output(), self.address(root, &index));
+        self.store(output, &address, guards, value);
+    }
+
+    /// An element, in its working dtype. Where a guard fails, the value means nothing and no memory is touched.
+    pub fn value(&mut self, node: NodeId, index: &[Sym], guards: &[Sym]) -> Value {
+        if let Some(&value) = self.anchors.get(&node) {
+            return value;
+        }
+        let key = (node, index.to_vec(), guards.to_vec());
+        if let Some(&value) = self.computed.get(&key).filter(|&&value| self.is_live(value)) {
+            return value;
+        }
+        let value = self.compute(node, index, guards);
+        let value = self.builder.cast(value, working(self.graph[node].dtype));
+        self.computed.insert(key, value);
+        value
+    }
+
+    fn compute(&mut self, id: NodeId, index: &[Sym], guards: &[Sym]) -> Value {
+        let node = &self.graph[id];
+        if self.group.reads.contains(&id) && node.elements().is(0) {
+            return self.int(node.dtype, 0);
+        }
+        if self.is_loaded(id) {
+            let (array, address) = (self.argument(Argument::Tensor(id)), self.address(id, index));
+            return self.load(array, &address, guards);
+        }
+        match &node.kind {
+            Kind::Constant(tensor) => self.constant(tensor.get(0)),
+            Kind::Iota(value) => self.index(&value.at(index)),
+            Kind::Map(op) => {
+                let args: Vec<_> = node.inputs.iter().map(|&input| self.value(input, index, guards)).collect();
+                if *op == Op::Cast { self.cast(args[0], node.dtype) } else { self.op(*op, &args) }
+            }
+            Kind::View { access, fill } => self.padded(node.inputs[0], access, index, guards, *fill),
+            Kind::Concat { axis } => self.concat(node, *axis, index, guards),
+            Kind::Gather { .. } => self.gather(id, index, guards),
+            Kind::Input(_) | Kind::Reduce { .. } | Kind::Contract { .. } => {
+                unreachable!("%{id} is neither loaded nor this kernel's anchor")
+            }
+        }
+    }
+
+    /// The element of `input` that an access reads, or `fill` where that is padding.
+    pub fn padded(&mut self, input: NodeId, access: &Access, vars: &[Sym], guards: &[Sym], fill: Scalar) -> Value {
+        let element = Element::of(self.graph, input, access, vars);
+        self.value_or(&element, guards, fill)
+    }
+
+    /// An element, or `fill` where its own guards fail.
+    pub fn value_or(&mut self, element: &Element, guards: &[Sym], fill: Scalar) -> Value {
+        let value = self.value(element.node, &element.index, &[guards, &element.guards].concat());
+        // A guarded load already gives zero.
+        if fill.bits() == 0 && self.is_loaded(element.node) {
+            return value;
+        }
+        let fill = self.constant(fill.cast(working(fill.dtype())));
+        self.choose(&element.guards, value, fill)
+    }
+
+    fn choose(&mut self, guards: &[Sym], inside: Value, outside: Value) -> Value {
+        match self.condition(guards) {
+            Some(condition) => self.op(Op::Select, &[condition, inside, outside]),
+            None => inside,
+        }
+    }
+
+    fn concat(&mut self, node: &Node, axis: usize, index: &[Sym], guards: &[Sym]) -> Value {
+        let (mut result, mut index) = (None, index.to_vec());
+        for &input in &node.inputs {
+            let extent = &self.graph[input].shape[axis];
+            let inside = [index[axis].clone(), extent - 1 - &index[axis]];
+            if !extent.is(0) && inside.iter().all(|guard| guard.range().1 >= 0) {
+                let value = self.value(input, &index, &[guards, &inside].concat());
+                result = Some(result.map_or(value, |earlier| self.choose(&inside[..1], value, earlier)));
+            }
+            index[axis] = &index[axis] - extent;
+        }
+        result.unwrap_or_else(|| self.int(node.dtype, 0))
+    }
+
+    fn gather(&mut self, id: NodeId, index: &[Sym], guards: &[Sym]) -> Value {
+        let node = &self.graph[id];
+        let Kind::Gather { index: source, extents, checked } = &node.kind else {
+            unreachable!("%{id} is not a gather")
+        };
+        let positions: Vec<Value> = node.inputs[1..].iter().map(|&input| self.value(input, index, guards)).collect();
+        let read = |e: &mut Self, lane: usize, index: &[Sym], guards: &[Sym]| {
+            let (mut vars, mut guards) = (index.to_vec(), guards.to_vec());
+            for (&position, extent) in positions.iter().zip(extents) {
+                let position = e.extract(position, lane);
+                let position = if *checked { e.check_position(id, position, extent, &guards) } else { position };
+                vars.push(e.as_index(position, extent));
+            }
+            // Nothing can be read from an empty axis.
+            guards.extend(extents.iter().filter(|_| *checked).map(|extent| extent - 1));
+            e.value(node.inputs[0], &source.iter().map(|i| i.at(&vars)).collect::<Vec<_>>(), &guards)
+        };
+        if positions.iter().all(|&position| self.type_of(position).lanes == 1) {
+            return read(self, 0, index, guards);
+        }
+        let in_lane = |syms: &[Sym], lane| syms.iter().map(|sym| at_lane(sym, lane)).collect::<Vec<_>>();
+        let lanes = 0..lanes_in(index.iter().chain(guards));
+        let values = lanes.map(|lane| read(self, lane, &in_lane(index, lane), &in_lane(guards, lane))).collect();
+        self.pack(values)
+    }
+
+    /// Counts a negative position from the end. One that is still outside is reported, and becomes zero.
+    fn check_position(&mut self, gather: NodeId, position: Value, extent: &Sym, guards: &[Sym]) -> Value {
+        let (position, extent, zero) = (self.cast(position, DType::I64), self.index(extent), self.int(DType::I64, 0));
+        let extent = self.cast(extent, DType::I64);
+        let (negative, from_end) = (self.op(Op::Less, &[position, zero]), self.op(Op::Add, &[position, extent]));
+        let position = self.op(Op::Select, &[negative, from_end, position]);
+        let unsigned = [position, extent].map(|value| self.cast(value, DType::U64));
+        let inside = self.op(Op::Less, &unsigned);
+
+        let outside = self.op(Op::Not, &[inside]);
+        let number = self.graph.nodes[..=gather].iter().filter(|node| can_fault(node)).count();
+        let (status, number) = (self.argument(Argument::Status), self.int(DType::I32, number as i64));
+        self.open_if(outside);
+        self.store(status, &Sym::default(), guards, number);
+        self.close();
+        self.op(Op::Select, &[inside, position, zero])
+    }
+}

@@ -1,0 +1,129 @@
+//! Spreads an index space over a device, as rows of vectors.
+//!
+//! The inner axes are merged into columns. Merging more gives longer vector loops, but may cost a division in each
+//! lane, so every split is emitted on trial and the cheapest is kept. What depends only on the row, or only on the
+//! column, leaves the other's loop by itself.
+
+use super::Emitter;
+use crate::kernel::lane;
+use crate::machine::floor_power_of_two;
+use crate::views::{pick, scatter};
+use tensmith_plan::Sym;
+
+/// Elements in a CPU task: enough to repay handing it out, and few enough to balance.
+const TASK_ELEMENTS: (usize, usize) = (1 << 12, 1 << 16);
+/// A transposing task is this many rows by this many columns, so that it uses up each cache line that it loads.
+const TRANSPOSE_TILE: (usize, usize) = (64, 32);
+/// The work-items that keep one multiprocessor busy.
+const ITEMS_A_UNIT: usize = 1024;
+const MAX_ROWS_AN_ITEM: usize = 8;
+
+pub struct Grid<'s> {
+    pub shape: &'s [Sym],
+    /// The axes from outermost to innermost.
+    pub order: Vec<usize>,
+    /// The axis that is innermost in the inputs, where it is not in the result.
+    pub transposed: Option<usize>,
+    pub lanes: usize,
+    /// How many elements are read for each index.
+    pub weight: usize,
+}
+
+type Body<'b, 'a> = &'b dyn Fn(&mut Emitter<'a>, &[Sym]);
+
+impl Grid<'_> {
+    /// Runs the body for every index, and describes the schedule.
+    pub fn emit<'a>(mut self, e: &mut Emitter<'a>, body: Body<'_, 'a>) -> String {
+        self.order.retain(|&axis| !self.shape[axis].is(1));
+        let axes = self.order.len().max(1);
+        let mut splits = if self.lanes == 1 { 0..1 } else { 0..axes };
+        if let Some(position) = self.order[..axes - 1].iter().position(|&axis| Some(axis) == self.transposed) {
+            self.order[position..axes - 1].rotate_left(1);
+            splits = axes - 1..axes;
+        } else {
+            self.transposed = None;
+        }
+        let emit = |e: &mut Emitter<'a>, split: usize| {
+            let (row_axes, column_axes) = self.order.split_at(split);
+            let shapes = [row_axes, column_axes].map(|axes| pick(self.shape, axes));
+            let visit = |e: &mut Emitter<'a>, row: &Sym, column: &Sym| {
+                let mut index = vec![Sym::default(); self.shape.len()];
+                scatter(&mut index, row_axes, row.unflatten(&shapes[0]));
+                scatter(&mut index, column_axes, column.unflatten(&shapes[1]));
+                body(e, &index);
+            };
+            let [rows, columns] = shapes.each_ref().map(Sym::product);
+            if e.machine.is_cpu() { self.tasks(e, rows, columns, visit) } else { self.items(e, rows, columns, visit) }
+        };
+        e.cheapest(splits, emit).unwrap_or_default()
+    }
+
+    fn tasks<'a>(
+        &self,
+        e: &mut Emitter<'a>,
+        rows: Sym,
+        columns: Sym,
+        visit: impl Fn(&mut Emitter<'a>, &Sym, &Sym),
+    ) -> String {
+        let width = e.machine.estimate(&columns).max(1);
+        let total = e.machine.estimate(&rows).saturating_mul(width).saturating_mul(self.weight);
+        let size = ((total / (8 * e.machine.units())).clamp(TASK_ELEMENTS.0, TASK_ELEMENTS.1) / self.weight).max(1);
+        let (block_rows, block_columns) = match self.transposed {
+            Some(_) => TRANSPOSE_TILE,
+            None => ((size / width).max(1), size.next_multiple_of(self.lanes)),
+        };
+        let blocks = [rows.ceil_div(block_rows), columns.ceil_div(block_columns)];
+        let (task, _) = e.launch(Sym::product(&blocks), 1);
+        let block = e.coordinates(&task, &blocks);
+        let (height, width) =
+            (e.block_length(&rows, block_rows, &block[0]), e.block_length(&columns, block_columns, &block[1]));
+        e.repeat(&height, None, |e, row| {
+            let row = e.named(&(&block[0] * block_rows + row), &rows);
+            e.sweep(&width, self.lanes, |e, column| visit(e, &row, &(&block[1] * block_columns + column)));
+        });
+        format!("{} lanes, tasks of {block_rows}x{}", self.lanes, block_columns.min(columns.range().1 as usize))
+    }
+
+    fn items<'a>(
+        &self,
+        e: &mut Emitter<'a>,
+        rows: Sym,
+        columns: Sym,
+        visit: impl Fn(&mut Emitter<'a>, &Sym, &Sym),
+    ) -> String {
+        let (height, busy) = (e.machine.estimate(&rows), e.machine.units() * ITEMS_A_UNIT);
+        let total = height.saturating_mul(e.machine.estimate(&columns));
+        // Rows that do not start on a whole vector cannot be loaded as vectors, and a small grid needs all its items.
+        let aligned = rows.is(1) || columns.is_multiple_of(self.lanes as i64);
+        let lanes = if aligned && (self.weight == 1 || total >= busy / 2) { self.lanes } else { 1 };
+        let depth = floor_power_of_two((total / lanes / busy).min(height).min(MAX_ROWS_AN_ITEM / self.weight));
+
+        let blocks = [rows.ceil_div(depth), columns.ceil_div(lanes)];
+        let (count, size) = (Sym::product(&blocks), e.machine.group_size(if total < busy { 128 } else { 256 }));
+        let (group, item) = e.launch(count.ceil_div(size), size);
+        let position = group * size + item;
+        e.when(&[&count - 1 - &position], |e| {
+            let position = e.named(&position, &count);
+            let block = e.coordinates(&position, &blocks);
+            let first = &block[1] * lanes;
+            let visit_rows = |e: &mut Emitter<'a>, column: Sym| {
+                for row in 0..depth {
+                    // Repeating the last row is harmless, and a branch would keep the rows' loads from overlapping.
+                    let row = &block[0] * depth + row;
+                    let row =
+                        if rows.is_multiple_of(depth as i64) { row } else { e.named(&row.lesser(&rows - 1), &rows) };
+                    visit(e, &row, &column);
+                }
+            };
+            if columns.is_multiple_of(lanes as i64) {
+                return visit_rows(e, first + lane(lanes));
+            }
+            let left = &columns - &first;
+            e.when(&[&left - lanes], |e| visit_rows(e, &first + lane(lanes)));
+            e.when(&[Sym::from(lanes) - 1 - left], |e| {
+                e.repeat(&(&columns % lanes), Some(1), |e, i| visit_rows(e, &first + i))
+            });
+        });
+        format!("{depth}x{lanes} an item, groups of {size}")
+    }
+}

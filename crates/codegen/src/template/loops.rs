@@ -1,0 +1,96 @@
+//! Loop shapes that templates share.
+
+use super::Emitter;
+use crate::kernel::lane;
+use tensmith_plan::Sym;
+
+/// A run of `count` vectors of `lanes` elements from `start`.
+pub struct Piece {
+    pub start: Sym,
+    pub count: Sym,
+    pub lanes: usize,
+}
+
+/// Covers `0..extent` with whole vectors, then narrower ones. No access needs a mask.
+pub fn pieces(extent: &Sym, lanes: usize) -> Vec<Piece> {
+    // Each width is another copy of the loop's body, so an unknown extent gets few of them.
+    let known = extent.as_const().is_some();
+    let widths = [16, 8, 4, 1].into_iter().filter(|&width| {
+        width == lanes || width == 1 || (width < lanes && (known || extent.is_multiple_of(width as i64)))
+    });
+    let (mut pieces, mut rest) = (Vec::new(), extent.clone());
+    let mut start = Sym::default();
+    for lanes in widths {
+        let (count, left) = rest.divide(&lanes.into());
+        if count.range().1 > 0 {
+            pieces.push(Piece { start: start.clone(), count: count.clone(), lanes });
+        }
+        (start, rest) = (start + count * lanes, left);
+    }
+    pieces
+}
+
+impl Emitter<'_> {
+    /// A loop, or nothing more than its body where it runs once.
+    pub fn repeat(&mut self, extent: &Sym, unroll: Option<usize>, body: impl FnOnce(&mut Self, Sym)) {
+        match extent.as_const() {
+            Some(..=0) => {}
+            Some(1) => body(self, Sym::default()),
+            _ => {
+                let index = self.open_loop(extent, unroll);
+                body(self, index);
+                self.close();
+            }
+        }
+    }
+
+    /// Runs the body where no guard is negative.
+    pub fn when(&mut self, guards: &[Sym], body: impl FnOnce(&mut Self)) {
+        match self.condition(guards) {
+            None => body(self),
+            Some(never) if self.as_constant(never).is_some() => {}
+            Some(condition) => {
+                self.open_if(condition);
+                body(self);
+                self.close();
+            }
+        }
+    }
+
+    /// Visits a piece. The position mentions the lane.
+    pub fn visit(&mut self, piece: &Piece, body: impl FnOnce(&mut Self, Sym)) {
+        self.repeat(&piece.count, None, |e, i| body(e, &piece.start + i * piece.lanes + lane(piece.lanes)));
+    }
+
+    /// Visits `0..extent` in vectors of up to `lanes`.
+    pub fn sweep(&mut self, extent: &Sym, lanes: usize, body: impl Fn(&mut Self, Sym)) {
+        pieces(extent, lanes).iter().for_each(|piece| self.visit(piece, &body));
+    }
+
+    /// The length of block number `block`, when `total` is cut into blocks of `size`. It is a constant where all are
+    /// full, and otherwise keeps any power of two that divides them all, so that no needless tail is emitted.
+    pub fn block_length(&mut self, total: &Sym, size: usize, block: &Sym) -> Sym {
+        if total.is_multiple_of(size as i64) {
+            return size.into();
+        }
+        let step = [16, 8, 4].into_iter().find(|&step| size.is_multiple_of(step) && total.is_multiple_of(step as i64));
+        let step = step.unwrap_or(1);
+        let steps = (total / step - block * (size / step)).lesser(size / step);
+        if steps.as_const().is_some() { steps * step } else { self.named(&steps, size / step + 1) * step }
+    }
+
+    /// Emits each variant on trial, and keeps the one that executes the fewest statements. The first wins a tie.
+    pub fn cheapest<V, R>(
+        &mut self,
+        variants: impl IntoIterator<Item = V>,
+        emit: impl Fn(&mut Self, V) -> R,
+    ) -> Option<R> {
+        let trials = variants.into_iter().map(|variant| {
+            let mut trial = self.clone();
+            (emit(&mut trial, variant), trial)
+        });
+        let (result, best) = trials.min_by(|a, b| a.1.work().total_cmp(&b.1.work()))?;
+        *self = best;
+        Some(result)
+    }
+}

@@ -1,0 +1,229 @@
+//! The template for reductions, alone or chained as in a softmax or a norm.
+//!
+//! For each row it runs the reductions in turn, then writes the result: one element, or the whole row. Only the way
+//! to walk a row varies, by where the reduced axes lie in memory.
+
+use super::Emitter;
+use super::emitter::working;
+use super::grid::Grid;
+use super::loops::pieces;
+use crate::kernel::{Expr, Stmt, Value, lane, lanes_in};
+use crate::machine::floor_power_of_two;
+use crate::views::{Element, pick, scatter};
+use tensmith_graph::{Kind, Op};
+use tensmith_plan::{DType, Scalar, Sym};
+
+/// Up to this many steps are written out, so that guards fold and values stay in registers from one pass to the next.
+const UNROLLED_STEPS: usize = 9;
+const WARP: usize = 32;
+/// How many items' values are combined in each round through local memory.
+const RADIX: usize = 16;
+
+#[derive(Clone)]
+enum Walk {
+    /// One element after another. Lanes, if any, lie across neighbouring rows.
+    Serial,
+    /// In vectors along the row, with this many of its outer axes as plain loops.
+    Vectors { outer_axes: usize },
+    /// This is `member` of a team of `size` work-items that share the row.
+    Team { member: Sym, size: usize, lanes: usize },
+}
+
+struct Rows {
+    /// The reduced variables, outermost first.
+    order: Vec<usize>,
+    extents: Vec<Sym>,
+    /// The number of variables.
+    space: usize,
+}
+
+/// Called with values for all variables, and with guards that fail past the row's end.
+type Visit<'v, 'a> = &'v dyn Fn(&mut Emitter<'a>, &[Sym], &[Sym]);
+
+pub fn emit(e: &mut Emitter) -> String {
+    let (graph, machine, layouts, anchor) = (e.graph, e.machine, &e.storage.layouts, e.group.anchors[0]);
+    let (order, along) = layouts.reduced_order(graph, anchor, machine);
+    let space = graph[anchor].space();
+    let rows = Rows { extents: pick(&space, &order), order, space: space.len() };
+    let (shape, weight) = (&graph[anchor].shape, machine.estimate(&Sym::product(&rows.extents)).max(1));
+    let grid = |lanes| Grid { shape, order: layouts.reading_orders[anchor].clone(), transposed: None, lanes, weight };
+    if !along {
+        let schedule = grid(machine.lanes()).emit(e, &|e, row| rows.emit(e, &Walk::Serial, row, &[]));
+        format!("across rows, {schedule}")
+    } else if machine.is_cpu() {
+        let emit = |e: &mut Emitter, outer_axes| {
+            grid(1).emit(e, &|e, row| rows.emit(e, &Walk::Vectors { outer_axes }, row, &[]))
+        };
+        e.cheapest(0..rows.order.len(), emit);
+        format!("along rows, {} lanes", machine.lanes())
+    } else {
+        rows.emit_teams(e, shape)
+    }
+}
+
+impl Rows {
+    fn emit_teams(&self, e: &mut Emitter, shape: &[Sym]) -> String {
+        let (count, length) = (Sym::product(shape), Sym::product(&self.extents));
+        let lanes = if length.is_multiple_of(e.machine.lanes() as i64) { e.machine.lanes() } else { 1 };
+        let vectors = e.machine.estimate(&length) / lanes;
+        // About four vectors an item, but a whole warp where the row can feed one.
+        let size = e.machine.group_size(vectors.div_ceil(4).next_power_of_two().max(vectors.min(WARP)).min(256));
+        let spare = floor_power_of_two(e.machine.estimate(&count) / e.machine.units());
+        let teams = e.machine.group_size((size * spare).clamp(WARP, 128).max(size)) / size;
+        let (group, item) = e.launch(count.ceil_div(teams), teams * size);
+        // A team past the last row repeats it, as all items must reach the barriers.
+        let row = group * teams + &item / size;
+        let wanted = if count.is_multiple_of(teams as i64) { Vec::new() } else { vec![&count - 1 - &row] };
+        let row = e.named(&if wanted.is_empty() { row } else { row.lesser(&count - 1) }, &count);
+        let order = &e.storage.layouts.reading_orders[e.group.anchors[0]];
+        let mut index = vec![Sym::default(); shape.len()];
+        scatter(&mut index, order, row.unflatten(&pick(shape, order)));
+        self.emit(e, &Walk::Team { member: item % size, size, lanes }, &index, &wanted);
+        format!("along rows, {size} items a row, {lanes} lanes")
+    }
+
+    /// Everything for one row. The result is stored only where the `wanted` guards hold.
+    fn emit(&self, e: &mut Emitter, walk: &Walk, row: &[Sym], wanted: &[Sym]) {
+        let mut vars = row.to_vec();
+        vars.resize(self.space, Sym::default());
+        for &anchor in &e.group.anchors {
+            let total = self.reduce(e, walk, anchor, &vars);
+            e.set_anchor(anchor, total);
+        }
+        if e.group.index.iter().any(|i| self.order.iter().any(|&var| i.uses(var))) {
+            e.when(wanted, |e| {
+                for part in self.parts(e, walk) {
+                    self.walk(e, walk, part, &vars, &|e, vars, inside| e.store_root(vars, inside));
+                }
+            });
+        } else {
+            let leader = if let Walk::Team { member, .. } = walk { vec![-member.clone()] } else { Vec::new() };
+            e.when(&[wanted, &leader].concat(), |e| e.store_root(&vars, &[]));
+        }
+    }
+
+    fn reduce(&self, e: &mut Emitter, walk: &Walk, anchor: usize, vars: &[Sym]) -> Value {
+        let node = &e.graph[anchor];
+        let Kind::Reduce { reducer, access, .. } = &node.kind else { unreachable!("%{anchor} is not a reduction") };
+        let (op, identity) = (reducer.op(), reducer.identity(working(node.dtype)));
+        let mut totals = Vec::new();
+        for part in self.parts(e, walk) {
+            let lanes = match walk {
+                Walk::Serial => lanes_in(vars),
+                Walk::Vectors { outer_axes } => pieces(&self.inner_length(*outer_axes), e.machine.lanes())[part].lanes,
+                Walk::Team { lanes, .. } => *lanes,
+            };
+            let start = e.constant(identity);
+            let start = e.splat(start, lanes);
+            let sum = e.register(start);
+            self.walk(e, walk, part, vars, &|e, vars, inside| {
+                let mut element = Element::of(e.graph, node.inputs[0], access, vars);
+                element.guards.splice(..0, inside.iter().cloned());
+                let (value, so_far) = (e.value_or(&element, &[], identity), e.read(sum));
+                let next = e.op(op, &[so_far, value]);
+                e.assign(sum, next);
+            });
+            let sum = e.read(sum);
+            match walk {
+                Walk::Serial => totals.push(sum),
+                _ => totals.extend((0..lanes).map(|lane| e.extract(sum, lane))),
+            }
+        }
+        let total = fold(e, op, &totals, identity);
+        if let Walk::Team { size, .. } = walk { share(e, op, total, *size, identity) } else { total }
+    }
+
+    fn inner_length(&self, outer_axes: usize) -> Sym {
+        Sym::product(&self.extents[outer_axes..])
+    }
+
+    /// A walk in vectors has a part for each width.
+    fn parts(&self, e: &Emitter, walk: &Walk) -> std::ops::Range<usize> {
+        let Walk::Vectors { outer_axes } = walk else { return 0..1 };
+        0..pieces(&self.inner_length(*outer_axes), e.machine.lanes()).len()
+    }
+
+    fn walk<'a>(&self, e: &mut Emitter<'a>, walk: &Walk, part: usize, vars: &[Sym], visit: Visit<'_, 'a>) {
+        let visit_at = |e: &mut Emitter<'a>, position: Vec<Sym>, inside: &[Sym]| {
+            let mut vars = vars.to_vec();
+            scatter(&mut vars, &self.order, position);
+            visit(e, &vars, inside);
+        };
+        match walk {
+            Walk::Serial => {
+                nest(e, &self.extents, &[], UNROLLED_STEPS, &|e, position| visit_at(e, position.to_vec(), &[]))
+            }
+            Walk::Vectors { outer_axes } => {
+                let (outer, inner) = self.extents.split_at(*outer_axes);
+                let piece = &pieces(&Sym::product(inner), e.machine.lanes())[part];
+                nest(e, outer, &[], 1, &|e, outer| {
+                    e.visit(piece, |e, i| visit_at(e, [outer, &i.unflatten(inner)].concat(), &[]));
+                });
+            }
+            Walk::Team { member, size, lanes } => {
+                let length = Sym::product(&self.extents);
+                nest(e, &[length.ceil_div(size * lanes)], &[], UNROLLED_STEPS, &|e, step| {
+                    let i = (&step[0] * *size + member) * *lanes + lane(*lanes);
+                    let inside = Some(&length - 1 - &i).filter(|_| !length.is_multiple_of((size * lanes) as i64));
+                    visit_at(e, i.unflatten(&self.extents), inside.as_slice());
+                });
+            }
+        }
+    }
+}
+
+/// Nested loops, with the innermost written out for as long as they total at most `unrolled` steps.
+fn nest<'a>(
+    e: &mut Emitter<'a>,
+    extents: &[Sym],
+    outer: &[Sym],
+    unrolled: usize,
+    body: &dyn Fn(&mut Emitter<'a>, &[Sym]),
+) {
+    let Some((extent, inner)) = extents.split_first() else { return body(e, outer) };
+    let deeper = |e: &mut Emitter<'a>, i: Sym| nest(e, inner, &[outer, &[i]].concat(), unrolled, body);
+    match (extent.as_const(), Sym::product(extents).as_const()) {
+        (Some(count), Some(steps)) if steps <= unrolled as i64 && count <= steps => {
+            (0..count).for_each(|i| deeper(e, i.into()))
+        }
+        // A GPU hides its memory's latency only with several loads in flight.
+        _ => e.repeat(extent, (inner.is_empty() && !e.machine.is_cpu()).then_some(8), deeper),
+    }
+}
+
+/// Combines values pairwise, which is shallower and rounds less than a chain.
+fn fold(e: &mut Emitter, op: Op, values: &[Value], identity: Scalar) -> Value {
+    match values {
+        [] => e.constant(identity),
+        [only] => *only,
+        _ => {
+            let (left, right) = values.split_at(values.len() / 2);
+            let halves = [fold(e, op, left, identity), fold(e, op, right, identity)];
+            e.op(op, &halves)
+        }
+    }
+}
+
+/// Combines one value from each member of a team, and gives every member the result.
+fn share(e: &mut Emitter, op: Op, value: Value, size: usize, identity: Scalar) -> Value {
+    let dtype = identity.dtype();
+    let mut value = e.cast(value, if dtype.size() < 4 { DType::I32 } else { dtype });
+    let (item, items) = e.item();
+    let mut stride = 1;
+    while stride < size {
+        let values = if e.machine.sm().is_some() && stride < WARP {
+            let ty = e.type_of(value);
+            vec![value, e.emit(ty, Expr::Exchange(value, stride))]
+        } else {
+            let (radix, held) = (RADIX.min(size / stride), e.type_of(value).dtype);
+            let board = e.local(held, items);
+            e.store(board, &item, &[], value);
+            e.push(Stmt::Barrier);
+            let first = &item / (stride * radix) * (stride * radix) + &item % stride;
+            (0..radix).map(|i| e.load(board, &(&first + i * stride), &[])).collect()
+        };
+        value = fold(e, op, &values, identity);
+        stride *= values.len();
+    }
+    value
+}

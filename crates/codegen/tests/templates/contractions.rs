@@ -1,0 +1,137 @@
+use crate::suite::Suite;
+use tensmith_codegen::Precision;
+use tensmith_graph::{Op, Padding, Window, of};
+use tensmith_plan::{DType, Sym};
+
+fn products() -> Suite {
+    let mut s = Suite::default();
+    for [m, k, n] in [[1, 1, 1], [1, 300, 67], [67, 13, 1], [7, 1, 3], [33, 17, 65], [129, 520, 129], [250, 72, 248]] {
+        s.case(format!("inputs {m}x{k}x{n}"), |s| {
+            let (a, b) = (s.floats(&[m, k]), s.floats(&[k, n]));
+            s.matmul(a, b)
+        });
+    }
+    for [m, k, n] in [[1, 531, 67], [13, 1031, 17], [127, 136, 260]] {
+        s.case(format!("weights, bias and residual {m}x{k}x{n}"), |s| {
+            let (a, b, bias, residual) = (s.floats(&[m, k]), s.weights(&[n, k]), s.weights(&[n]), s.floats(&[m, n]));
+            let product = s.matmul_transposed(a, b, [false, true])?;
+            s.compute((of(product) + of(bias) + of(residual)).with(Op::Max, 0.0))
+        });
+    }
+    s.case("both transposed", |s| {
+        let (a, b) = (s.floats(&[3, 40, 72]), s.floats(&[3, 37, 40]));
+        s.matmul_transposed(a, b, [true, true])
+    });
+    s.case("weights on the left, broadcast batch", |s| {
+        let (a, b) = (s.weights(&[19, 23]), s.floats(&[2, 23, 11]));
+        s.matmul(a, b)
+    });
+    s.case("computed operand, transposed result", |s| {
+        let (a, b) = (s.floats(&[21, 35]), s.floats(&[35, 18]));
+        let a = s.compute(of(a) + 1.0)?;
+        let product = s.matmul(a, b)?;
+        s.transpose(product, &[1, 0])
+    });
+    for dtype in [DType::F16, DType::I32] {
+        s.case(format!("{dtype} tensors"), |s| {
+            let (a, b) = (s.data(dtype, &[65, 200]), s.data(dtype, &[200, 40]));
+            s.matmul(a, b)
+        });
+    }
+    s
+}
+
+fn convolutions() -> Suite {
+    let mut s = Suite::default();
+    let window = |stride, dilation, pad| Window {
+        strides: vec![stride; 2],
+        dilations: vec![dilation; 2],
+        padding: Padding::Explicit(vec![[pad; 2]; 2]),
+    };
+    s.case("a small network", |s| {
+        let x = s.floats(&[2, 3, 23, 19]);
+        let mut layer = |x, filter: [usize; 4], window: Window, groups| {
+            let (weights, bias) = (s.weights(&filter), s.weights(&filter[..1]));
+            let y = s.conv(x, weights, Some(bias), &window, groups)?;
+            s.compute(of(y).with(Op::Max, 0.0) * 0.25)
+        };
+        let stem = layer(x, [72, 3, 7, 7], window(2, 1, 3), 1)?;
+        let dense = layer(stem, [72, 72, 3, 3], window(1, 1, 1), 1)?;
+        let depthwise = layer(dense, [72, 1, 3, 3], window(2, 1, 1), 72)?;
+        let grouped = layer(depthwise, [34, 36, 3, 3], window(1, 2, 2), 2)?;
+        let shortcut = layer(stem, [34, 72, 1, 1], window(2, 1, 0), 1)?;
+        s.map(Op::Add, &[grouped, shortcut])
+    });
+    s.case("one dimension, weights as an input", |s| {
+        let (x, weights) = (s.floats(&[1, 17, 67]), s.floats(&[5, 17, 4]));
+        s.conv(x, weights, None, &Window { padding: Padding::SameUpper, ..Window::default() }, 1)
+    });
+    s.case("depthwise, channels first", |s| {
+        let (x, weights) = (s.floats(&[1, 5, 9, 33]), s.weights(&[5, 1, 5, 5]));
+        s.conv(x, weights, None, &window(1, 1, 2), 5)
+    });
+    s
+}
+
+fn free_sizes() -> Suite {
+    let mut s = Suite::default();
+    let (batch, length) = (s.dim("batch"), s.dim("length"));
+    s.case("attention", |s| {
+        let x = s.floats(&[batch.clone(), length.clone(), 48.into()]);
+        let mut heads = |order: [usize; 4]| {
+            let weights = s.weights(&[48, 48]);
+            let projected = s.matmul(x, weights)?;
+            let scaled = s.compute(of(projected) * 0.2)?;
+            let split = s.reshape(scaled, &[batch.clone(), length.clone(), 3.into(), 16.into()])?;
+            s.transpose(split, &order)
+        };
+        let (queries, keys, values) = (heads([0, 2, 1, 3])?, heads([0, 2, 3, 1])?, heads([0, 2, 1, 3])?);
+        let scores = s.matmul(queries, keys)?;
+        let scores = s.softmax(scores, &[3])?;
+        let mixed = s.matmul(scores, values)?;
+        let mixed = s.transpose(mixed, &[0, 2, 1, 3])?;
+        s.reshape(mixed, &[batch.clone(), length.clone(), 48.into()])
+    });
+    let depth = s.dim("depth");
+    s.case("free depth", |s| {
+        let (a, b) = (s.floats(&[length.clone(), depth.clone()]), s.floats(&[depth.clone(), Sym::from(9)]));
+        s.matmul(a, b)
+    });
+    s.case("convolution", |s| {
+        let (x, weights) = (s.floats(&[batch.clone(), 2.into(), length.clone(), 5.into()]), s.weights(&[7, 2, 3, 3]));
+        s.conv(x, weights, None, &Window { padding: Padding::Explicit(vec![[1, 1]; 2]), ..Window::default() }, 1)
+    });
+    s
+}
+
+const FREE_SIZES: &[&[i64]] = &[&[1, 1, 1], &[3, 37, 1100], &[1, 129, 0], &[0, 2, 3]];
+
+#[test]
+fn products_hold_at_odd_sizes() {
+    products().check();
+}
+
+#[test]
+fn products_hold_in_half_precision() {
+    products().check_with(Precision::F16, &[&[]]);
+}
+
+#[test]
+fn convolutions_hold_at_odd_sizes() {
+    convolutions().check();
+}
+
+#[test]
+fn convolutions_hold_in_half_precision() {
+    convolutions().check_with(Precision::F16, &[&[]]);
+}
+
+#[test]
+fn one_product_serves_every_size() {
+    free_sizes().check_with(Precision::F32, FREE_SIZES);
+}
+
+#[test]
+fn one_half_precision_product_serves_every_size() {
+    free_sizes().check_with(Precision::F16, FREE_SIZES);
+}

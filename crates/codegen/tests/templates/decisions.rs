@@ -1,0 +1,122 @@
+//! What the compiler decides, seen in its plans. No device is needed.
+
+use crate::suite::Suite;
+use tensmith_codegen::{Precision, Report, compile};
+use tensmith_graph::{Op, Origin, Padding, Window, of};
+use tensmith_plan::{DType, Plan, Role, Target};
+
+fn compiled(suite: Suite, profile: &str, precision: Precision) -> (Plan, Report) {
+    compile(suite.graph(), &Target::profile(profile).unwrap(), precision).unwrap()
+}
+
+fn templates(report: &Report) -> Vec<&str> {
+    report.kernels.iter().map(|kernel| kernel.template).collect()
+}
+
+fn stack_of_convolutions(layers: usize) -> Suite {
+    let mut s = Suite::default();
+    s.case("stack", |s| {
+        let mut x = s.floats(&[1, 64, 16, 16]);
+        for _ in 0..layers {
+            let (weights, bias) = (s.weights(&[64, 64, 3, 3]), s.weights(&[64]));
+            let y = s.conv(x, weights, Some(bias), &Window { padding: Padding::SameUpper, ..Window::default() }, 1)?;
+            x = s.compute((of(y) + of(x)).with(Op::Max, 0.0))?;
+        }
+        Ok(x)
+    });
+    s
+}
+
+#[test]
+fn a_softmax_or_a_norm_is_one_kernel_with_its_neighbours() {
+    let mut s = Suite::default();
+    let x = s.floats(&[9, 100]);
+    s.case("softmax", |s| {
+        let scaled = s.compute(of(x) * 3.0)?;
+        s.softmax(scaled, &[1])
+    });
+    s.case("norm", |s| {
+        let normal = s.layer_norm(x, &[1], None, None, 1e-5)?;
+        s.map(Op::Tanh, &[normal])
+    });
+    assert_eq!(templates(&compiled(s, "sm_90", Precision::F32).1), ["reduce", "reduce"]);
+}
+
+#[test]
+fn layers_keep_channels_last_and_share_kernels_and_buffers() {
+    let (plan, report) = compiled(stack_of_convolutions(8), "x86-64-v4", Precision::F32);
+    assert_eq!(templates(&report), ["contraction"; 8]);
+    assert!(report.kernels[..7].iter().all(|kernel| kernel.result.order == [0, 2, 3, 1]));
+    assert_eq!(plan.kernels.len(), 3, "the first layer, the last, and all between");
+    assert_eq!(plan.buffers.iter().filter(|buffer| matches!(buffer.role, Role::Scratch)).count(), 2);
+}
+
+#[test]
+fn half_precision_uses_tensor_cores_and_leaves_outputs_alone() {
+    let (plan, report) = compiled(stack_of_convolutions(3), "sm_80", Precision::F16);
+    let dtypes: Vec<_> = report.kernels.iter().map(|kernel| kernel.result.dtype).collect();
+    assert_eq!(dtypes, [DType::F16, DType::F16, DType::F32]);
+    assert!(plan.kernels.iter().all(|kernel| kernel.source.contains("mma.sync")));
+    let (plan, _) = compiled(stack_of_convolutions(3), "sm_80", Precision::F32);
+    assert!(plan.kernels.iter().all(|kernel| !kernel.source.contains("mma.sync")));
+}
+
+#[test]
+fn local_memory_is_used_only_where_it_is_on_chip() {
+    for (profile, staged) in [("mali-g610", false), ("adreno-650", true)] {
+        let (plan, _) = compiled(stack_of_convolutions(1), profile, Precision::F32);
+        assert_eq!(plan.kernels[0].local_bytes > 0, staged, "{profile}");
+        assert!(plan.kernels[0].local_bytes <= plan.target.local_bytes);
+    }
+}
+
+#[test]
+fn costly_work_is_not_repeated_for_a_broadcast() {
+    let mut s = Suite::default();
+    s.case("scaled", |s| {
+        let (x, scale) = (s.floats(&[500, 64]), s.floats(&[64]));
+        s.compute(of(x) * of(scale).then(Op::Erf))
+    });
+    let (_, report) = compiled(s, "x86-64-v3", Precision::F32);
+    assert_eq!(report.kernels[0].stored_because, "each element is read several times");
+}
+
+#[test]
+fn the_models_text_stays_out_of_the_source() {
+    let mut s = Suite::default();
+    let x = s.floats(&[4]);
+    s.set_origin(Some(Origin { operator: "*/ é\n#error \\".into(), name: "secret".into() }));
+    let y = s.map(Op::Neg, &[x]).unwrap();
+    s.output("kernel", y);
+    let source = compiled(s, "opencl-1.2", Precision::F32).0.kernels.remove(0).source;
+    assert!(source.is_ascii() && !source.contains("#error") && !source.contains("secret"), "{source}");
+}
+
+#[test]
+fn huge_tensors_get_wide_indices_and_free_ones_a_limit() {
+    let negate = |free: bool| {
+        let mut s = Suite::default();
+        let length = if free { s.dim("n") } else { (1_i64 << 32).into() };
+        s.case("negated", |s| {
+            let x = s.data(DType::I8, &[length]);
+            s.map(Op::Neg, &[x])
+        });
+        compiled(s, "sm_90", Precision::F32).0
+    };
+    assert!(negate(false).kernels[0].wide);
+    let plan = negate(true);
+    assert!(!plan.kernels[0].wide);
+    assert!(plan.signature.check_requirements(&[1 << 30]).is_ok());
+    assert!(plan.signature.check_requirements(&[1 << 31]).unwrap_err().message.contains("32 bits"));
+}
+
+#[test]
+fn doubles_are_refused_where_the_device_has_none() {
+    let mut s = Suite::default();
+    s.case("root", |s| {
+        let x = s.data(DType::F64, &[4]);
+        s.map(Op::Sqrt, &[x])
+    });
+    let error = compile(s.graph(), &Target::profile("adreno-650").unwrap(), Precision::F32).unwrap_err().to_string();
+    assert!(error.contains("\"root\"") && error.contains("f64"), "{error}");
+}

@@ -1,0 +1,9 @@
+//! Every template beside the reference interpreter, at odd sizes, on every back end that is present.
+
+mod contractions;
+mod decisions;
+mod emulated;
+mod maps;
+mod reductions;
+mod setups;
+mod suite;

@@ -1,0 +1,116 @@
+//! The targets that templates are tested for, and how each is run.
+//!
+//! `TENSMITH_TEST_SETUPS` narrows them to those whose names contain one of its comma-separated words.
+
+use crate::emulated;
+use std::sync::{Arc, OnceLock};
+use tensmith_plan::{Backend, Isa, Plan, Processor, Target, Tensor};
+use tensmith_runtime::{Cache, Device, DeviceSpec, Options, list, nvrtc, open};
+
+pub struct Setup {
+    pub name: String,
+    pub target: Target,
+    runner: Runner,
+}
+
+enum Runner {
+    Device(Arc<dyn Device>),
+    Qemu,
+    /// Builds the kernels and runs nothing.
+    Nvrtc(u32),
+}
+
+impl Setup {
+    /// The outputs for each set of inputs, or none at all where this setup only builds.
+    pub fn run(&self, plan: Plan, inputs: &[Vec<Tensor>]) -> Vec<Vec<Tensor>> {
+        let name = &self.name;
+        match &self.runner {
+            Runner::Device(device) => {
+                let mut model = device.load(plan, &|_, _| {}).unwrap_or_else(|error| panic!("{name}: {error}"));
+                let run = |inputs: &Vec<Tensor>| {
+                    model.set_inputs(inputs)?;
+                    model.run()?;
+                    model.outputs()
+                };
+                inputs.iter().map(run).collect::<Result<_, _>>().unwrap_or_else(|error| panic!("{name}: {error}"))
+            }
+            Runner::Qemu => emulated::run(&plan, inputs),
+            Runner::Nvrtc(sm) => {
+                let source: String = plan.kernels.iter().map(|kernel| kernel.source.as_str()).collect();
+                let binary = nvrtc::compile(&source, *sm).unwrap_or_else(|error| panic!("{name}: {error}"));
+                assert!(binary.starts_with(b"\x7fELF"));
+                Vec::new()
+            }
+        }
+    }
+}
+
+/// A missing tool is reported, and is a failure under CI.
+fn missing(what: impl std::fmt::Display) {
+    assert!(std::env::var_os("CI").is_none(), "{what}");
+    eprintln!("skipped: {what}");
+}
+
+pub fn all() -> &'static [Setup] {
+    static SETUPS: OnceLock<Vec<Setup>> = OnceLock::new();
+    SETUPS.get_or_init(|| {
+        let words = std::env::var("TENSMITH_TEST_SETUPS").unwrap_or_default();
+        let mut setups = discover();
+        setups.retain(|setup| words.split(',').any(|word| setup.name.contains(word)));
+        assert!(!setups.is_empty(), "no setup matches {words:?}");
+        eprintln!("setups: {:?}", setups.iter().map(|setup| &setup.name).collect::<Vec<_>>());
+        setups
+    })
+}
+
+fn discover() -> Vec<Setup> {
+    let options = Options { threads: None, cache: Cache::Off };
+    let mut setups = Vec::new();
+    for info in list().devices {
+        let device = open(info.id.parse::<DeviceSpec>().unwrap(), &options).unwrap();
+        for (variant, target) in variants(&info.target) {
+            setups.push(Setup {
+                name: format!("{} {variant}", info.id),
+                target,
+                runner: Runner::Device(device.clone()),
+            });
+        }
+    }
+    if !setups.iter().any(|setup| setup.target.backend == Backend::OpenCl) {
+        missing("there is no OpenCL device");
+    }
+    let profile = |name: &str, runner| Setup { name: name.into(), target: Target::profile(name).unwrap(), runner };
+    match emulated::check_tools() {
+        Ok(()) => setups.push(profile("aarch64", Runner::Qemu)),
+        Err(_) if cfg!(target_arch = "aarch64") => {}
+        Err(why) => missing(why),
+    }
+    match nvrtc::compile("", 75) {
+        Ok(_) => setups.extend([75, 90].map(|sm| profile(&format!("sm_{sm}"), Runner::Nvrtc(sm)))),
+        Err(error) => missing(error),
+    }
+    setups
+}
+
+/// A device's own target, and others that it can run. With one unit, small cases get the tiles of large ones.
+fn variants(own: &Target) -> Vec<(&'static str, Target)> {
+    let mut variants = vec![("as it is", own.clone())];
+    let with_isa =
+        |isa: Isa| Target { backend: Backend::Cpu { isa }, processor: isa.processor(1 << 18), units: 3, ..own.clone() };
+    let as_gpu = |max_group, local_on_chip| Target {
+        processor: Processor::Gpu { max_group, local_on_chip },
+        local_bytes: 32 << 10,
+        units: 1,
+        ..own.clone()
+    };
+    match (own.backend, own.processor) {
+        (Backend::Cpu { isa: Isa::Avx512 }, _) => {
+            variants.extend([("avx2", with_isa(Isa::Avx2)), ("baseline", with_isa(Isa::Baseline))])
+        }
+        (Backend::Cpu { isa: Isa::Avx2 }, _) => variants.push(("baseline", with_isa(Isa::Baseline))),
+        (Backend::Cpu { .. }, _) => {}
+        (Backend::OpenCl, _) => variants.extend([("staged", as_gpu(256, true)), ("unstaged", as_gpu(32, false))]),
+        (Backend::Cuda { .. }, _) => variants.push(("one unit", Target { units: 1, ..own.clone() })),
+    }
+    variants
+}

@@ -1,0 +1,134 @@
+//! Many small cases in one graph, since each OpenCL program costs a second to build.
+
+use crate::setups;
+use tensmith_codegen::{Precision, compile};
+use tensmith_graph::{Builder, Error, Graph, NodeId, Origin, reference, simplify};
+use tensmith_plan::{DType, Port, Scalar, Sym, Tensor};
+
+/// Of the largest value in an output.
+const F32_TOLERANCE: f64 = 2e-5;
+const F16_TOLERANCE: f64 = 4e-3;
+
+#[derive(Default)]
+pub struct Suite {
+    builder: Builder,
+    tensors: u64,
+}
+
+impl std::ops::Deref for Suite {
+    type Target = Builder;
+    fn deref(&self) -> &Builder {
+        &self.builder
+    }
+}
+
+impl std::ops::DerefMut for Suite {
+    fn deref_mut(&mut self) -> &mut Builder {
+        &mut self.builder
+    }
+}
+
+/// Floats in -1..1, integers in -5..=5 (wrapped, if unsigned), and either truth value.
+fn seeded(dtype: DType, shape: &[usize], seed: u64) -> Tensor {
+    let mut state = seed.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let next = |_| {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        let bits = state >> 40;
+        match dtype {
+            DType::Bool => Scalar::int(dtype, (bits & 1).into()),
+            _ if dtype.is_float() => Scalar::float(dtype, bits as f64 / f64::from(1 << 23) - 1.0),
+            _ => Scalar::int(dtype, i128::from(bits % 11) - 5),
+        }
+    };
+    Tensor::from_fn(dtype, shape, next).unwrap()
+}
+
+impl Suite {
+    pub fn data(&mut self, dtype: DType, shape: &[impl Clone + Into<Sym>]) -> NodeId {
+        self.tensors += 1;
+        self.builder.input(&format!("x{}", self.tensors), dtype, shape).unwrap()
+    }
+
+    pub fn floats(&mut self, shape: &[impl Clone + Into<Sym>]) -> NodeId {
+        self.data(DType::F32, shape)
+    }
+
+    pub fn weights(&mut self, shape: &[usize]) -> NodeId {
+        self.tensors += 1;
+        self.builder.constant(seeded(DType::F32, shape, self.tensors + 1000)).unwrap()
+    }
+
+    pub fn case(&mut self, name: impl Into<String>, build: impl FnOnce(&mut Self) -> Result<NodeId, Error>) {
+        let name = name.into();
+        self.builder.set_origin(Some(Origin { operator: "Case".into(), name: name.clone() }));
+        let result = build(self).unwrap_or_else(|error| panic!("{name}: {error}"));
+        self.builder.output(&name, result);
+    }
+
+    pub fn graph(self) -> Graph {
+        let graph = simplify(self.builder.finish());
+        graph.verify().unwrap();
+        graph
+    }
+
+    pub fn check(self) {
+        self.check_with(Precision::F32, &[&[]]);
+    }
+
+    /// Compiles once for each setup, and runs with each list of values for the free dimensions.
+    pub fn check_with(self, precision: Precision, dims: &[&[i64]]) {
+        let graph = self.graph();
+        let made_up = |dims: &[i64]| {
+            let tensor = |(seed, port): (usize, &Port)| {
+                let shape: Vec<usize> = port.shape.iter().map(|extent| extent.eval(dims) as usize).collect();
+                seeded(port.dtype, &shape, seed as u64 + 1)
+            };
+            graph.signature.inputs.iter().enumerate().map(tensor).collect()
+        };
+        let inputs: Vec<Vec<Tensor>> = dims.iter().map(|dims| made_up(dims)).collect();
+        let tolerance =
+            |dtype| if precision == Precision::F16 || dtype == DType::F16 { F16_TOLERANCE } else { F32_TOLERANCE };
+        compare_everywhere(&graph, precision, &inputs, |got, want| {
+            let finite = (0..want.len()).map(|i| want.get(i).as_f64().abs()).filter(|x| x.is_finite());
+            let allowed = finite.fold(0.0, f64::max) * tolerance(want.dtype());
+            first_difference(got, want, |_| allowed)
+        });
+    }
+}
+
+/// The first element that is further off than `allowed` of the expected value. Integers must be equal.
+pub fn first_difference(got: &Tensor, want: &Tensor, allowed: impl Fn(f64) -> f64) -> Option<String> {
+    if (got.dtype(), got.shape()) != (want.dtype(), want.shape()) {
+        return Some(format!("got {got:?}, want {want:?}"));
+    }
+    let agrees = |i: usize| {
+        let (x, y) = (got.get(i).as_f64(), want.get(i).as_f64());
+        let close = (x.is_nan() && y.is_nan()) || (y.is_finite() && (x - y).abs() <= allowed(y));
+        got.get(i) == want.get(i) || (want.dtype().is_float() && close)
+    };
+    let i = (0..want.len()).find(|&i| !agrees(i))?;
+    Some(format!("element {i} of {:?} is {}, not {}", want.shape(), got.get(i), want.get(i)))
+}
+
+pub fn compare_everywhere(
+    graph: &Graph,
+    precision: Precision,
+    inputs: &[Vec<Tensor>],
+    difference: impl Fn(&Tensor, &Tensor) -> Option<String>,
+) {
+    let expected: Vec<_> = inputs.iter().map(|inputs| reference::run(graph, inputs).unwrap()).collect();
+    let mut failures = Vec::new();
+    for setup in setups::all() {
+        let (plan, _) =
+            compile(graph.clone(), &setup.target, precision).unwrap_or_else(|e| panic!("{}: {e}", setup.name));
+        for (run, (outputs, expected)) in setup.run(plan, inputs).iter().zip(&expected).enumerate() {
+            assert_eq!(outputs.len(), expected.len());
+            for ((got, want), port) in outputs.iter().zip(expected).zip(&graph.signature.outputs) {
+                failures.extend(
+                    difference(got, want).map(|why| format!("{}, run {run}, {}: {why}", setup.name, port.name)),
+                );
+            }
+        }
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
