@@ -48,7 +48,7 @@ fn is_hazard(c: char) -> bool {
 
 /// Rows as lines with their columns aligned. A very wide cell pushes its own row only.
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Vec<String> {
-    const WIDEST: usize = 48;
+    const WIDEST: usize = 72;
     let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| escape(&cell))).collect();
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).filter(|&w| w <= WIDEST).max();
     let widths: Vec<_> = (0..N).map(|column| width(column).unwrap_or(0)).collect();
