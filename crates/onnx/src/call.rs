@@ -1,0 +1,170 @@
+//! One node as an operator's lowering sees it: inputs, attributes and axes, each checked as it is read.
+
+use crate::error::{Error, Result, ensure};
+use crate::file::dtype;
+use crate::file::proto::{AttributeProto, AttributeType, NodeProto};
+use tensmith_graph::{Builder, NodeId};
+use tensmith_plan::{DType, Sym};
+
+/// The longest list that an input may give as extents, axes or the like.
+const MAX_LIST: usize = 1 << 16;
+
+pub struct Call<'a> {
+    pub graph: &'a mut Builder,
+    pub node: &'a NodeProto,
+    pub opset: i64,
+    pub inputs: Vec<Option<NodeId>>,
+    /// The tensor among its attributes, as a constant.
+    pub tensor: Option<NodeId>,
+    /// The outputs after the first, which the lowering returns.
+    pub later: Vec<NodeId>,
+}
+
+impl Call<'_> {
+    pub fn optional(&self, i: usize) -> Option<NodeId> {
+        self.inputs.get(i).copied().flatten()
+    }
+
+    pub fn input(&self, i: usize) -> Result<NodeId> {
+        self.optional(i).ok_or_else(|| Error::new(format!("input {i} is missing")))
+    }
+
+    /// Every input of an operator that takes one or more.
+    pub fn all_inputs(&self) -> Result<Vec<NodeId>> {
+        (0..self.inputs.len().max(1)).map(|i| self.input(i)).collect()
+    }
+
+    /// The shape of the first input.
+    pub fn shape(&self) -> Result<Vec<Sym>> {
+        Ok(self.graph.shape(self.input(0)?))
+    }
+
+    /// The `axis` attribute, as an axis of the first input.
+    pub fn axis(&self, default: i64) -> Result<usize> {
+        axis(self.node.int("axis", default)?, self.shape()?.len())
+    }
+
+    /// A list of integers that early opsets give as an attribute, and later ones as input `i`.
+    pub fn list(&self, name: &str, i: usize) -> Result<Option<Vec<Sym>>> {
+        if let Some(values) = self.node.ints(name)? {
+            return Ok(Some(values.iter().map(|&value| value.into()).collect()));
+        }
+        let Some(x) = self.optional(i) else { return Ok(None) };
+        ensure!(self.graph.dtype(x).is_int(), "its {name} must be integers, not {}", self.graph.dtype(x));
+        self.check_length(x, name)?;
+        self.graph.known_integers(x).map(Some).ok_or_else(|| unknown(name))
+    }
+
+    pub fn required_list(&self, name: &str, i: usize) -> Result<Vec<Sym>> {
+        self.list(name, i)?.ok_or_else(|| Error::new(format!("no {name} is given")))
+    }
+
+    /// Like [`Call::list`], for integers that must not depend on the free dimensions either.
+    pub fn fixed_list(&self, name: &str, i: usize) -> Result<Option<Vec<i64>>> {
+        let fixed =
+            |values: Vec<Sym>| values.iter().map(|value| value.as_const().ok_or_else(|| unknown(name))).collect();
+        self.list(name, i)?.map(fixed).transpose()
+    }
+
+    /// The `axes` attribute or input `i`, as axes of a tensor of that rank.
+    pub fn axes(&self, i: usize, rank: usize) -> Result<Option<Vec<usize>>> {
+        let Some(values) = self.fixed_list("axes", i)? else { return Ok(None) };
+        ensure!(values.len() <= rank, "it names {} axes of a tensor that has {rank}", values.len());
+        let axes: Vec<_> = values.iter().map(|&value| axis(value, rank)).collect::<Result<_>>()?;
+        ensure!((0..axes.len()).all(|i| !axes[..i].contains(&axes[i])), "the axes {values:?} name one axis twice");
+        Ok(Some(axes))
+    }
+
+    /// The values of input `i`, which must be constant. One that is left out has none.
+    pub fn numbers(&self, name: &str, i: usize) -> Result<Vec<f64>> {
+        let Some(x) = self.optional(i) else { return Ok(Vec::new()) };
+        self.check_length(x, name)?;
+        Ok(self.graph.known_numbers(x).ok_or_else(|| unknown(name))?.iter().map(|value| value.as_f64()).collect())
+    }
+
+    fn check_length(&self, x: NodeId, name: &str) -> Result<()> {
+        let len = Sym::product(&self.graph.shape(x)).as_const().ok_or_else(|| unknown(name))?;
+        ensure!(len <= MAX_LIST as i64, "its {name} has {len} values, but the limit is {MAX_LIST}");
+        Ok(())
+    }
+}
+
+fn unknown(name: &str) -> Error {
+    Error::new(format!("its {name} cannot be worked out before the model runs")).with_help(
+        "shapes, axes and scales must come from constants or from the shapes of inputs, not from their values",
+    )
+}
+
+/// An axis that may count from the end, as one that does not.
+pub fn axis(value: i64, rank: usize) -> Result<usize> {
+    let rank = rank as i64;
+    ensure!((-rank..rank).contains(&value), "axis {value} is out of range for a tensor of {rank} axes");
+    Ok(value.rem_euclid(rank) as usize)
+}
+
+impl NodeProto {
+    fn typed(&self, name: &str, kind: AttributeType) -> Result<Option<&AttributeProto>> {
+        let found = self.attribute.iter().find(|attribute| attribute.name == name);
+        let fits = found.is_none_or(|attribute| [0, kind as i32].contains(&attribute.r#type));
+        ensure!(fits, "the attribute {name} must be of type {}", format!("{kind:?}").to_uppercase());
+        Ok(found)
+    }
+
+    pub fn optional_int(&self, name: &str) -> Result<Option<i64>> {
+        Ok(self.typed(name, AttributeType::Int)?.map(|attribute| attribute.i))
+    }
+
+    pub fn required_int(&self, name: &str) -> Result<i64> {
+        self.optional_int(name)?.ok_or_else(|| Error::new(format!("the attribute {name} is missing")))
+    }
+
+    pub fn int(&self, name: &str, default: i64) -> Result<i64> {
+        Ok(self.optional_int(name)?.unwrap_or(default))
+    }
+
+    /// An integer attribute that is off unless given.
+    pub fn flag(&self, name: &str) -> Result<bool> {
+        Ok(self.int(name, 0)? != 0)
+    }
+
+    /// An attribute that names a dtype. Zero means that none is chosen.
+    pub fn dtype(&self, name: &str) -> Result<Option<DType>> {
+        self.optional_int(name)?.filter(|&code| code != 0).map(dtype::from_code).transpose()
+    }
+
+    pub fn optional_float(&self, name: &str) -> Result<Option<f64>> {
+        Ok(self.typed(name, AttributeType::Float)?.map(|attribute| attribute.f.into()))
+    }
+
+    pub fn float(&self, name: &str, default: f32) -> Result<f64> {
+        Ok(self.optional_float(name)?.unwrap_or(default.into()))
+    }
+
+    pub fn ints(&self, name: &str) -> Result<Option<&[i64]>> {
+        Ok(self.typed(name, AttributeType::Ints)?.map(|attribute| &attribute.ints[..]))
+    }
+
+    /// A list that is empty unless given.
+    pub fn ints_or_none(&self, name: &str) -> Result<Vec<i64>> {
+        Ok(self.ints(name)?.unwrap_or_default().to_vec())
+    }
+
+    pub fn floats(&self, name: &str) -> Result<Option<&[f32]>> {
+        Ok(self.typed(name, AttributeType::Floats)?.map(|attribute| &attribute.floats[..]))
+    }
+
+    /// What a string attribute's word stands for. The first option is the default.
+    pub fn choice<T: Clone>(&self, name: &str, options: &[(&str, T)]) -> Result<T> {
+        let given = self.typed(name, AttributeType::String)?.map(|attribute| String::from_utf8_lossy(&attribute.s));
+        let given = given.as_deref().filter(|word| !word.is_empty()).unwrap_or(options[0].0);
+        options.iter().find(|(word, _)| *word == given).map(|(_, value)| value.clone()).ok_or_else(|| {
+            let words: Vec<_> = options.iter().map(|(word, _)| *word).collect();
+            Error::new(format!("{name} {given:?} is not supported; expected one of {}", words.join(", ")))
+        })
+    }
+
+    /// Whether any output from that place on has a name.
+    pub fn wants_output_from(&self, first: usize) -> bool {
+        self.output.iter().skip(first).any(|name| !name.is_empty())
+    }
+}

@@ -1,0 +1,97 @@
+//! The file format: messages, tensors and external data.
+
+pub mod dtype;
+mod external;
+pub mod proto;
+mod stream;
+mod tensor;
+
+use crate::error::{Error, Result, ensure};
+use prost::Message;
+use std::fs::File;
+use std::io::{self, Cursor, Read, Seek, SeekFrom};
+use std::path::Path;
+use stream::Stream;
+
+trait Seekable: Read + Seek {}
+impl<T: Read + Seek> Seekable for T {}
+
+/// Where a model's bytes come from. It stays open while the model is imported, since weights are read as needed.
+pub struct Source<'a> {
+    bytes: Box<dyn Seekable + 'a>,
+    len: u64,
+    path: Option<&'a Path>,
+}
+
+impl<'a> Source<'a> {
+    pub fn open(path: &'a Path) -> Result<Self> {
+        // Looked at before it is opened, because opening a pipe can wait for ever.
+        let metadata = path.metadata().map_err(|error| unreadable(path, &error))?;
+        ensure!(!metadata.is_dir(), "{path:?} is a folder, not a file");
+        ensure!(metadata.is_file(), "{path:?} is not a regular file");
+        let file = File::open(path).map_err(|error| unreadable(path, &error))?;
+        Ok(Self { bytes: Box::new(file), len: metadata.len(), path: Some(path) })
+    }
+
+    pub fn memory(bytes: &'a [u8]) -> Self {
+        Self { bytes: Box::new(Cursor::new(bytes)), len: bytes.len() as u64, path: None }
+    }
+
+    /// The source as the subject of a sentence.
+    fn name(&self) -> String {
+        self.path.map_or("the data".into(), |path| format!("{path:?}"))
+    }
+
+    /// The whole source as one message. `what` is what it should be, such as "an ONNX model".
+    pub fn decode<M: Message + Default>(&mut self, what: &str) -> Result<M> {
+        ensure!(self.len > 0, "{} is empty; expected {what}", self.name());
+        self.refuse_impostor(what)?;
+        self.bytes.rewind().map_err(|error| self.failed(&error))?;
+        let mut stream = Stream::new(&mut self.bytes, self.len as usize);
+        let message = M::decode(&mut stream);
+        stream.finish().map_err(|error| self.failed(&error))?;
+        message.map_err(|error| self.damaged(what, error))
+    }
+
+    /// The error for a source that does not hold what it should.
+    pub fn damaged(&self, what: &str, cause: impl std::fmt::Display) -> Error {
+        Error::new(format!("{} is cut short, damaged or not {what} ({} bytes; {cause})", self.name(), self.len))
+            .with_help("if it was downloaded or copied, compare its size with the original's")
+    }
+
+    /// Names the things that people are known to end up with in place of the file that they wanted.
+    fn refuse_impostor(&mut self, what: &str) -> Result<()> {
+        let mut head = vec![0; self.len.min(256) as usize];
+        self.read_at(0, &mut head)?;
+        let text = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&head).trim_ascii_start().to_ascii_lowercase();
+        let (found, help) = if text.starts_with(b"version https://git-lfs") {
+            ("a Git LFS pointer", "fetch the real file with `git lfs pull`")
+        } else if ["<!doctype", "<html", "<head", "<?xml", "<!--"].iter().any(|tag| text.starts_with(tag.as_bytes())) {
+            (
+                "an HTML page",
+                "download the file itself: on huggingface.co, its address has /resolve/ in place of /blob/",
+            )
+        } else if head.starts_with(b"PK\x03\x04") {
+            ("a zip archive", "unpack it or, if it is a PyTorch checkpoint, export it with torch.onnx.export")
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(format!("{} is {found}, not {what}", self.name())).with_help(help))
+    }
+
+    fn read_at(&mut self, offset: u64, into: &mut [u8]) -> Result<()> {
+        let read = self.bytes.seek(SeekFrom::Start(offset)).and_then(|_| self.bytes.read_exact(into));
+        read.map_err(|error| self.failed(&error))
+    }
+
+    fn failed(&self, error: &io::Error) -> Error {
+        Error::new(format!("{} cannot be read: {error}", self.name()))
+    }
+}
+
+fn unreadable(path: &Path, error: &io::Error) -> Error {
+    Error::new(match error.kind() {
+        io::ErrorKind::NotFound => format!("{path:?} does not exist"),
+        _ => format!("{path:?} cannot be read: {error}"),
+    })
+}

@@ -1,0 +1,185 @@
+//! Arithmetic, logic, activations, casts and quantisation.
+
+use super::{MANY, Operator, row};
+use crate::call::Call;
+use crate::error::{Error, Result, ensure};
+use crate::file::proto::NodeProto;
+use tensmith_graph::{Activation, Formula, NodeId, Op, of};
+use tensmith_plan::{DType, Scalar};
+
+pub const TABLE: &[Operator] = &[
+    row("Abs", 1, "", |c| map(c, Op::Abs)),
+    row("Neg", 1, "", |c| map(c, Op::Neg)),
+    row("Floor", 1, "", |c| map(c, Op::Floor)),
+    row("Ceil", 1, "", |c| map(c, Op::Ceil)),
+    row("Round", 1, "", |c| map(c, Op::Round)),
+    row("Sqrt", 1, "", |c| map(c, Op::Sqrt)),
+    row("Exp", 1, "", |c| map(c, Op::Exp)),
+    row("Log", 1, "", |c| map(c, Op::Log)),
+    row("Tanh", 1, "", |c| map(c, Op::Tanh)),
+    row("Erf", 1, "", |c| map(c, Op::Erf)),
+    row("Sin", 1, "", |c| map(c, Op::Sin)),
+    row("Cos", 1, "", |c| map(c, Op::Cos)),
+    row("Add", 2, "", |c| map(c, Op::Add)),
+    row("Sub", 2, "", |c| map(c, Op::Sub)),
+    row("Mul", 2, "", |c| map(c, Op::Mul)),
+    row("Div", 2, "", |c| map(c, Op::Div)),
+    row("Pow", 2, "", |c| Ok(c.graph.power(c.input(0)?, c.input(1)?)?)),
+    row("Mod", 2, "fmod", modulo),
+    row("Sign", 1, "", |c| Ok(c.graph.sign(c.input(0)?)?)),
+    row("Sum", MANY, "", |c| fold(c, Op::Add)),
+    row("Min", MANY, "", |c| fold(c, Op::Min)),
+    row("Max", MANY, "", |c| fold(c, Op::Max)),
+    row("Mean", MANY, "", mean),
+    row("Clip", 3, "min max", clip),
+    row("Not", 1, "", |c| map(c, Op::Not)),
+    row("And", 2, "", |c| map(c, Op::And)),
+    row("Or", 2, "", |c| map(c, Op::Or)),
+    row("Xor", 2, "", |c| map(c, Op::Xor)),
+    row("BitwiseNot", 1, "", |c| map(c, Op::Not)),
+    row("BitwiseAnd", 2, "", |c| map(c, Op::And)),
+    row("BitwiseOr", 2, "", |c| map(c, Op::Or)),
+    row("BitwiseXor", 2, "", |c| map(c, Op::Xor)),
+    row("Equal", 2, "", |c| map(c, Op::Equal)),
+    row("Less", 2, "", |c| map(c, Op::Less)),
+    row("LessOrEqual", 2, "", |c| map(c, Op::LessEqual)),
+    row("Greater", 2, "", |c| Ok(c.graph.map(Op::Less, &[c.input(1)?, c.input(0)?])?)),
+    row("GreaterOrEqual", 2, "", |c| Ok(c.graph.map(Op::LessEqual, &[c.input(1)?, c.input(0)?])?)),
+    row("Where", 3, "", |c| map(c, Op::Select)),
+    row("IsNaN", 1, "", |c| Ok(c.graph.is_nan(c.input(0)?)?)),
+    row("IsInf", 1, "detect_negative detect_positive", is_inf),
+    row("Reciprocal", 1, "", |c| activate(c, Activation::Reciprocal)),
+    row("Tan", 1, "", |c| activate(c, Activation::Tan)),
+    row("Sinh", 1, "", |c| activate(c, Activation::Sinh)),
+    row("Cosh", 1, "", |c| activate(c, Activation::Cosh)),
+    row("Relu", 1, "", |c| activate(c, Activation::Relu)),
+    row("LeakyRelu", 1, "alpha", |c| activate(c, Activation::LeakyRelu { alpha: alpha(c, 0.01)? })),
+    row("ThresholdedRelu", 1, "alpha", |c| activate(c, Activation::ThresholdedRelu { alpha: alpha(c, 1.0)? })),
+    row("PRelu", 2, "", prelu),
+    row("Sigmoid", 1, "", |c| activate(c, Activation::Sigmoid)),
+    row("HardSigmoid", 1, "alpha beta", |c| {
+        activate(c, Activation::HardSigmoid { alpha: alpha(c, 0.2)?, beta: c.node.float("beta", 0.5)? })
+    }),
+    row("Swish", 1, "alpha", |c| activate(c, Activation::Swish { alpha: alpha(c, 1.0)? })),
+    row("HardSwish", 1, "", |c| activate(c, Activation::HardSwish)),
+    row("Elu", 1, "alpha", |c| activate(c, Activation::Selu { alpha: alpha(c, 1.0)?, gamma: 1.0 })),
+    row("Selu", 1, "alpha gamma", |c| {
+        activate(c, Activation::Selu { alpha: alpha(c, 1.673_263_2)?, gamma: c.node.float("gamma", 1.050_701)? })
+    }),
+    row("Celu", 1, "alpha", |c| activate(c, Activation::Celu { alpha: alpha(c, 1.0)? })),
+    row("Gelu", 1, "approximate", |c| {
+        activate(c, c.node.choice("approximate", &[("none", Activation::Gelu), ("tanh", Activation::GeluTanh)])?)
+    }),
+    row("Softplus", 1, "", |c| activate(c, Activation::Softplus)),
+    row("Softsign", 1, "", |c| activate(c, Activation::Softsign)),
+    row("Mish", 1, "", |c| activate(c, Activation::Mish)),
+    row("Shrink", 1, "bias lambd", shrink),
+    row("Identity", 1, "", |c| c.input(0)),
+    row("Dropout", 3, "is_test ratio seed", dropout),
+    // `saturate` and `round_mode` concern only 8-bit floats.
+    row("Cast", 1, "to saturate round_mode", |c| Ok(c.graph.cast(c.input(0)?, cast_target(c.node)?)?))
+        .provided(|node| cast_target(node).map(drop)),
+    row("CastLike", 2, "saturate round_mode", |c| Ok(c.graph.cast(c.input(0)?, c.graph.dtype(c.input(1)?))?)),
+    row("QuantizeLinear", 3, "axis block_size output_dtype precision saturate", quantize).provided(output_dtype),
+    row("DequantizeLinear", 3, "axis block_size output_dtype", dequantize).provided(output_dtype),
+];
+
+fn map(c: &mut Call, op: Op) -> Result<NodeId> {
+    let operands: Vec<_> = (0..op.arity()).map(|i| c.input(i)).collect::<Result<_>>()?;
+    Ok(c.graph.map(op, &operands)?)
+}
+
+fn activate(c: &mut Call, activation: Activation) -> Result<NodeId> {
+    Ok(c.graph.activate(activation, c.input(0)?)?)
+}
+
+fn alpha(c: &Call, default: f32) -> Result<f64> {
+    c.node.float("alpha", default)
+}
+
+fn fold(c: &mut Call, op: Op) -> Result<NodeId> {
+    let inputs = c.all_inputs()?;
+    Ok(inputs[1..].iter().try_fold(inputs[0], |total, &x| c.graph.map(op, &[total, x]))?)
+}
+
+fn mean(c: &mut Call) -> Result<NodeId> {
+    let sum = fold(c, Op::Add)?;
+    Ok(c.graph.compute(of(sum) / c.inputs.len() as f64)?)
+}
+
+fn modulo(c: &mut Call) -> Result<NodeId> {
+    if c.node.flag("fmod")? { map(c, Op::Rem) } else { Ok(c.graph.modulo(c.input(0)?, c.input(1)?)?) }
+}
+
+fn clip(c: &mut Call) -> Result<NodeId> {
+    let mut value = of(c.input(0)?);
+    for (name, i, op) in [("min", 1, Op::Max), ("max", 2, Op::Min)] {
+        if let Some(bound) = c.node.optional_float(name)?.map(Formula::from).or(c.optional(i).map(of)) {
+            value = value.with(op, bound);
+        }
+    }
+    Ok(c.graph.compute(value)?)
+}
+
+fn is_inf(c: &mut Call) -> Result<NodeId> {
+    let x = c.input(0)?;
+    // Nothing equals NaN.
+    let sought = |name, infinity| Ok::<_, Error>(if c.node.int(name, 1)? != 0 { infinity } else { f64::NAN });
+    let (low, high) = (sought("detect_negative", f64::NEG_INFINITY)?, sought("detect_positive", f64::INFINITY)?);
+    ensure!(c.graph.dtype(x).is_float(), "it takes floats, not {}", c.graph.dtype(x));
+    Ok(c.graph.compute(of(x).equals(low).with(Op::Or, of(x).equals(high)))?)
+}
+
+fn prelu(c: &mut Call) -> Result<NodeId> {
+    let x = c.input(0)?;
+    let slope = c.graph.broadcast(c.input(1)?, &c.shape()?)?;
+    Ok(c.graph.compute(of(x).below(0.0).select(of(x) * slope, x))?)
+}
+
+fn shrink(c: &mut Call) -> Result<NodeId> {
+    let (x, bias, limit) = (c.input(0)?, c.node.float("bias", 0.0)?, c.node.float("lambd", 0.5)?);
+    let dtype = c.graph.dtype(x);
+    let x = c.graph.cast(x, if dtype.is_float() { dtype } else { DType::F32 })?;
+    let shrunk = of(x).below(-limit).select(of(x) + bias, of(x).above(limit).select(of(x) - bias, 0.0));
+    Ok(c.graph.compute(shrunk.cast(dtype))?)
+}
+
+fn dropout(c: &mut Call) -> Result<NodeId> {
+    let training = c.numbers("training_mode", 2)?.iter().any(|&on| on != 0.0);
+    ensure!(!training || c.numbers("ratio", 1)? == [0.0], "training mode is not supported");
+    let x = c.input(0)?;
+    let kept = c.graph.scalar(Scalar::int(if c.opset < 10 { c.graph.dtype(x) } else { DType::Bool }, 1))?;
+    let mask = c.graph.broadcast(kept, &c.shape()?)?;
+    c.later.push(mask);
+    Ok(x)
+}
+
+fn cast_target(node: &NodeProto) -> Result<DType> {
+    node.dtype("to")?.ok_or_else(|| Error::new("the attribute to is missing"))
+}
+
+fn output_dtype(node: &NodeProto) -> Result<()> {
+    node.dtype("output_dtype").map(drop)
+}
+
+/// The scale and the zero point, ready to broadcast against the first input.
+fn quantization(c: &mut Call) -> Result<(NodeId, Option<NodeId>)> {
+    let (x, scale, zero, block) = (c.input(0)?, c.input(1)?, c.optional(2), c.node.int("block_size", 0)?);
+    // One scale for the whole tensor leaves the axis unused, and it may then be out of range.
+    let axis = if c.graph.shape(scale).iter().all(|extent| extent.is(1)) { 0 } else { c.axis(1)? };
+    let mut spread = |values| c.graph.quantization_parameter(values, x, axis, block);
+    Ok((spread(scale)?, zero.map(spread).transpose()?))
+}
+
+fn quantize(c: &mut Call) -> Result<NodeId> {
+    let (scale, zero) = quantization(c)?;
+    let scale = c.graph.cast(scale, c.node.dtype("precision")?.unwrap_or(c.graph.dtype(scale)))?;
+    let dtype = zero.map(|zero| c.graph.dtype(zero)).or(c.node.dtype("output_dtype")?).unwrap_or(DType::U8);
+    Ok(c.graph.quantize(c.input(0)?, scale, zero, dtype)?)
+}
+
+fn dequantize(c: &mut Call) -> Result<NodeId> {
+    let (scale, zero) = quantization(c)?;
+    let dtype = c.node.dtype("output_dtype")?.unwrap_or(c.graph.dtype(scale));
+    Ok(c.graph.dequantize(c.input(0)?, scale, zero, dtype)?)
+}
