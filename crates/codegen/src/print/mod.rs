@@ -162,7 +162,7 @@ impl Printer<'_> {
                         if self.dialect == Dialect::C { "GCC " } else { "" }
                     ));
                 }
-                let declaration = self.declare(*index, 'i');
+                let declaration = self.declare(*index, 'n');
                 self.line(format!(
                     "for ({declaration} = 0; {0} < {1}; {0}++) {{",
                     self.name(*index),
