@@ -12,7 +12,8 @@ pub const TABLE: &[Operator] = &[
 
 fn gemm(c: &mut Call) -> Result<NodeId> {
     let (a, b) = (c.input(0)?, c.input(1)?);
-    let matrices = c.graph.rank(a) == 2 && c.graph.rank(b) == 2;
+    // From opset 29 the first operand may have any number of axes.
+    let matrices = (c.graph.rank(a) == 2 || c.opset >= 29) && c.graph.rank(b) == 2;
     ensure!(matrices, "it takes two matrices, not {} and {}", c.graph.describe(a), c.graph.describe(b));
     let product = c.graph.matmul_transposed(a, b, [c.node.flag("transA")?, c.node.flag("transB")?])?;
     let product = scaled(c, product, "alpha")?;

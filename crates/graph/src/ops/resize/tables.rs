@@ -11,6 +11,9 @@ use tensmith_plan::DType;
 /// The longest axis whose positions an `F32` holds exactly. Past it, a clamped position could still lie outside.
 pub const MAX_EXTENT: i64 = 1 << 24;
 
+/// A coordinate this close to halfway counts as halfway, since rounding the scale moves an exact tie a little.
+const TIE: f64 = 1e-6;
+
 /// Vectors with one element for each output.
 pub struct Taps {
     /// `I32`, and always inside the input.
@@ -31,8 +34,8 @@ impl Builder {
         let (positions, weights) = match how {
             Interpolation::Nearest(rounding) => {
                 let nearest = match rounding {
-                    Rounding::HalfDown => of(fraction).above(0.5).select(of(floor) + 1.0, floor),
-                    Rounding::HalfUp => of(fraction).below(0.5).select(floor, of(floor) + 1.0),
+                    Rounding::HalfDown => (of(fraction) - 0.5).above(TIE).select(of(floor) + 1.0, floor),
+                    Rounding::HalfUp => (0.5 - of(fraction)).above(TIE).select(floor, of(floor) + 1.0),
                     Rounding::Ceil => of(source).then(Op::Ceil),
                     Rounding::Legacy if stretch.shrinks() => of(source).then(Op::Ceil),
                     Rounding::Floor | Rounding::Legacy => of(floor),
