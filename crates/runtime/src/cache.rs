@@ -1,6 +1,7 @@
 //! Built kernels on disk. An entry is a checksum and then the code, in a file named by a hash of all that made it.
 
 use crate::{Result, host};
+use serde::{Deserialize, Serialize};
 use std::fs::{self, DirBuilder};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -10,7 +11,7 @@ use std::path::{Path, PathBuf};
 const MAX_ENTRY_BYTES: u64 = 1 << 30;
 
 /// Where built kernels are kept between processes.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Cache {
     /// `TENSMITH_CACHE`, or else `tensmith` in the user's cache folder.
     #[default]

@@ -1,7 +1,8 @@
 //! What a device offers. It deals in whole plans, so that it need not live in this process.
 
-use crate::{Cache, Result};
+use crate::{Cache, Result, Watch};
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 use std::time::Duration;
 use tensmith_plan::{Plan, Target, Tensor};
 
@@ -10,6 +11,7 @@ pub struct Options {
     /// How many threads a CPU device uses, through OpenCL too. The default is one a core. GPUs ignore it.
     pub threads: Option<usize>,
     pub cache: Cache,
+    pub watch: Option<Arc<dyn Watch>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

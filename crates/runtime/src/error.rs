@@ -1,10 +1,11 @@
 use crate::DeviceInfo;
-use tensmith_plan::{BindError, TensorError};
+use serde::{Deserialize, Serialize};
+use tensmith_plan::{BindError, Plan, Step, TensorError};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// Why a device could not be opened, or a plan loaded or run.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, Serialize, Deserialize)]
 pub enum Error {
     /// A device name or a setting is malformed, or calls came in the wrong order.
     #[error("{0}")]
@@ -19,7 +20,11 @@ pub enum Error {
     Plan(String),
     /// The inputs do not fit the plan's signature.
     #[error(transparent)]
-    Input(#[from] BindError),
+    Input(
+        #[from]
+        #[serde(with = "BindErrorFields")]
+        BindError,
+    ),
     /// A buffer or a launch is past a limit, or memory ran out.
     #[error("{0}")]
     Limit(String),
@@ -29,10 +34,30 @@ pub enum Error {
     /// A kernel met bad data, such as an index out of range.
     #[error("{0}")]
     Fault(String),
+    /// The device will not build or launch a kernel with this group size or these resources. A plan made for a smaller
+    /// target may work. It comes from `load`, `set_inputs` or a run.
+    #[error("the device refused {}: {cause}", describe(.kernel, .nodes))]
+    Refused {
+        kernel: String,
+        nodes: Vec<String>,
+        cause: String,
+        /// The most work-items in a group that the driver allows this kernel, where that was the reason and is known.
+        limit: Option<u32>,
+    },
+    /// The device and all that was on it are gone: its worker died or timed out, or the process forked.
+    #[error("{cause}")]
+    Lost { cause: String, help: Option<String> },
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "BindError")]
+struct BindErrorFields {
+    message: String,
+    help: Option<String>,
 }
 
 /// A compiler refused a kernel.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, Serialize, Deserialize)]
 #[error("{compiler} could not build {}:\n{}", describe(.kernel, .nodes), .log.trim_end())]
 pub struct BuildError {
     pub compiler: String,
@@ -47,6 +72,7 @@ impl Error {
     pub fn help(&self) -> Option<&str> {
         match self {
             Self::Unavailable { help, .. } => Some(help),
+            Self::Lost { help, .. } => help.as_deref(),
             Self::Input(error) => error.help.as_deref(),
             Self::Build(_) => Some("`tensmith inspect --kernels DIR` writes the source that the compiler was given"),
             _ => None,
@@ -78,6 +104,12 @@ impl From<TensorError> for Error {
     fn from(error: TensorError) -> Self {
         Self::Limit(error.to_string())
     }
+}
+
+/// The nodes of every step that launches the kernel at `index`.
+pub(crate) fn nodes_of(plan: &Plan, index: usize) -> Vec<String> {
+    let launches = plan.steps.iter().map(|Step::Launch(launch)| launch);
+    launches.filter(|launch| launch.kernel == index).flat_map(|launch| launch.nodes.clone()).collect()
 }
 
 /// Such as `kernel conv_relu_3 (Conv conv1, Relu relu1)`.

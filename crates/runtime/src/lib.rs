@@ -8,6 +8,7 @@ mod cache;
 mod cpu;
 mod cuda;
 mod device;
+pub mod doctor;
 mod driver;
 mod error;
 mod executor;
@@ -18,6 +19,7 @@ mod opencl;
 mod parallel;
 mod select;
 mod validate;
+mod watch;
 
 pub use cache::Cache;
 pub use cpu::cc_flags;
@@ -25,6 +27,7 @@ pub use cuda::nvrtc;
 pub use device::{Device, DeviceInfo, Executable, Options, Progress, Stats};
 pub use error::{BuildError, Error, Result};
 pub use select::{Absent, DeviceSpec, Listing, list, open};
+pub use watch::{Activity, Labels, Watch};
 
 #[cfg(target_endian = "big")]
 compile_error!("tensors and kernel arguments are laid out for little-endian hosts");

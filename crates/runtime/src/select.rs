@@ -5,7 +5,7 @@ use crate::cuda::Cuda;
 use crate::executor::Local;
 use crate::opencl::{OpenCl, Pick};
 use crate::{Device, DeviceInfo, Error, Options, Result};
-use serde::Serialize;
+use serde::{Deserialize, Deserializer, Serialize};
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use std::sync::Arc;
 /// The most threads that a CPU device may be given.
 const MAX_THREADS: usize = 1024;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum DeviceSpec {
     /// CUDA if it is usable, then an OpenCL GPU, then the CPU.
     #[default]
@@ -71,19 +71,29 @@ pub fn open(spec: DeviceSpec, options: &Options) -> Result<Arc<dyn Device>> {
 }
 
 /// What [`list`] found.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Listing {
     pub devices: Vec<DeviceInfo>,
     pub absent: Vec<Absent>,
 }
 
 /// A kind of device that cannot be used. One whose compiler is missing is still among the devices, as a target.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Absent {
     /// `cpu`, `opencl` or `cuda`.
-    pub kind: &'static str,
+    #[serde(deserialize_with = "known_kind")]
+    pub kind: Kind,
     pub reason: String,
     pub help: Option<String>,
+}
+
+/// An alias, as serde would tie a plain `&str` to the life of its input.
+type Kind = &'static str;
+
+fn known_kind<'de, D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Kind, D::Error> {
+    const KINDS: &[Kind] = &["cpu", "opencl", "cuda"];
+    let name = String::deserialize(deserializer)?;
+    KINDS.iter().copied().find(|&kind| kind == name).ok_or_else(|| serde::de::Error::unknown_variant(&name, KINDS))
 }
 
 /// Every device on this machine. It loads each driver but opens no device.

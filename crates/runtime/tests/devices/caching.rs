@@ -9,7 +9,7 @@ const COLD: Stats = Stats { built: 2, cached: 0 };
 const WARM: Stats = Stats { built: 0, cached: 2 };
 
 fn devices_at(folder: &Path, threads: Option<usize>) -> Vec<Arc<dyn Device>> {
-    devices_with(&Options { threads, cache: Cache::At(folder.into()) })
+    devices_with(&Options { threads, cache: Cache::At(folder.into()), watch: None })
 }
 
 fn load_and_check(device: &Arc<dyn Device>) -> Stats {

@@ -29,7 +29,7 @@ fn devices_with(options: &Options) -> Vec<Arc<dyn Device>> {
 }
 
 fn devices() -> Vec<Arc<dyn Device>> {
-    devices_with(&Options { threads: None, cache: Cache::Off })
+    devices_with(&Options { threads: None, cache: Cache::Off, watch: None })
 }
 
 fn load(device: &Arc<dyn Device>, plan: Plan) -> Result<Box<dyn Executable>> {

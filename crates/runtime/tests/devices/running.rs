@@ -18,7 +18,7 @@ fn one_load_serves_shapes_that_grow_shrink_and_are_empty() {
 #[test]
 fn any_number_of_threads_gives_the_same_values() {
     for threads in [1, 2, 5] {
-        for device in devices_with(&Options { threads: Some(threads), cache: Cache::Off }) {
+        for device in devices_with(&Options { threads: Some(threads), cache: Cache::Off, watch: None }) {
             let target = &device.info().target;
             if matches!(target.processor, Processor::Cpu { .. }) {
                 assert!(target.units as usize <= threads, "{target:?}");

@@ -42,7 +42,7 @@ fn each_kind_is_listed_or_explained() {
 
 #[test]
 fn a_plan_for_lesser_instructions_is_built_with_only_those() {
-    let device = open(DeviceSpec::Cpu, &Options { threads: None, cache: Cache::Off }).unwrap();
+    let device = open(DeviceSpec::Cpu, &Options { threads: None, cache: Cache::Off, watch: None }).unwrap();
     let mut plan = lookup(&device);
     plan.target.backend = Backend::Cpu { isa: Isa::Baseline };
     plan.kernels[0].source += "#ifdef __AVX2__\n#error built for the host\n#endif\n";

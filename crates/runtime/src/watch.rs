@@ -1,0 +1,95 @@
+//! Tells an observer what a device is doing, so that a crash or a hang can be blamed on a kernel.
+
+use crate::error::{describe, nodes_of};
+use std::fmt::Debug;
+use std::sync::Arc;
+use tensmith_plan::{Plan, Step};
+
+/// Is told of each change in what a device is doing. Calls on one device must not overlap for the latest to be true.
+///
+/// It is called for every launch, on any thread, a driver's too. So it must only store a value: it may not block,
+/// panic or call the device.
+pub trait Watch: Debug + Send + Sync {
+    fn note(&self, activity: Activity);
+}
+
+/// Where a range is given, it includes both ends, and the culprit is somewhere in it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Activity {
+    #[default]
+    Idle,
+    /// Positions in the plan's kernels.
+    Building { first: u32, last: u32 },
+    /// Allocating tensors, or copying them to or from the device.
+    Copying,
+    /// Positions in the plan's steps.
+    Running { first: u32, last: u32 },
+}
+
+const POSITION_BITS: u32 = 31;
+const POSITION_MASK: u64 = (1 << POSITION_BITS) - 1;
+
+impl Activity {
+    /// One word, to store atomically. `Idle` is zero.
+    pub fn to_bits(self) -> u64 {
+        let (kind, first, last) = match self {
+            Self::Idle => (0, 0, 0),
+            Self::Building { first, last } => (1, first, last),
+            Self::Copying => (2, 0, 0),
+            Self::Running { first, last } => (3, first, last),
+        };
+        let [first, last] = [first, last].map(|position| u64::from(position).min(POSITION_MASK));
+        (kind << POSITION_BITS | first) << POSITION_BITS | last
+    }
+
+    pub fn from_bits(bits: u64) -> Self {
+        let (first, last) = ((bits >> POSITION_BITS & POSITION_MASK) as u32, (bits & POSITION_MASK) as u32);
+        match bits >> (2 * POSITION_BITS) {
+            0 => Self::Idle,
+            1 => Self::Building { first, last },
+            2 => Self::Copying,
+            _ => Self::Running { first, last },
+        }
+    }
+}
+
+/// The names in a plan, kept to put an [`Activity`] into words after the plan is gone.
+#[derive(Clone, Debug, Default)]
+pub struct Labels {
+    kernels: Vec<String>,
+    pub(crate) steps: Vec<Arc<str>>,
+}
+
+impl Labels {
+    /// The plan need not be valid.
+    pub fn new(plan: &Plan) -> Self {
+        let step = |Step::Launch(launch): &Step| {
+            describe(plan.kernels.get(launch.kernel).map_or("?", |kernel| &kernel.name), &launch.nodes).into()
+        };
+        let kernels = plan.kernels.iter().enumerate();
+        Self {
+            kernels: kernels.map(|(index, kernel)| describe(&kernel.name, &nodes_of(plan, index))).collect(),
+            steps: plan.steps.iter().map(step).collect(),
+        }
+    }
+
+    /// Words to follow "while", such as `running kernel relu_3 (Relu relu1)`. An idle device has none.
+    pub fn describe(&self, activity: Activity) -> Option<String> {
+        match activity {
+            Activity::Idle => None,
+            Activity::Building { first, last } => Some(format!("building {}", span(&self.kernels, first, last))),
+            Activity::Copying => Some("allocating or copying tensors".into()),
+            Activity::Running { first, last } => Some(format!("running {}", span(&self.steps, first, last))),
+        }
+    }
+}
+
+fn span(labels: &[impl AsRef<str>], first: u32, last: u32) -> String {
+    match labels.get(first as usize..=last as usize).unwrap_or_default() {
+        [] => "a kernel".into(),
+        [only] => only.as_ref().into(),
+        all @ [first, .., last] => {
+            format!("one of {} kernels, from {} to {}", all.len(), first.as_ref(), last.as_ref())
+        }
+    }
+}
