@@ -7,13 +7,24 @@ use crate::file::{Source, dtype};
 use crate::problems::Problems;
 use crate::{inputs, operators, order};
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 use tensmith_graph::{Builder, Graph, NodeId, Origin};
 
 /// The newest version of the standard operators whose changes are known.
 const NEWEST_OPSET: i64 = 29;
 const MODEL: &str = "an ONNX model";
 
-pub fn import(mut source: Source, pins: &[(String, usize)]) -> Result<Graph> {
+/// One output of one of the model's nodes.
+#[derive(Clone, Debug)]
+pub struct Traced {
+    /// The node of the graph that has its value. Several may share one, as an `Identity` does with its input.
+    pub node: NodeId,
+    pub origin: Arc<Origin>,
+    /// What the model calls the value.
+    pub tensor_name: String,
+}
+
+pub fn import(mut source: Source, pins: &[(String, usize)]) -> Result<(Graph, Vec<Traced>)> {
     let model: ModelProto = source.decode(MODEL)?;
     let mut graph = model.graph.ok_or_else(|| source.damaged(MODEL, "it has no graph"))?;
     if model.opset_import.is_empty() {
@@ -38,6 +49,7 @@ pub fn import(mut source: Source, pins: &[(String, usize)]) -> Result<Graph> {
         unread,
         values: HashMap::new(),
         builder: Builder::new(),
+        traced: Vec::new(),
         problems: Problems::default(),
     };
     for input in &graph.input {
@@ -52,9 +64,10 @@ pub fn import(mut source: Source, pins: &[(String, usize)]) -> Result<Graph> {
         .filter(|output| listed.insert(&output.name))
         .for_each(|output| importer.add_output(&output.name));
     importer.problems.into_result()?;
-    let graph = importer.builder.finish();
+    let (graph, numbers) = importer.builder.finish_with_numbers();
     graph.verify()?;
-    Ok(graph)
+    let renumbered = |value: Traced| Some(Traced { node: numbers[value.node]?, ..value });
+    Ok((graph, importer.traced.into_iter().filter_map(renumbered).collect()))
 }
 
 struct Importer<'a> {
@@ -67,6 +80,7 @@ struct Importer<'a> {
     /// `None` for a value that could not be made. Its readers are still checked, as far as they can be without it.
     values: HashMap<String, Option<NodeId>>,
     builder: Builder,
+    traced: Vec<Traced>,
     problems: Problems,
 }
 
@@ -98,13 +112,15 @@ impl Importer<'_> {
     }
 
     fn add_node(&mut self, mut node: NodeProto) {
+        let origin = Arc::new(node.origin());
         let results = self.lower(&mut node).unwrap_or_else(|error| {
-            let origin = node.origin();
             self.problems.add(&origin.operator, &origin.name, error);
             None
         });
-        for (i, name) in node.output.into_iter().enumerate() {
-            self.values.insert(name, results.as_ref().and_then(|results| results.get(i).copied()));
+        for (i, name) in node.output.into_iter().enumerate().filter(|(_, name)| !name.is_empty()) {
+            let value = results.as_ref().and_then(|results| results.get(i).copied());
+            self.traced.extend(value.map(|node| Traced { node, origin: origin.clone(), tensor_name: name.clone() }));
+            self.values.insert(name, value);
         }
     }
 

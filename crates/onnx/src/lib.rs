@@ -14,6 +14,7 @@ mod problems;
 mod tests;
 
 pub use error::Error;
+pub use import::Traced;
 
 use error::Result;
 use file::proto::{TensorFields, TensorProto};
@@ -26,11 +27,22 @@ use tensmith_plan::Tensor;
 /// The model in a file, not yet simplified. `dims` pins free dimensions by name; one with no name in the file is called
 /// after its input and axis, such as `pixels_0`.
 pub fn import(path: &Path, dims: &[(String, usize)]) -> Result<Graph> {
-    import::import(Source::open(path)?, dims)
+    Ok(import_traced(path, dims)?.0)
 }
 
 /// The same for a model in memory, which cannot have external data.
 pub fn import_bytes(bytes: &[u8], dims: &[(String, usize)]) -> Result<Graph> {
+    Ok(import_bytes_traced(bytes, dims)?.0)
+}
+
+/// Like [`import`], with the graph node behind each output of each of the model's nodes, in the order that they run.
+/// Values that the graph does not need, such as the steps of a shape's arithmetic, are left out.
+pub fn import_traced(path: &Path, dims: &[(String, usize)]) -> Result<(Graph, Vec<Traced>)> {
+    import::import(Source::open(path)?, dims)
+}
+
+/// The same for a model in memory.
+pub fn import_bytes_traced(bytes: &[u8], dims: &[(String, usize)]) -> Result<(Graph, Vec<Traced>)> {
     import::import(Source::memory(bytes), dims)
 }
 

@@ -71,6 +71,11 @@ impl Builder {
         self.graph.pruned()
     }
 
+    /// The same, with the number in that graph of each node that was added, if it is kept.
+    pub fn finish_with_numbers(self) -> (Graph, Vec<Option<NodeId>>) {
+        self.graph.pruned_with_numbers()
+    }
+
     /// Says which node of the user's model the nodes added from now on come from.
     pub fn set_origin(&mut self, origin: Option<Origin>) {
         self.origin = origin.map(Arc::new);

@@ -7,7 +7,7 @@ pub(crate) use element::apply;
 
 use crate::error::Result;
 use crate::points::{advance, count, offset, wrapped};
-use crate::{Access, Error, Graph, Kind, Node, Reducer};
+use crate::{Access, Error, Graph, Kind, Node, NodeId, Reducer};
 use reader::{OUTSIDE, Reader, zeros};
 use std::num::Wrapping;
 use std::ops::{Add, Mul};
@@ -18,6 +18,11 @@ const VIEW_RUN: usize = 64;
 
 /// The outputs for these inputs, both in the order of the signature.
 pub fn run(graph: &Graph, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+    run_with(graph, inputs, |_, _| {})
+}
+
+/// The same, showing each node's value to `observe`, in order. To keep a value, clone it: that shares its data.
+pub fn run_with(graph: &Graph, inputs: &[Tensor], mut observe: impl FnMut(NodeId, &Tensor)) -> Result<Vec<Tensor>> {
     graph.verify()?;
     let given: Vec<_> = inputs.iter().map(|input| (input.dtype(), input.shape())).collect();
     let dims = graph.signature.bind(&given)?;
@@ -33,6 +38,7 @@ pub fn run(graph: &Graph, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
             Some(origin) => Error(format!("{origin} failed: {error}")),
             None => Error(format!("node %{id} failed: {error}")),
         })?;
+        observe(id, &result);
         values[id] = (uses[id] > 0).then_some(result);
         for &input in &node.inputs {
             uses[input] -= 1;

@@ -5,6 +5,11 @@ use crate::{Graph, NodeId};
 impl Graph {
     /// Without the nodes that no output needs. The signature stays whole, so an unused input keeps its number.
     pub fn pruned(self) -> Graph {
+        self.pruned_with_numbers().0
+    }
+
+    /// The same, with each node's new number if it is kept.
+    pub(crate) fn pruned_with_numbers(self) -> (Graph, Vec<Option<NodeId>>) {
         let mut live = vec![false; self.nodes.len()];
         self.outputs.iter().for_each(|&output| live[output] = true);
         for (id, node) in self.nodes.iter().enumerate().rev() {
@@ -12,8 +17,13 @@ impl Graph {
                 node.inputs.iter().for_each(|&input| live[input] = true);
             }
         }
-        // Only dead nodes read a dead node, so its new number is never used.
-        self.rewrite(|new, old, node| if live[old] { new.push(node) } else { NodeId::MAX })
+        let mut numbers = vec![None; live.len()];
+        let graph = self.rewrite(|new, old, node| {
+            numbers[old] = live[old].then(|| new.push(node));
+            // Only dead nodes read a dead node, so its new number is never used.
+            numbers[old].unwrap_or(NodeId::MAX)
+        });
+        (graph, numbers)
     }
 
     /// How many times each node is an operand or an output.

@@ -1,5 +1,6 @@
 use super::{Model, run, tensor, vector};
-use crate::{import_bytes, operators};
+use crate::{import_bytes, import_bytes_traced, operators};
+use tensmith_graph::reference;
 use tensmith_plan::DType::{F32, I64};
 
 fn attention_heads() -> Model {
@@ -21,6 +22,19 @@ fn shape_arithmetic_leaves_no_nodes_behind() {
     assert_eq!(graph.signature.shape_text(&graph.signature.outputs[0].shape), "batch x 2 x length x 2");
     assert_eq!((graph.nodes.len(), graph.signature.requirements.len()), (3, 0));
     assert_eq!(graph[1].origin.as_ref().unwrap().to_string(), r#"Reshape "heads""#);
+}
+
+#[test]
+fn each_value_that_the_graph_needs_can_be_watched_by_name() {
+    let model = Model::new(13).input("x", F32, "2").node("unused = Abs x").node("a = Neg x").node("y = Relu a");
+    let (graph, traced) = import_bytes_traced(&model.bytes(), &[]).unwrap();
+    let mut seen = Vec::new();
+    reference::run_with(&graph, &[vector(&[1.0f32, -2.0])], |id, value| {
+        let here = traced.iter().filter(|traced| traced.node == id);
+        seen.extend(here.map(|traced| (&*traced.origin.operator, &*traced.tensor_name, value.clone())));
+    })
+    .unwrap();
+    assert_eq!(seen, [("Neg", "a", vector(&[-1.0f32, 2.0])), ("Relu", "y", vector(&[0.0f32, 2.0]))]);
 }
 
 #[test]
