@@ -1,0 +1,189 @@
+// The OpenCL calls that can be made to fail. lib.rs writes the request files, and defines the upper-case texts.
+
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+typedef void *handle;
+
+enum {
+  OUT_OF_RESOURCES = -5,
+  BUILD_PROGRAM_FAILURE = -11,
+  EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST = -14,
+  INVALID_VALUE = -30,
+  LOCAL = 1,
+  DEVICE_TYPE_GPU = 1 << 2,
+  DEVICE_TYPE = 0x1000,
+  DEVICE_MAX_WORK_GROUP_SIZE = 0x1004,
+  DEVICE_LOCAL_MEM_TYPE = 0x1022,
+  DEVICE_LOCAL_MEM_SIZE = 0x1023,
+  DEVICE_NAME = 0x102B,
+  PROGRAM_BUILD_LOG = 0x1183,
+  KERNEL_WORK_GROUP_SIZE = 0x11B0,
+  EVENT_COMMAND_EXECUTION_STATUS = 0x11D3,
+  // Not OpenCL's: what `inject` gives for a failed event.
+  FAIL_EVENT = 1,
+};
+
+#define REAL(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
+
+int32_t clEnqueueMarkerWithWaitList(handle queue, uint32_t waits, const handle *wait_for, handle *event);
+int32_t clRetainEvent(handle event);
+
+// Only the latest failed event is remembered. It is never released, so no other event takes its address.
+static _Atomic(handle) failed_event;
+static _Thread_local handle failed_program;
+
+static const char *beside_library(const char *name) {
+  static _Thread_local char path[PATH_MAX];
+  Dl_info library;
+  dladdr((void *)beside_library, &library);
+  int folder = (int)(strrchr(library.dli_fname, '/') - library.dli_fname);
+  snprintf(path, sizeof path, "%.*s/%s", folder, library.dli_fname, name);
+  return path;
+}
+
+// How many fields of the file were read.
+static int scan(const char *name, const char *format, ...) {
+  FILE *file = fopen(beside_library(name), "re");
+  if (!file) return 0;
+  va_list fields;
+  va_start(fields, format);
+  int count = vfscanf(file, format, fields);
+  va_end(fields);
+  fclose(file);
+  return count;
+}
+
+static void record(const char *name, size_t value) {
+  FILE *file = fopen(beside_library(name), "ae");
+  if (!file) return;
+  fprintf(file, "%zu\n", value);
+  fclose(file);
+}
+
+// Does what was asked for at this site. Zero means that the call should go ahead.
+static int32_t inject(const char *site) {
+  char how_often[16], action[16];
+  int32_t status;
+  if (scan(site, "%15s %15s %d", how_often, action, &status) != 3) return 0;
+  // Of the threads and processes that saw the request, only one can remove it.
+  if (!strcmp(how_often, "once") && unlink(beside_library(site))) return 0;
+  record("injected", 1);
+
+  if (!strcmp(action, "Status")) return status;
+  if (!strcmp(action, "FailedEvent")) return FAIL_EVENT;
+  if (!strcmp(action, "BuildFailure")) return BUILD_PROGRAM_FAILURE;
+  fprintf(stderr, "%s\n", LAST_WORDS);
+  if (!strcmp(action, "Abort")) abort();
+  if (!strcmp(action, "Exit")) exit(EXIT_STATUS);
+  if (!strcmp(action, "Segfault")) *(volatile int *)0 = 0;
+  for (;;) pause();
+}
+
+// Answers a `clGet...Info` call.
+static int32_t answer(const void *reply, size_t bytes, size_t room, void *value, size_t *size) {
+  if (value && room < bytes) return INVALID_VALUE;
+  if (value) memcpy(value, reply, bytes);
+  if (size) *size = bytes;
+  return 0;
+}
+#define ANSWER(type, reply) answer(&(type){reply}, sizeof(type), room, value, size)
+#define ANSWER_TEXT(text) answer(text, sizeof(text), room, value, size)
+
+int32_t clGetPlatformIDs(uint32_t room, handle *platforms, uint32_t *count) {
+  int32_t fault = inject("Start");
+  return fault ? fault : REAL(clGetPlatformIDs)(room, platforms, count);
+}
+
+int32_t clGetDeviceInfo(handle device, uint32_t name, size_t room, void *value, size_t *size) {
+  size_t max_group;
+  if (scan("gpu", "%zu", &max_group) == 1) {
+    switch (name) {
+    case DEVICE_NAME: return ANSWER_TEXT("Fake GPU");
+    case DEVICE_TYPE: return ANSWER(uint64_t, DEVICE_TYPE_GPU);
+    case DEVICE_MAX_WORK_GROUP_SIZE: return ANSWER(size_t, max_group);
+    case DEVICE_LOCAL_MEM_TYPE: return ANSWER(uint32_t, LOCAL);
+    case DEVICE_LOCAL_MEM_SIZE: return ANSWER(uint64_t, 32 << 10);
+    }
+  }
+  return REAL(clGetDeviceInfo)(device, name, room, value, size);
+}
+
+handle clCreateBuffer(handle context, uint64_t flags, size_t size, void *host, int32_t *status) {
+  int32_t fault = inject("Allocate");
+  if (!fault) return REAL(clCreateBuffer)(context, flags, size, host, status);
+  if (status) *status = fault;
+  return NULL;
+}
+
+int32_t clBuildProgram(handle program, uint32_t count, const handle *devices, const char *options, void *notify,
+                       void *data) {
+  int32_t fault = inject("Build");
+  failed_program = fault == BUILD_PROGRAM_FAILURE ? program : NULL;
+  return fault ? fault : REAL(clBuildProgram)(program, count, devices, options, notify, data);
+}
+
+int32_t clGetProgramBuildInfo(handle program, handle device, uint32_t name, size_t room, void *value, size_t *size) {
+  if (program == failed_program && name == PROGRAM_BUILD_LOG) return ANSWER_TEXT(BUILD_LOG);
+  return REAL(clGetProgramBuildInfo)(program, device, name, room, value, size);
+}
+
+struct group_limit {
+  size_t items;
+  int32_t status;
+  int admitted;
+};
+
+static struct group_limit group_limit(void) {
+  struct group_limit limit = {SIZE_MAX, 0, 0};
+  scan("groups", "%zu %d %d", &limit.items, &limit.status, &limit.admitted);
+  return limit;
+}
+
+int32_t clGetKernelWorkGroupInfo(handle kernel, handle device, uint32_t name, size_t room, void *value, size_t *size) {
+  struct group_limit limit = group_limit();
+  if (name == KERNEL_WORK_GROUP_SIZE && limit.admitted) return ANSWER(size_t, limit.items);
+  return REAL(clGetKernelWorkGroupInfo)(kernel, device, name, room, value, size);
+}
+
+int32_t clEnqueueNDRangeKernel(handle queue, handle kernel, uint32_t rank, const size_t *offset, const size_t *global,
+                               const size_t *local, uint32_t waits, const handle *wait_for, handle *event) {
+  size_t group = 1;
+  for (uint32_t axis = 0; local && axis < rank; axis++) group *= local[axis];
+  struct group_limit limit = group_limit();
+  if (group > limit.items) {
+    record("injected", 1);
+    return limit.status;
+  }
+
+  int32_t fault = inject("Launch");
+  if (fault == FAIL_EVENT) {
+    // A marker stands in for the kernel, so that the event is one that the real driver knows.
+    int32_t status = clEnqueueMarkerWithWaitList(queue, waits, wait_for, event);
+    if (!status && event && !clRetainEvent(*event)) failed_event = *event;
+    return status;
+  }
+  if (fault) return fault;
+  record("launched", group);
+  return REAL(clEnqueueNDRangeKernel)(queue, kernel, rank, offset, global, local, waits, wait_for, event);
+}
+
+int32_t clGetEventInfo(handle event, uint32_t name, size_t room, void *value, size_t *size) {
+  if (event == failed_event && name == EVENT_COMMAND_EXECUTION_STATUS) return ANSWER(int32_t, OUT_OF_RESOURCES);
+  return REAL(clGetEventInfo)(event, name, room, value, size);
+}
+
+int32_t clWaitForEvents(uint32_t count, const handle *events) {
+  int32_t status = REAL(clWaitForEvents)(count, events);
+  for (uint32_t i = 0; !status && i < count; i++) {
+    if (events[i] == failed_event) status = EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
+  }
+  return status;
+}
