@@ -19,7 +19,7 @@ need_packages() {
 }
 
 need_opencl() {
-    need_packages ocl-icd-libopencl1 pocl-opencl-icd
+    need_packages ocl-icd-libopencl1 pocl-opencl-icd oclgrind
 }
 
 # Builds and runs the NEON kernels on another kind of processor. An ARM machine runs them as it is.

@@ -22,10 +22,10 @@ impl Builder<'_> {
                 let negated = self.op(Op::Neg, args);
                 if dtype.is_signed_int() { self.extreme(Op::Max, last, negated) } else { last }
             }
-            Op::Neg if dtype.is_int() => {
-                let zero = self.int(dtype, 0);
-                self.unsigned(Op::Sub, zero, last)
-            }
+            Op::Neg if dtype.is_int() => self.negate(last),
+            Op::Sub if dtype.is_int() && self.is_int(args[0], 0) => self.negate(last),
+            Op::Mul if dtype.is_int() && self.is_int(args[0], -1) => self.negate(last),
+            Op::Mul if dtype.is_int() && self.is_int(last, -1) => self.negate(args[0]),
             Op::Add | Op::Sub | Op::Mul if dtype.is_int() => self.unsigned(op, args[0], last),
             Op::Div | Op::Rem if dtype.is_int() => self.divide_ints(op, args[0], last),
             Op::Exp | Op::Tanh | Op::Erf if dtype == DType::F32 && self.machine.is_cpu() => self.polynomial(op, last),
@@ -35,6 +35,20 @@ impl Builder<'_> {
             },
             _ => self.plain(op, args),
         }
+    }
+
+    fn is_int(&self, value: Value, n: i128) -> bool {
+        self.as_constant(value).is_some_and(|constant| constant == Scalar::int(constant.dtype(), n))
+    }
+
+    fn negate(&mut self, x: Value) -> Value {
+        let dtype = self.type_of(x).dtype;
+        if self.machine.sm().is_some() && dtype.size() == 4 {
+            // The printer has a form of this that CUDA 13.0's assembler does not miscompile.
+            return self.plain(Op::Neg, &[x]);
+        }
+        let zero = self.int(dtype, 0);
+        self.unsigned(Op::Sub, zero, x)
     }
 
     fn widened(&mut self, op: Op, args: &[Value], dtype: DType) -> Value {

@@ -90,6 +90,9 @@ impl Printer<'_> {
     }
 
     fn op(&mut self, op: Op, ty: Type, args: &[String]) -> String {
+        if op == Op::Neg && ty.dtype.is_int() {
+            return format!("{}({})", self.prelude.call("negate"), args[0]);
+        }
         let infix = |symbol: &str| args.join(&format!(" {symbol} "));
         let call = |function: &str| {
             let prefix = if self.dialect == Dialect::C { "__builtin_" } else { "" };

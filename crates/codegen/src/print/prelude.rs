@@ -92,6 +92,7 @@ fn helper(dialect: Dialect, name: &str) -> &'static str {
     match name {
         "fetch_soon" if dialect == Dialect::OpenCl => include_str!("helpers/fetch_soon.cl"),
         "fetch_soon" => "#define fetch_soon(address) __builtin_prefetch(address, 0, 2)\n",
+        "negate" => include_str!("helpers/negate.cu"),
         "load_if" => include_str!("helpers/load_if.cu"),
         "copy_async" => include_str!("helpers/copy_async.cu"),
         "load_blocks" => include_str!("helpers/load_blocks.cu"),

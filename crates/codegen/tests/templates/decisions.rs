@@ -6,7 +6,7 @@ use tensmith_graph::{Op, Origin, Padding, Window, of};
 use tensmith_plan::{DType, Plan, Role, Target};
 
 fn compiled(suite: Suite, profile: &str, precision: Precision) -> (Plan, Report) {
-    compile(suite.graph(), &Target::profile(profile).unwrap(), precision).unwrap()
+    compile(tensmith_graph::simplify(suite.finish()), &Target::profile(profile).unwrap(), precision).unwrap()
 }
 
 fn templates(report: &Report) -> Vec<&str> {
@@ -117,6 +117,8 @@ fn doubles_are_refused_where_the_device_has_none() {
         let x = s.data(DType::F64, &[4]);
         s.map(Op::Sqrt, &[x])
     });
-    let error = compile(s.graph(), &Target::profile("adreno-650").unwrap(), Precision::F32).unwrap_err().to_string();
+    let error = compile(tensmith_graph::simplify(s.finish()), &Target::profile("adreno-650").unwrap(), Precision::F32)
+        .unwrap_err()
+        .to_string();
     assert!(error.contains("\"root\"") && error.contains("f64"), "{error}");
 }

@@ -1,9 +1,11 @@
 //! Every template beside the reference interpreter, at odd sizes, on every back end that is present.
 
+mod checked;
 mod contractions;
 mod decisions;
 mod emulated;
 mod maps;
+mod random;
 mod reductions;
 mod setups;
 mod suite;

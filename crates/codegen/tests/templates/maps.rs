@@ -81,6 +81,7 @@ fn every_dtype_computes_as_the_reference_does() {
             s.compute(of(x).below(of(y)).select(wrapped, of(x) + of(y)))
         });
         if dtype.is_int() {
+            s.case(format!("{dtype} magnitude"), |s| s.compute(of(y).with(Op::Max, of(x)).with(Op::Max, of(x) * -1.0)));
             s.case(format!("{dtype} division"), |s| {
                 s.compute((of(x) / of(y)).with(Op::Xor, of(x).with(Op::Rem, of(y)).then(Op::Not)))
             });
@@ -108,11 +109,12 @@ fn functions_are_accurate_over_their_whole_range() {
     for op in [Exp, Tanh, Erf, Log, Sqrt, Floor, Ceil, Round, Abs] {
         s.case(format!("{op:?}"), |s| s.map(op, &[x]));
     }
-    s.case("NaN wins a maximum", |s| s.compute(of(x).with(Max, 0.0) + of(x).then(Log).with(Min, of(x))));
+    s.case("NaN wins a maximum", |s| s.compute(of(x).with(Max, 0.0)));
+    s.case("NaN wins a minimum", |s| s.compute(of(x).with(Min, of(x).then(Log))));
     s.case("to half and back", |s| s.compute(of(x).cast(DType::F16).cast(DType::F32)));
     let inputs = [vec![Tensor::from_slice(&[values.len()], &values).unwrap()]];
     let allowed = |want: f64| 1e-6 * want.abs() + 1.1 * f64::from(f32::MIN_POSITIVE);
-    compare_everywhere(&s.graph(), Precision::F32, &inputs, |got, want| first_difference(got, want, allowed));
+    compare_everywhere(&s.finish(), Precision::F32, &inputs, |_, got, want| first_difference(got, want, allowed));
 }
 
 #[test]

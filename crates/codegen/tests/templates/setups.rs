@@ -46,7 +46,7 @@ impl Setup {
 }
 
 /// A missing tool is reported, and is a failure under CI.
-fn missing(what: impl std::fmt::Display) {
+pub fn missing(what: impl std::fmt::Display) {
     assert!(std::env::var_os("CI").is_none(), "{what}");
     eprintln!("skipped: {what}");
 }
@@ -58,13 +58,13 @@ pub fn all() -> &'static [Setup] {
         let mut setups = discover();
         setups.retain(|setup| words.split(',').any(|word| setup.name.contains(word)));
         assert!(!setups.is_empty(), "no setup matches {words:?}");
-        eprintln!("setups: {:?}", setups.iter().map(|setup| &setup.name).collect::<Vec<_>>());
+        eprintln!("setups: {:?}", setups.iter().map(|setup| (&setup.name, &setup.target.name)).collect::<Vec<_>>());
         setups
     })
 }
 
 fn discover() -> Vec<Setup> {
-    let options = Options { threads: None, cache: Cache::Off };
+    let options = Options { cache: Cache::Off, ..Options::default() };
     let mut setups = Vec::new();
     for info in list().devices {
         let device = open(info.id.parse::<DeviceSpec>().unwrap(), &options).unwrap();
@@ -97,20 +97,32 @@ fn variants(own: &Target) -> Vec<(&'static str, Target)> {
     let mut variants = vec![("as it is", own.clone())];
     let with_isa =
         |isa: Isa| Target { backend: Backend::Cpu { isa }, processor: isa.processor(1 << 18), units: 3, ..own.clone() };
-    let as_gpu = |max_group, local_on_chip| Target {
-        processor: Processor::Gpu { max_group, local_on_chip },
-        local_bytes: 32 << 10,
+    // So little scratch memory that even small products take several passes.
+    let cramped = Target { local_bytes: 4096, units: 1, ..with_isa(Isa::Avx2) };
+    let most = if let Processor::Gpu { max_group, .. } = own.processor { max_group } else { u32::MAX };
+    let as_gpu = |max_group: u32, local_on_chip| Target {
+        processor: Processor::Gpu { max_group: max_group.min(most), local_on_chip },
+        local_bytes: own.local_bytes.min(32 << 10),
         units: 1,
         ..own.clone()
     };
     match (own.backend, own.processor) {
-        (Backend::Cpu { isa: Isa::Avx512 }, _) => {
-            variants.extend([("avx2", with_isa(Isa::Avx2)), ("baseline", with_isa(Isa::Baseline))])
+        (Backend::Cpu { isa: Isa::Avx512 }, _) => variants.extend([
+            ("avx2", with_isa(Isa::Avx2)),
+            ("baseline", with_isa(Isa::Baseline)),
+            ("cramped", cramped.clone()),
+        ]),
+        (Backend::Cpu { isa: Isa::Avx2 }, _) => {
+            variants.extend([("baseline", with_isa(Isa::Baseline)), ("cramped", cramped.clone())])
         }
-        (Backend::Cpu { isa: Isa::Avx2 }, _) => variants.push(("baseline", with_isa(Isa::Baseline))),
         (Backend::Cpu { .. }, _) => {}
         (Backend::OpenCl, _) => variants.extend([("staged", as_gpu(256, true)), ("unstaged", as_gpu(32, false))]),
         (Backend::Cuda { .. }, _) => variants.push(("one unit", Target { units: 1, ..own.clone() })),
+    }
+    if own.backend == Backend::OpenCl
+        && (own.name.contains("Oclgrind") || matches!(own.processor, Processor::Cpu { .. }))
+    {
+        variants.push(("cramped", Target { backend: own.backend, ..cramped }));
     }
     variants
 }

@@ -53,20 +53,28 @@ impl Suite {
         self.data(DType::F32, shape)
     }
 
-    pub fn weights(&mut self, shape: &[usize]) -> NodeId {
+    pub fn constant_of(&mut self, dtype: DType, shape: &[usize]) -> NodeId {
         self.tensors += 1;
-        self.builder.constant(seeded(DType::F32, shape, self.tensors + 1000)).unwrap()
+        self.builder.constant(seeded(dtype, shape, self.tensors + 1000)).unwrap()
+    }
+
+    pub fn weights(&mut self, shape: &[usize]) -> NodeId {
+        self.constant_of(DType::F32, shape)
+    }
+
+    pub fn name_nodes(&mut self, operator: &str, name: &str) {
+        self.builder.set_origin(Some(Origin { operator: operator.into(), name: name.into() }));
     }
 
     pub fn case(&mut self, name: impl Into<String>, build: impl FnOnce(&mut Self) -> Result<NodeId, Error>) {
         let name = name.into();
-        self.builder.set_origin(Some(Origin { operator: "Case".into(), name: name.clone() }));
+        self.name_nodes("Case", &name);
         let result = build(self).unwrap_or_else(|error| panic!("{name}: {error}"));
         self.builder.output(&name, result);
     }
 
-    pub fn graph(self) -> Graph {
-        let graph = simplify(self.builder.finish());
+    pub fn finish(self) -> Graph {
+        let graph = self.builder.finish();
         graph.verify().unwrap();
         graph
     }
@@ -77,23 +85,25 @@ impl Suite {
 
     /// Compiles once for each setup, and runs with each list of values for the free dimensions.
     pub fn check_with(self, precision: Precision, dims: &[&[i64]]) {
-        let graph = self.graph();
-        let made_up = |dims: &[i64]| {
-            let tensor = |(seed, port): (usize, &Port)| {
-                let shape: Vec<usize> = port.shape.iter().map(|extent| extent.eval(dims) as usize).collect();
-                seeded(port.dtype, &shape, seed as u64 + 1)
-            };
-            graph.signature.inputs.iter().enumerate().map(tensor).collect()
-        };
-        let inputs: Vec<Vec<Tensor>> = dims.iter().map(|dims| made_up(dims)).collect();
+        let graph = self.finish();
+        let inputs: Vec<Vec<Tensor>> = dims.iter().map(|dims| made_up(&graph, dims)).collect();
         let tolerance =
             |dtype| if precision == Precision::F16 || dtype == DType::F16 { F16_TOLERANCE } else { F32_TOLERANCE };
-        compare_everywhere(&graph, precision, &inputs, |got, want| {
+        compare_everywhere(&graph, precision, &inputs, |_, got, want| {
             let finite = (0..want.len()).map(|i| want.get(i).as_f64().abs()).filter(|x| x.is_finite());
             let allowed = finite.fold(0.0, f64::max) * tolerance(want.dtype());
             first_difference(got, want, |_| allowed)
         });
     }
+}
+
+/// Seeded inputs, with these values for the free dimensions.
+pub fn made_up(graph: &Graph, dims: &[i64]) -> Vec<Tensor> {
+    let tensor = |(seed, port): (usize, &Port)| {
+        let shape: Vec<usize> = port.shape.iter().map(|extent| extent.eval(dims) as usize).collect();
+        seeded(port.dtype, &shape, seed as u64 + 1)
+    };
+    graph.signature.inputs.iter().enumerate().map(tensor).collect()
 }
 
 /// The first element that is further off than `allowed` of the expected value. Integers must be equal.
@@ -103,29 +113,30 @@ pub fn first_difference(got: &Tensor, want: &Tensor, allowed: impl Fn(f64) -> f6
     }
     let agrees = |i: usize| {
         let (x, y) = (got.get(i).as_f64(), want.get(i).as_f64());
-        let close = (x.is_nan() && y.is_nan()) || (y.is_finite() && (x - y).abs() <= allowed(y));
+        let close = x == y || (x.is_nan() && y.is_nan()) || (y.is_finite() && (x - y).abs() <= allowed(y));
         got.get(i) == want.get(i) || (want.dtype().is_float() && close)
     };
     let i = (0..want.len()).find(|&i| !agrees(i))?;
     Some(format!("element {i} of {:?} is {}, not {}", want.shape(), got.get(i), want.get(i)))
 }
 
+/// The reference runs the graph as it is, and the devices run it simplified. `difference` also gets the output's number.
 pub fn compare_everywhere(
     graph: &Graph,
     precision: Precision,
     inputs: &[Vec<Tensor>],
-    difference: impl Fn(&Tensor, &Tensor) -> Option<String>,
+    difference: impl Fn(usize, &Tensor, &Tensor) -> Option<String>,
 ) {
     let expected: Vec<_> = inputs.iter().map(|inputs| reference::run(graph, inputs).unwrap()).collect();
-    let mut failures = Vec::new();
+    let (simplified, mut failures) = (simplify(graph.clone()), Vec::new());
     for setup in setups::all() {
         let (plan, _) =
-            compile(graph.clone(), &setup.target, precision).unwrap_or_else(|e| panic!("{}: {e}", setup.name));
+            compile(simplified.clone(), &setup.target, precision).unwrap_or_else(|e| panic!("{}: {e}", setup.name));
         for (run, (outputs, expected)) in setup.run(plan, inputs).iter().zip(&expected).enumerate() {
             assert_eq!(outputs.len(), expected.len());
-            for ((got, want), port) in outputs.iter().zip(expected).zip(&graph.signature.outputs) {
+            for (i, ((got, want), port)) in outputs.iter().zip(expected).zip(&graph.signature.outputs).enumerate() {
                 failures.extend(
-                    difference(got, want).map(|why| format!("{}, run {run}, {}: {why}", setup.name, port.name)),
+                    difference(i, got, want).map(|why| format!("{}, run {run}, {}: {why}", setup.name, port.name)),
                 );
             }
         }

@@ -37,7 +37,7 @@ fn load_square(e: &mut Emitter, product: &Product, side: usize, x: &Sym, block: 
     let along_depth = product.runs_along_depth(e, side);
     let line = |i: usize| {
         let (x, k) = if along_depth { (x + i, k + lane(SIDE)) } else { (x + lane(SIDE), k + i) };
-        product.read(e, side, &x, &k, &product.edges(side, &x, block, &k))
+        product.read(e, side, &x, &k, &product.edges(side, [&x, &k], [block, SIDE]))
     };
     let lines: Vec<Value> = (0..SIDE).map(line).collect();
     if !along_depth {

@@ -47,7 +47,7 @@ pub fn emit(e: &mut Emitter, product: &mut Product) -> Option<String> {
     let position = [&item / 8 % 4 + &item / (4 * across) * 4, &item % 8 + &item / 32 % (across / 8) * 8];
     let first = |side: usize, block: usize| &position[side] * LANES + block * (tiling.tile[side] / blocks[side]);
     let sums = Sums::zeros(e, blocks[A] * LANES, blocks[B], LANES);
-    tiling.run(e, product, &operands, |e, stage| {
+    tiling.run(e, product, &operands, 1, |e, stage, _| {
         e.repeat(&tiling.depth.into(), Some(tiling.depth), |e, k| {
             let [a, b] = [A, B].map(|side| {
                 let address = |block| operands[side].address(stage, &(first(side, block) + lane(LANES)), &k);

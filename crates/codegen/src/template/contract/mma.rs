@@ -51,24 +51,21 @@ pub fn emit(e: &mut Emitter, product: &mut Product) -> Option<String> {
     let corner = [&warp / warps[B] * extents[A], &warp % warps[B] * extents[B]];
     // Each sum is this item's four elements of a 16x8 block.
     let sums = Sums::zeros(e, extents[A] / SQUARE, extents[B] / 8, 4);
-    tiling.run(e, product, &operands, |e, stage| {
-        let steps = tiling.depth / SQUARE;
-        e.repeat(&steps.into(), Some(steps), |e, step| {
-            let [a, b] = [A, B].map(|side| {
-                let square =
-                    |i| load_square(e, &operands[side], stage, [&corner[side] + i * SQUARE, &step * SQUARE], &member);
-                (0..extents[side] / SQUARE).map(square).collect::<Vec<_>>()
-            });
-            for (&a, row) in a.iter().zip(&sums.0) {
-                for (block, &sum) in row.iter().enumerate() {
-                    let [near, far] = [0, 2].map(|half| e.extract(b[block / 2], half + block % 2));
-                    let so_far = e.read(sum);
-                    let next =
-                        e.emit(Type { dtype: DType::F32, lanes: 4 }, Expr::MatrixMultiply([a, near, far, so_far]));
-                    e.assign(sum, next);
-                }
-            }
+    tiling.run(e, product, &operands, tiling.depth / SQUARE, |e, stage, part| {
+        let [a, b] = [A, B].map(|side| {
+            let at = |i| [&corner[side] + i * SQUARE, (part * SQUARE).into()];
+            (0..extents[side] / SQUARE)
+                .map(|i| load_square(e, &operands[side], stage, at(i), &member))
+                .collect::<Vec<_>>()
         });
+        for (&a, row) in a.iter().zip(&sums.0) {
+            for (block, &sum) in row.iter().enumerate() {
+                let [near, far] = [0, 1].map(|half| e.extract(b[block / 2], block % 2 * 2 + half));
+                let so_far = e.read(sum);
+                let next = e.emit(Type { dtype: DType::F32, lanes: 4 }, Expr::MatrixMultiply([a, near, far, so_far]));
+                e.assign(sum, next);
+            }
+        }
     });
 
     // The sums go through local memory, so that consumers are written once and their accesses are wide.
@@ -95,9 +92,10 @@ pub fn emit(e: &mut Emitter, product: &mut Product) -> Option<String> {
     Some(format!("{rows}x{columns}x{} tiles on tensor cores, {} stages", tiling.depth, tiling.stages))
 }
 
-/// The square at `[x, k]` as four 8x8 blocks: both halves of `x` at the near depth, then both at the far one.
+/// The square at `[x, k]` as four 8x8 blocks, in the order that puts each multiply's blocks in neighbouring registers.
 fn load_square(e: &mut Emitter, operand: &Staged, stage: &Sym, [x, k]: [Sym; 2], member: &Sym) -> Value {
-    let (x, k, line) = (x + member / 8 % 2 * 8, k + member / 16 * 8, member % 8);
+    let (fast, slow, line) = (member / 8 % 2 * 8, member / 16 * 8, member % 8);
+    let (x, k) = if operand.side == A { (x + fast, k + slow) } else { (x + slow, k + fast) };
     let (x, k) = if operand.along_depth { (x + line, k) } else { (x, k + line) };
     let offset = e.index(&operand.address(stage, &x, &k));
     let place = crate::kernel::Place { array: operand.array, offset, lanes: 8, aligned: true };

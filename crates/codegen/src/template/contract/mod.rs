@@ -42,23 +42,10 @@ pub fn emit<'a>(e: &mut Emitter<'a>, accesses: &'a [Access; 2]) -> String {
 struct Sums(Vec<Vec<Register>>);
 
 impl Sums {
-    fn new(
-        e: &mut Emitter,
-        rows: usize,
-        vectors: usize,
-        mut initial: impl FnMut(&mut Emitter, usize, usize) -> Value,
-    ) -> Self {
-        let mut register = |row, vector| {
-            let initial = initial(e, row, vector);
-            e.register(initial)
-        };
-        Self((0..rows).map(|row| (0..vectors).map(|vector| register(row, vector)).collect()).collect())
-    }
-
     fn zeros(e: &mut Emitter, rows: usize, vectors: usize, lanes: usize) -> Self {
         let zero = e.int(DType::F32, 0);
         let zero = e.splat(zero, lanes);
-        Self::new(e, rows, vectors, |_, _, _| zero)
+        Self((0..rows).map(|_| (0..vectors).map(|_| e.register(zero)).collect()).collect())
     }
 
     /// Adds the outer product of a scalar for each row and these vectors. Each scalar is asked for just before its use.

@@ -97,12 +97,15 @@ impl<'a> Product<'a> {
             && step(&self.axes.summed).unwrap_or(u64::MAX) <= step(&self.axes.free[side]).unwrap_or(u64::MAX)
     }
 
-    /// The guards for a position that may lie past the operand's edges, within whole blocks of `block` rows or columns.
-    pub fn edges(&self, side: usize, x: &Sym, block: usize, k: &Sym) -> Vec<Sym> {
-        match &self.packed[side] {
-            Some(packing) => vec![Sym::from(packing.depth) - 1 - k],
-            None => self.edge(side, x, block).into_iter().chain([&self.depth - 1 - k]).collect(),
-        }
+    /// The guards for a position in a block of `[width, depth]` that may lie past the operand's edges.
+    pub fn edges(&self, side: usize, [x, k]: [&Sym; 2], block: [usize; 2]) -> Vec<Sym> {
+        let (row, depth) = match &self.packed[side] {
+            Some(packing) => (None, packing.depth.into()),
+            None => (self.edge(side, x, block[0]), self.depth.clone()),
+        };
+        // Whole blocks are in or out together, so one test serves a whole group.
+        let left = if depth.is_multiple_of(block[1] as i64) { depth / block[1] - k / block[1] } else { depth - k };
+        row.into_iter().chain([left - 1]).collect()
     }
 
     /// The guard for a row or column, unless blocks of this size never overhang.

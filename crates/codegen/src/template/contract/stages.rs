@@ -23,7 +23,7 @@ pub struct Tiling {
 
 /// One operand's stages.
 pub struct Staged {
-    side: usize,
+    pub side: usize,
     tiling: Tiling,
     pub array: Array,
     /// The group's first row or column.
@@ -76,13 +76,14 @@ impl Tiling {
         })
     }
 
-    /// Calls `multiply` with each step's stage, once it is loaded.
+    /// Calls `multiply` for each of the `parts` of each step's stage, once it is loaded.
     pub fn run<'a>(
         &self,
         e: &mut Emitter<'a>,
         product: &Product,
         operands: &[Staged; 2],
-        multiply: impl FnOnce(&mut Emitter<'a>, &Sym),
+        parts: usize,
+        multiply: impl Fn(&mut Emitter<'a>, &Sym, usize),
     ) {
         let has_async = e.machine.sm().is_some_and(|sm| sm >= 80);
         let fetch = |e: &mut Emitter, step: &Sym| {
@@ -106,8 +107,11 @@ impl Tiling {
             }
             // Past this, the stage to multiply is whole, and the one to refill is no longer being read.
             e.push(Stmt::Barrier);
+            // Where there are several parts, the first keeps the multipliers busy while the loads are being issued.
+            let (stage, early) = (e.named(&(&step % self.stages), self.stages), usize::from(parts > 1));
+            (0..early).for_each(|part| multiply(e, &stage, part));
             let held = fetch(e, &(&step + ahead));
-            multiply(e, &(step % self.stages));
+            (early..parts).for_each(|part| multiply(e, &stage, part));
             put(e, held);
         });
         if has_async {
@@ -146,7 +150,7 @@ impl Staged {
             let (x, k) = if self.read_along_depth { (line, offset) } else { (offset, line) };
             let address = self.address(&(step % stages), &x, &k);
             let (x, k) = (&self.start + x, step * depth + k);
-            let guards = [mine.clone(), product.edges(self.side, &x, extent, &k)].concat();
+            let guards = [mine.clone(), product.edges(self.side, [&x, &k], [extent, depth])].concat();
 
             let source = product.locate(e, self.side, &x, &k).filter(|source| has_async && source.dtype == dtype);
             let copy = source.and_then(|source| {

@@ -1,0 +1,117 @@
+//! Every template under Oclgrind, which finds accesses out of bounds and races.
+//!
+//! A process chooses its OpenCL driver once, so each test starts itself again with Oclgrind as the only one.
+
+use crate::setups::{self, missing};
+use crate::suite::{Suite, made_up};
+use std::process::Command;
+use tensmith_codegen::{Precision, compile};
+use tensmith_graph::{Op, PadMode, Padding, Pooling, Reducer, Window, of};
+use tensmith_plan::{DType, Sym};
+
+const DRIVER: &str = "/usr/lib/oclgrind/liboclgrind-rt-icd.so";
+const INSIDE: &str = "TENSMITH_TEST_UNDER_OCLGRIND";
+
+/// What Oclgrind reported while `body` ran. It exits with success whatever it finds.
+fn findings(limits: &[(&str, &str)], body: impl FnOnce()) -> Option<String> {
+    if std::env::var_os(INSIDE).is_some() {
+        body();
+        return None;
+    }
+    if !std::path::Path::new(DRIVER).exists() {
+        missing("oclgrind is not installed");
+        return None;
+    }
+    let (log, thread) = (tempfile::NamedTempFile::new().unwrap(), std::thread::current());
+    let done = Command::new(std::env::current_exe().unwrap())
+        .args(["--exact", thread.name().unwrap(), "--nocapture"])
+        .envs([
+            (INSIDE, "1"),
+            ("OCL_ICD_VENDORS", DRIVER),
+            ("TENSMITH_TEST_SETUPS", "opencl"),
+            ("OCLGRIND_DATA_RACES", "1"),
+        ])
+        .envs(limits.iter().copied())
+        // Unoptimised, every access in the source is checked. Oclgrind 21.10 also miscomputes one optimised kernel.
+        .env("OCLGRIND_BUILD_OPTIONS", "-cl-opt-disable")
+        .env("OCLGRIND_LOG", log.path())
+        .env_remove("OCL_ICD_FILENAMES")
+        .output()
+        .unwrap();
+    let said = String::from_utf8_lossy(&done.stderr);
+    assert!(done.status.success() && said.contains("Oclgrind"), "{}\n{said}", done.status);
+    Some(std::fs::read_to_string(log.path()).unwrap())
+}
+
+/// Small, since Oclgrind interprets, but with an overhang in every schedule.
+fn every_template() {
+    let mut s = Suite::default();
+    let free = s.dim("free");
+    s.case("map", |s| {
+        let (x, y) = (s.floats(&[free.clone(), 19.into()]), s.data(DType::U8, &[19]));
+        let x = s.compute(of(x).then(Op::Exp) + of(y).cast(DType::F32))?;
+        let x = s.pad(x, &[[1, 0], [2, 1]], PadMode::Constant(tensmith_plan::Scalar::int(DType::F32, 1)))?;
+        let x = s.concat(&[x, x], 1)?;
+        s.transpose(x, &[1, 0])
+    });
+    s.case("gather", |s| {
+        let (x, positions) = (s.floats(&[7, 5]), s.data(DType::I64, &[9]));
+        s.gather(x, positions, 0)
+    });
+    for (shape, axis) in [([Sym::from(3), 301.into()], 1), ([21.into(), 5.into()], 0), ([5.into(), free.clone()], 1)] {
+        s.case(format!("softmax {shape:?}"), |s| {
+            let x = s.floats(&shape);
+            s.softmax(x, &[axis])
+        });
+    }
+    s.case("split sum", |s| {
+        let x = s.floats(&[259, 3]);
+        s.reduce(Reducer::Sum, x, &[0], false)
+    });
+    for (dtype, [m, k, n]) in
+        [(DType::F32, [free.clone(), 19.into(), 35.into()]), (DType::F16, [33, 9, 5].map(Sym::from))]
+    {
+        s.case(format!("product of {dtype}"), |s| {
+            let (a, b) = (s.data(dtype, &[m, k.clone()]), s.data(dtype, &[k, n]));
+            s.matmul(a, b)
+        });
+    }
+    s.case("convolutions and pooling", |s| {
+        let (x, dense, depthwise) = (s.floats(&[1, 2, 5, 4]), s.weights(&[12, 2, 3, 3]), s.weights(&[12, 1, 3, 3]));
+        let window = Window { padding: Padding::SameUpper, ..Window::default() };
+        let x = s.conv(x, dense, None, &window, 1)?;
+        let x = s.conv(x, depthwise, None, &window, 12)?;
+        s.pool(Pooling::Max, x, &[3, 3], &window, false)
+    });
+    s.check_with(Precision::F32, &[&[1], &[17]]);
+}
+
+#[test]
+fn templates_run_clean() {
+    assert_eq!(findings(&[], every_template).unwrap_or_default(), "");
+}
+
+#[test]
+fn templates_run_clean_on_a_small_device() {
+    let limits = [("OCLGRIND_MAX_WGSIZE", "32"), ("OCLGRIND_LOCAL_MEM_SIZE", "4096")];
+    assert_eq!(findings(&limits, every_template).unwrap_or_default(), "");
+}
+
+#[test]
+fn the_check_catches_a_race_and_an_overrun() {
+    let broken = || {
+        let mut s = Suite::default();
+        s.case("sum", |s| {
+            let x = s.floats(&[2, 256]);
+            s.reduce(Reducer::Sum, x, &[1], false)
+        });
+        let (graph, setup) = (s.finish(), setups::all().iter().find(|setup| setup.name.ends_with(" staged")).unwrap());
+        let (mut plan, _) = compile(graph.clone(), &setup.target, Precision::F32).unwrap();
+        let source = &mut plan.kernels[0].source;
+        *source = source.replace("barrier(CLK_LOCAL_MEM_FENCE);", "").replace("(in0 + ", "(in0 + 4 + ");
+        setup.run(plan, &[made_up(&graph, &[])]);
+    };
+    if let Some(log) = findings(&[], broken) {
+        assert!(log.contains("data race") && log.contains("Invalid read"), "{log}");
+    }
+}
