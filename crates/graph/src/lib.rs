@@ -5,6 +5,8 @@
 mod builder;
 mod error;
 mod ir;
+pub mod limits;
+pub mod memory;
 mod op;
 mod ops;
 mod points;
@@ -18,7 +20,7 @@ pub use error::Error;
 pub use ir::{Access, Graph, Kind, Node, NodeId, Origin};
 pub use op::{Op, Reducer};
 pub use ops::{
-    Activation, Attention, Coordinates, Formula, Interpolation, PadMode, Padding, Pooling, ResizeTo, Rounding,
+    Activation, Attention, Coordinates, Formula, Interpolation, PadMode, Padding, Pooling, ResizeTo, Rounding, Scatter,
     Transposed, Window, of,
 };
 pub use simplify::simplify;

@@ -3,11 +3,9 @@
 use crate::error::{Error, Result, ensure};
 use crate::file::dtype;
 use crate::file::proto::{AttributeProto, AttributeType, NodeProto};
+use crate::limits::MAX_LIST;
 use tensmith_graph::{Builder, NodeId};
 use tensmith_plan::{DType, Sym};
-
-/// The longest list that an input may give as extents, axes or the like.
-const MAX_LIST: usize = 1 << 16;
 
 pub struct Call<'a> {
     pub graph: &'a mut Builder,
@@ -85,7 +83,7 @@ impl Call<'_> {
     fn check_length(&self, x: NodeId, name: &str) -> Result<()> {
         let len = Sym::product(&self.graph.shape(x)).as_const().ok_or_else(|| unknown(name))?;
         ensure!(len <= MAX_LIST as i64, "its {name} has {len} values, but the limit is {MAX_LIST}");
-        Ok(())
+        Ok(self.graph.check_followed(x)?)
     }
 }
 
@@ -141,7 +139,10 @@ impl NodeProto {
     }
 
     pub fn ints(&self, name: &str) -> Result<Option<&[i64]>> {
-        Ok(self.typed(name, AttributeType::Ints)?.map(|attribute| &attribute.ints[..]))
+        let values = self.typed(name, AttributeType::Ints)?.map(|attribute| &attribute.ints[..]);
+        let len = values.map_or(0, <[i64]>::len);
+        ensure!(len <= MAX_LIST || name == "value_ints", "its {name} has {len} values, but the limit is {MAX_LIST}");
+        Ok(values)
     }
 
     /// A list that is empty unless given.

@@ -3,7 +3,7 @@
 use crate::call::Call;
 use crate::error::{Error, Result, ensure};
 use crate::file::proto::{ModelProto, NodeProto, TensorProto};
-use crate::file::{Source, dtype};
+use crate::file::{Part, Source, dtype};
 use crate::problems::Problems;
 use crate::{inputs, operators, order};
 use std::collections::{HashMap, HashSet};
@@ -12,6 +12,8 @@ use tensmith_graph::{Builder, Graph, NodeId, Origin};
 
 /// The newest version of the standard operators whose changes are known.
 const NEWEST_OPSET: i64 = 29;
+/// After this many nodes fail to be lowered, the rest are only checked. Finding that a limit is passed can be costly.
+const MAX_FAILURES: usize = 16;
 const MODEL: &str = "an ONNX model";
 
 /// One output of one of the model's nodes.
@@ -25,7 +27,7 @@ pub struct Traced {
 }
 
 pub fn import(mut source: Source, pins: &[(String, usize)]) -> Result<(Graph, Vec<Traced>)> {
-    let model: ModelProto = source.decode(MODEL)?;
+    let model: ModelProto = source.decode(Part::Model, MODEL)?;
     let mut graph = model.graph.ok_or_else(|| source.damaged(MODEL, "it has no graph"))?;
     if model.opset_import.is_empty() {
         return Err(source.damaged(MODEL, "it names no operator set"));
@@ -50,6 +52,7 @@ pub fn import(mut source: Source, pins: &[(String, usize)]) -> Result<(Graph, Ve
         values: HashMap::new(),
         builder: Builder::new(),
         traced: Vec::new(),
+        failures: 0,
         problems: Problems::default(),
     };
     for input in &graph.input {
@@ -81,6 +84,7 @@ struct Importer<'a> {
     values: HashMap<String, Option<NodeId>>,
     builder: Builder,
     traced: Vec<Traced>,
+    failures: usize,
     problems: Problems,
 }
 
@@ -133,6 +137,9 @@ impl Importer<'_> {
         if let Some(proto) = &tensor {
             dtype::from_code(proto.fields.data_type)?;
         }
+        if self.failures >= MAX_FAILURES {
+            return Ok(None);
+        }
         let input = |name: &String| if name.is_empty() { Some(None) } else { self.value(name).map(Some) };
         let inputs: Vec<_> = node.input.iter().map(input).collect();
         let Some(inputs) = inputs.into_iter().collect() else { return Ok(None) };
@@ -140,7 +147,8 @@ impl Importer<'_> {
         self.builder.set_origin(Some(node.origin()));
         let tensor = tensor.map(|proto| self.constant(*proto)).transpose()?;
         let mut call = Call { graph: &mut self.builder, node, opset: self.opset, inputs, tensor, later: Vec::new() };
-        let results = [vec![(operator.lower)(&mut call)?], call.later].concat();
+        let first = (operator.lower)(&mut call).inspect_err(|_| self.failures += 1)?;
+        let results = [vec![first], call.later].concat();
         ensure!(!node.wants_output_from(results.len()), "only {} of its outputs can be computed", results.len());
         Ok(Some(results))
     }

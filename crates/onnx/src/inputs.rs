@@ -1,8 +1,9 @@
 //! A model's inputs and their free dimensions.
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, ensure};
 use crate::file::dtype;
 use crate::file::proto::{Dimension, ValueInfoProto};
+use crate::limits::{MAX_FREE_DIMS, MAX_RANK};
 use std::collections::HashSet;
 use tensmith_graph::{Builder, NodeId};
 use tensmith_plan::Sym;
@@ -14,6 +15,8 @@ pub fn name_dimensions(inputs: &mut [ValueInfoProto], pins: &[(String, usize)]) 
     let mut known = Vec::new();
     for input in inputs {
         let prefix = input.name.clone();
+        let rank = dimensions(input).len();
+        ensure!(rank <= MAX_RANK, "input {prefix:?} has {rank} axes, but the limit is {MAX_RANK}");
         for (axis, dim) in dimensions(input).iter_mut().enumerate() {
             dim.dim_value = dim.dim_value.filter(|&extent| extent >= 0);
             if dim.dim_value.is_some() {
@@ -29,6 +32,8 @@ pub fn name_dimensions(inputs: &mut [ValueInfoProto], pins: &[(String, usize)]) 
             if !known.contains(&dim.dim_param) {
                 known.push(dim.dim_param.clone());
             }
+            let few = known.len() <= MAX_FREE_DIMS + pins.len();
+            ensure!(few, "the model has more free dimensions than the limit of {MAX_FREE_DIMS}");
         }
     }
     let Some((name, _)) = pins.iter().find(|(name, _)| !known.contains(name)) else { return Ok(()) };

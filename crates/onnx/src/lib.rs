@@ -7,18 +7,17 @@ mod error;
 mod file;
 mod import;
 mod inputs;
+pub mod limits;
 mod operators;
 mod order;
 mod problems;
-#[cfg(test)]
-mod tests;
 
 pub use error::Error;
 pub use import::Traced;
 
 use error::Result;
 use file::proto::{TensorFields, TensorProto};
-use file::{Source, dtype};
+use file::{Part, Source, dtype};
 use prost::Message;
 use std::path::Path;
 use tensmith_graph::Graph;
@@ -49,7 +48,7 @@ pub fn import_bytes_traced(bytes: &[u8], dims: &[(String, usize)]) -> Result<(Gr
 /// The tensor in the bytes of a `.pb` file.
 pub fn read_tensor(bytes: &[u8]) -> Result<Tensor> {
     let mut source = Source::memory(bytes);
-    let proto = source.decode("an ONNX tensor")?;
+    let proto = source.decode(Part::Tensor, "an ONNX tensor")?;
     source.load(proto)
 }
 

@@ -5,6 +5,10 @@ use std::collections::HashMap;
 
 /// The most names listed for one cause.
 const SHOWN_NAMES: usize = 10;
+/// The most causes listed.
+const SHOWN_CAUSES: usize = 100;
+/// The most characters shown of one cause, which may quote a long list from the model.
+const SHOWN_CHARACTERS: usize = 600;
 
 #[derive(Default)]
 pub struct Problems {
@@ -36,7 +40,9 @@ impl Problems {
         if self.groups.is_empty() {
             return Ok(());
         }
-        let lines: Vec<_> = self.groups.iter().map(Group::line).collect();
+        let mut lines: Vec<_> = self.groups.iter().take(SHOWN_CAUSES).map(Group::line).collect();
+        let hidden = self.groups.len() - lines.len();
+        lines.extend((hidden > 0).then(|| format!("and {hidden} more causes")));
         let error = Error::new(format!("the model cannot be imported:\n  {}", lines.join("\n  ")));
         let mut helps: Vec<_> = self.groups.iter().filter_map(|group| group.cause.help()).collect();
         helps.sort();
@@ -50,6 +56,15 @@ impl Group {
         let names: Vec<_> = self.names.iter().take(SHOWN_NAMES).map(|name| format!("{name:?}")).collect();
         let hidden = self.names.len() - names.len();
         let more = if hidden > 0 { format!(" and {hidden} more") } else { String::new() };
-        format!("{} {}{more}: {}", self.kind.escape_debug(), names.join(", "), self.cause)
+        format!("{} {}{more}: {}", self.kind.escape_debug(), names.join(", "), shortened(self.cause.to_string()))
+    }
+}
+
+/// Without its middle, if it is long. The end says what was expected.
+fn shortened(text: String) -> String {
+    let mut starts = text.char_indices().map(|(start, _)| start);
+    match (starts.nth(SHOWN_CHARACTERS / 2), starts.nth_back(SHOWN_CHARACTERS / 2)) {
+        (Some(head), Some(tail)) => format!("{} ... {}", &text[..head], &text[tail..]),
+        _ => text,
     }
 }

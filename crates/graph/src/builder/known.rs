@@ -4,6 +4,8 @@
 //! every operator at once.
 
 use super::{Builder, atoms};
+use crate::error::{Result, ensure};
+use crate::limits::MAX_VALUE_PARTS;
 use crate::points::{advance, count, fixed, has_dims, offset, wrapped};
 use crate::reference::apply;
 use crate::{Kind, Node, NodeId, Op};
@@ -11,8 +13,6 @@ use tensmith_plan::{DType, Scalar, Sym, Tensor};
 
 /// The most elements that a node may visit to be followed. Paddings, the longest lists, have two for each axis.
 const MAX_ELEMENTS: usize = 64;
-/// Longer expressions are not followed.
-const MAX_ATOMS: usize = 64;
 /// A float factor is followed if it is a whole multiple of one over this.
 const FINEST_FRACTION: i64 = 256;
 
@@ -22,6 +22,8 @@ pub enum Known {
     /// A numerator that mentions a free dimension, over a positive denominator. Only a float's may be other than one.
     /// Extents are taken to be small enough for `I32` and `F32` to hold exactly.
     Free(Sym, i64),
+    /// It depends on the free dimensions alone, but has grown too long to follow.
+    TooLong,
 }
 
 impl Builder {
@@ -33,6 +35,15 @@ impl Builder {
     /// The elements of a tensor, if they depend on nothing but constants.
     pub fn known_numbers(&self, x: NodeId) -> Option<Vec<Scalar>> {
         (0..self.known_len(x)?).map(|i| self.element(x, i)?.number()).collect()
+    }
+
+    /// Refuses a tensor whose elements would be known but for the length of their expressions.
+    pub fn check_followed(&self, x: NodeId) -> Result<()> {
+        ensure!(
+            !self.known[x].iter().flatten().any(|element| matches!(element, Known::TooLong)),
+            "a value is too long an expression of the free dimensions (the limit is {MAX_VALUE_PARTS} parts); pin them"
+        );
+        Ok(())
     }
 
     fn known_len(&self, x: NodeId) -> Option<usize> {
@@ -134,7 +145,8 @@ impl Known {
             Some(value) => Some(Self::Number(Scalar::float(dtype, value as f64 / denominator as f64))),
             None => {
                 let holds = matches!(dtype, DType::Bool | DType::I32 | DType::I64 | DType::F32 | DType::F64);
-                (holds && atoms(&numerator) <= MAX_ATOMS).then_some(Self::Free(numerator, denominator))
+                let short = atoms(&numerator) <= MAX_VALUE_PARTS;
+                holds.then_some(if short { Self::Free(numerator, denominator) } else { Self::TooLong })
             }
         }
     }
@@ -149,6 +161,7 @@ impl Known {
 
     fn fraction(&self) -> Option<(Sym, i64)> {
         match self {
+            Self::TooLong => None,
             Self::Free(numerator, denominator) => Some((numerator.clone(), *denominator)),
             Self::Number(value) if value.dtype().is_float() => {
                 let powers = (0..=FINEST_FRACTION.ilog2()).map(|power| 1i64 << power);
@@ -163,6 +176,9 @@ impl Known {
     fn apply(op: Op, operands: &[Self], dtype: DType) -> Option<Self> {
         if let Some(numbers) = operands.iter().map(Self::number).collect::<Option<Vec<_>>>() {
             return Some(Self::Number(apply(op, &numbers, dtype)));
+        }
+        if operands.iter().any(|operand| matches!(operand, Self::TooLong)) {
+            return Some(Self::TooLong);
         }
         let (a, below) = operands[0].fraction()?;
         // A quotient by other than a power of two was rounded, so only rounding it to a whole number is safe.

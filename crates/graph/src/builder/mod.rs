@@ -2,16 +2,18 @@
 
 mod known;
 mod require;
+mod size;
+
+pub(crate) use size::{check_terms, has_modest_numbers};
 
 use crate::error::{Result, ensure};
+use crate::limits::{MAX_FREE_DIMS, MAX_NODES};
 use crate::{Graph, Kind, Node, NodeId, Origin};
 use known::Known;
+use size::atoms;
+use std::collections::HashSet;
 use std::sync::Arc;
-use tensmith_plan::sym::Atom;
-use tensmith_plan::{DType, MAX_RANK, MAX_TENSOR_BYTES, Port, Scalar, Sym, Tensor};
-
-/// The most dimensions and operations in one extent. Without a limit, a few nodes can double one again and again.
-const MAX_EXTENT_ATOMS: usize = 256;
+use tensmith_plan::{DType, Port, Scalar, Sym, Tensor};
 
 /// The operator library. Each operator checks its operands and lowers to the nine kinds of node.
 ///
@@ -21,6 +23,9 @@ pub struct Builder {
     graph: Graph,
     /// By node: the elements of a small tensor that depends on no input's data.
     known: Vec<Option<Vec<Known>>>,
+    input_names: HashSet<String>,
+    /// By requirement: what it keeps from being negative.
+    slacks: Vec<Sym>,
     origin: Option<Arc<Origin>>,
 }
 
@@ -41,11 +46,12 @@ impl Builder {
     /// Each extent is a constant or one free dimension.
     pub fn input(&mut self, name: &str, dtype: DType, shape: &[impl Clone + Into<Sym>]) -> Result<NodeId> {
         let shape = syms(shape);
-        let ports = &self.graph.signature.inputs;
-        ensure!(ports.iter().all(|port| port.name != name), "two inputs are named {name:?}");
+        ensure!(self.input_names.insert(name.into()), "two inputs are named {name:?}");
+        let free = self.graph.signature.dims.len();
+        ensure!(free <= MAX_FREE_DIMS, "there are more free dimensions than the limit of {MAX_FREE_DIMS}; pin some");
         let plain = shape.iter().all(|extent| extent.as_const().is_some() || extent.as_dim().is_some());
         ensure!(plain, "each extent of input {name:?} must be a number or one free dimension");
-        let id = self.push(Kind::Input(ports.len()), &[], dtype, shape.clone())?;
+        let id = self.push(Kind::Input(self.graph.signature.inputs.len()), &[], dtype, shape.clone())?;
         self.graph.signature.inputs.push(Port { name: name.into(), dtype, shape });
         Ok(id)
     }
@@ -111,42 +117,15 @@ impl Builder {
 
     /// Adds a node as it is, checking only the limits on its size. [`Graph::verify`] checks the rest.
     pub fn push(&mut self, kind: Kind, inputs: &[NodeId], dtype: DType, shape: Vec<Sym>) -> Result<NodeId> {
+        ensure!(self.graph.nodes.len() < MAX_NODES, "the graph needs more nodes than the limit of {MAX_NODES}");
         self.check_size(dtype, &shape)?;
         let mut node = Node { kind, inputs: inputs.to_vec(), dtype, shape, origin: self.origin.clone() };
         let known = self.work_out(&mut node);
         self.known.push(known);
         Ok(self.graph.push(node))
     }
-
-    pub(crate) fn check_size(&self, dtype: DType, shape: &[Sym]) -> Result<()> {
-        ensure!(shape.len() <= MAX_RANK, "a tensor has {} axes, but the limit is {MAX_RANK}", shape.len());
-        ensure!(
-            shape.iter().fold(1usize, |size, extent| size.saturating_mul(extent.terms().len() + 1)) <= 1 << MAX_RANK
-                && shape.iter().all(|extent| atoms(extent) <= MAX_EXTENT_ATOMS),
-            "a shape is too long an expression of the free dimensions (the limit is {MAX_EXTENT_ATOMS} parts); pin them"
-        );
-        let constants = || shape.iter().filter_map(Sym::as_const);
-        let possible = shape.iter().all(|extent| extent.range().1 >= 0);
-        ensure!(possible, "the shape {} has a negative extent", self.shape_text(shape));
-        // An empty axis counts as one, so that strides cannot overflow either.
-        let bytes = constants().fold(dtype.size() as u64, |bytes, extent| bytes.saturating_mul(extent.max(1) as u64));
-        ensure!(
-            bytes <= MAX_TENSOR_BYTES,
-            "a {dtype} tensor of shape {} is larger than the limit of 1 TiB",
-            self.shape_text(shape)
-        );
-        Ok(())
-    }
 }
 
 pub(crate) fn syms(values: &[impl Clone + Into<Sym>]) -> Vec<Sym> {
     values.iter().cloned().map(Into::into).collect()
-}
-
-fn atoms(sym: &Sym) -> usize {
-    let size = |atom: &Atom| match atom {
-        Atom::Binary(_, pair) => 1 + atoms(&pair[0]) + atoms(&pair[1]),
-        _ => 1,
-    };
-    sym.terms().iter().flat_map(|term| &term.factors).map(size).sum()
 }

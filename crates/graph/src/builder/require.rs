@@ -2,6 +2,7 @@
 
 use super::{Builder, atoms};
 use crate::error::{Result, ensure};
+use crate::limits::MAX_REQUIREMENTS;
 use tensmith_plan::sym::{Atom, Binary};
 use tensmith_plan::{Requirement, Sym};
 
@@ -12,8 +13,10 @@ impl Builder {
     /// Whether `low <= high` in every run that the requirements so far allow.
     pub(crate) fn proves(&self, low: &Sym, high: &Sym) -> bool {
         let slack = high - low;
-        let implied = |need: &Requirement| (&need.high - &need.low).is_at_most(&slack);
-        slack.is_nonnegative() || (slack.range().1 >= 0 && self.graph.signature.requirements.iter().any(implied))
+        // A requirement that shares no dimension with it says nothing of it.
+        let related = |known: &&Sym| known.mentions(&|dim| slack.mentions(&|other| other == dim));
+        let implied = || self.slacks.iter().filter(related).any(|known| known.is_at_most(&slack));
+        slack.is_nonnegative() || (slack.range().1 >= 0 && implied())
     }
 
     pub(crate) fn lesser(&self, a: &Sym, b: &Sym) -> Sym {
@@ -43,6 +46,11 @@ impl Builder {
         }
         let (low_text, high_text) = (self.text(&low), self.text(&high));
         ensure!(!self.proves(&(&high + 1), &low), "cannot {}: that needs {low_text} <= {high_text}", to(self));
+        ensure!(
+            self.slacks.len() < MAX_REQUIREMENTS,
+            "the free dimensions must meet more conditions than the limit of {MAX_REQUIREMENTS}; pin some"
+        );
+        self.slacks.push(&high - &low);
         let who = self.origin.as_ref().map_or("it".into(), ToString::to_string);
         let reason = format!("{who} must {}", to(self));
         self.graph.signature.requirements.push(Requirement { low, high, reason });
@@ -61,7 +69,7 @@ impl Builder {
         Ok(if (atoms(a), a) <= (atoms(b), b) { a.clone() } else { b.clone() })
     }
 
-    fn text(&self, sym: &Sym) -> String {
+    pub(crate) fn text(&self, sym: &Sym) -> String {
         sym.text(&self.graph.signature.dims)
     }
 }

@@ -3,6 +3,7 @@
 use super::of;
 use crate::error::{Result, ensure};
 use crate::{Builder, Error, Kind, NodeId, Op};
+use tensmith_plan::sym::MAX_DIM;
 use tensmith_plan::{DType, Scalar, Sym, Tensor};
 
 impl Builder {
@@ -37,15 +38,23 @@ impl Builder {
             || Error("the length of a range must not depend on an input's values, and its step must be fixed".into());
         let [start, limit, step] = [start, limit, step].map(|x| self.reshape(x, &[0; 0]));
         let bounds = [start?, limit?, step?];
+        bounds.iter().try_for_each(|&x| self.check_followed(x))?;
         let numbers = bounds.map(|x| self.known_numbers(x).map(|values| values[0].as_f64()));
         ensure!(numbers[2] != Some(0.0), "the step of a range must not be zero");
         if let [Some(start), Some(limit), Some(step)] = bounds.map(|x| self.known_integers(x)?.pop()) {
             let step = step.as_const().ok_or_else(unknown)?;
             let span = self.greater(&((limit - &start) * step.signum()), &0.into());
-            let values = self.iota(&[span.ceil_div(step.saturating_abs())], |i| &i[0] * step + start)?;
+            ensure!(!span.is(i64::MAX), "the range from {} is longer than a 64-bit integer counts", self.text(&start));
+            let length = match span.as_const() {
+                Some(span) => Sym::from((span as u64).div_ceil(step.unsigned_abs()) as i64),
+                None => span.ceil_div(step.saturating_abs().min(MAX_DIM)),
+            };
+            let values = self.iota(&[length], |i| &i[0] * step + start)?;
             return self.cast(values, dtype);
         }
         let [Some(start), Some(limit), Some(step)] = numbers else { return Err(unknown()) };
+        let finite = [start, limit, step].iter().all(|bound| bound.is_finite());
+        ensure!(finite, "the range from {start} to {limit} in steps of {step} has no length");
         let length = ((limit - start) / step).ceil().max(0.0) as i64;
         let steps = self.iota(&[length.into()], |i| i[0].clone())?;
         let wide = if dtype == DType::F16 { DType::F32 } else { dtype };

@@ -1,8 +1,10 @@
 //! Padding.
 
 use super::of;
+use crate::builder::has_modest_numbers;
 use crate::error::{Result, ensure};
 use crate::{Access, Builder, NodeId};
+use tensmith_plan::sym::MAX_DIM;
 use tensmith_plan::{DType, Scalar, Sym};
 
 /// What lies outside a tensor.
@@ -23,6 +25,9 @@ impl Builder {
     pub fn pad(&mut self, x: NodeId, pads: &[[impl Clone + Into<Sym>; 2]], mode: PadMode) -> Result<NodeId> {
         let pads: Vec<[Sym; 2]> = pads.iter().map(|pair| pair.clone().map(Into::into)).collect();
         ensure!(pads.len() == self.rank(x), "cannot pad {} axes of a tensor of shape {}", pads.len(), self.describe(x));
+        for pad in pads.iter().flatten() {
+            ensure!(has_modest_numbers(pad), "a padding of {} is beyond the limit of {MAX_DIM}", self.text(pad));
+        }
         match mode {
             PadMode::Constant(fill) => self.pad_with(x, &pads, fill.cast(self.dtype(x))),
             PadMode::Value(value) => {

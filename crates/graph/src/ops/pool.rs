@@ -2,7 +2,7 @@
 
 use super::window::{Slide, window_access};
 use super::{Window, of};
-use crate::builder::syms;
+use crate::builder::{check_terms, syms};
 use crate::error::{Result, ensure};
 use crate::{Access, Builder, Kind, NodeId, Reducer};
 use tensmith_plan::{DType, Sym};
@@ -46,8 +46,9 @@ impl Builder {
                 slide => slide.counted(stop, &kernel[axis], &input[2 + axis], pooling == Pooling::AverageWithPadding),
             };
             let stops = Sym::vars(&shape[2..]);
-            let counts =
-                stops.iter().enumerate().fold(Sym::from(1), |product, (axis, stop)| product * count(axis, stop));
+            let counts: Vec<_> = stops.iter().enumerate().map(|(axis, stop)| count(axis, stop)).collect();
+            check_terms(&counts)?;
+            let counts = Sym::product(&counts);
             let varying = if counts.as_const().is_some() { &[] } else { &shape[2..] };
             let counts = builder.iota(varying, |_| counts)?;
             builder.compute(of(sum) / of(counts).cast(dtype))

@@ -49,6 +49,7 @@ impl Builder {
             let (mut above, mut below) = (old.clone(), given);
             below.retain(|extent| above.iter().position(|other| other == extent).map(|i| above.remove(i)).is_none());
             *open = Sym::product(&above) / Sym::product(&below);
+            self.check_size(self.dtype(x), &new)?;
         }
         self.unify(&total, &Sym::product(&new), to)?;
         let index = if total.is(0) { vec![Sym::default(); old.len()] } else { reshape_index(&old, &new) };
@@ -87,6 +88,7 @@ impl Builder {
         }
         let to = &|builder: &Self| format!("broadcast {} to {}", builder.shape_text(&old), builder.shape_text(&new));
         ensure!(old.len() <= new.len(), "cannot {}: that has fewer axes", to(self));
+        self.check_size(self.dtype(x), &new)?;
         let first = new.len() - old.len();
         for (from, extent) in old.iter().zip(&new[first..]).filter(|(from, _)| !from.is(1)) {
             self.unify(from, extent, to)?;
@@ -134,6 +136,7 @@ impl Builder {
         ensure!(repeats.len() == old.len(), "cannot {}: each axis needs one count", to(self));
         repeats.iter().try_for_each(|count| self.require(0, count, to))?;
         let shape: Vec<_> = old.iter().zip(repeats).map(|(extent, count)| extent * count).collect();
+        self.check_size(self.dtype(x), &shape)?;
         let index = Sym::vars(&shape).iter().zip(&old).map(|(var, extent)| var % extent).collect();
         self.view(x, shape, index)
     }

@@ -1,6 +1,7 @@
 //! The plain interpreter that every back end is tested against. Sums of floats are taken in `f64`.
 
 mod element;
+mod footprint;
 mod reader;
 
 pub(crate) use element::apply;
@@ -26,6 +27,7 @@ pub fn run_with(graph: &Graph, inputs: &[Tensor], mut observe: impl FnMut(NodeId
     graph.verify()?;
     let given: Vec<_> = inputs.iter().map(|input| (input.dtype(), input.shape())).collect();
     let dims = graph.signature.bind(&given)?;
+    footprint::check(graph, &dims)?;
     let mut uses = graph.use_counts();
     let mut values: Vec<Option<Tensor>> = vec![None; graph.nodes.len()];
     let value = |values: &[Option<Tensor>], id: usize| values[id].clone().expect("a value is kept until its last use");
@@ -34,10 +36,8 @@ pub fn run_with(graph: &Graph, inputs: &[Tensor], mut observe: impl FnMut(NodeId
             Kind::Input(number) => vec![inputs[number].clone()],
             _ => node.inputs.iter().map(|&input| value(&values, input)).collect(),
         };
-        let result = evaluate(node, &operands, &dims).map_err(|error| match &node.origin {
-            Some(origin) => Error(format!("{origin} failed: {error}")),
-            None => Error(format!("node %{id} failed: {error}")),
-        })?;
+        let result =
+            evaluate(node, &operands, &dims).map_err(|error| Error(format!("{} failed: {error}", name(graph, id))))?;
         observe(id, &result);
         values[id] = (uses[id] > 0).then_some(result);
         for &input in &node.inputs {
@@ -48,9 +48,23 @@ pub fn run_with(graph: &Graph, inputs: &[Tensor], mut observe: impl FnMut(NodeId
     Ok(graph.outputs.iter().map(|&output| value(&values, output)).collect())
 }
 
+/// A node as messages call it.
+fn name(graph: &Graph, id: NodeId) -> String {
+    graph[id].origin.as_ref().map_or(format!("node %{id}"), ToString::to_string)
+}
+
+fn space(node: &Node, dims: &[i64]) -> Vec<usize> {
+    node.space().iter().map(|extent| extent.eval(dims).max(0) as usize).collect()
+}
+
+/// The first of the trailing axes of a view that are read as one run.
+fn run_start(shape: &[usize]) -> usize {
+    (0..shape.len()).rfind(|&axis| count(&shape[axis..]) >= VIEW_RUN).unwrap_or(0)
+}
+
 /// The value of one well-formed node. The operand of an `Input` is the tensor given for it.
 pub(crate) fn evaluate(node: &Node, operands: &[Tensor], dims: &[i64]) -> Result<Tensor> {
-    let space: Vec<_> = node.space().iter().map(|extent| extent.eval(dims).max(0) as usize).collect();
+    let space = space(node, dims);
     let (shape, extents) = space.split_at(node.shape.len());
     let step = Step { dtype: node.dtype, shape, extents, operands, dims };
     match &node.kind {
@@ -104,7 +118,7 @@ impl Step<'_> {
 
     fn view(&self, access: &Access, fill: Scalar) -> Result<Tensor> {
         let input = &self.operands[0];
-        let outer = (0..self.shape.len()).rfind(|&axis| count(&self.shape[axis..]) >= VIEW_RUN).unwrap_or(0);
+        let outer = run_start(self.shape);
         let mut reader = Reader::new(access, input.shape(), self.dims, outer, &self.shape[outer..])?;
         let run = reader.offsets().len();
         self.each(|i, point| {

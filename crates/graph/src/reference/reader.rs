@@ -61,6 +61,13 @@ impl<'a> Reader<'a> {
         Ok(reader)
     }
 
+    /// The memory that such a reader takes.
+    pub fn bytes(access: &Access, outer: usize, inner: &[usize]) -> u128 {
+        let moves = |index: &&Sym| (outer..outer + inner.len()).any(|var| index.uses(var));
+        let tables = 2 + access.index.iter().filter(moves).count();
+        count(inner) as u128 * (tables * size_of::<i64>()) as u128
+    }
+
     fn tabulate(&mut self) {
         let outer = self.point.len() - self.inner.len();
         for (step, offset) in self.table.iter_mut().enumerate() {

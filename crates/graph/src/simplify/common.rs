@@ -33,9 +33,10 @@ fn fingerprint(node: &Node) -> u64 {
         Kind::Constant(tensor) => tensor.bytes().hash(&mut hasher),
         Kind::Iota(value) => value.hash(&mut hasher),
         Kind::Map(op) => op.hash(&mut hasher),
-        Kind::View { access, .. } | Kind::Reduce { access, .. } => access.hash(&mut hasher),
-        Kind::Gather { index, .. } => index.hash(&mut hasher),
-        Kind::Contract { accesses, .. } => accesses.hash(&mut hasher),
+        Kind::View { access, fill } => (access, fill).hash(&mut hasher),
+        Kind::Reduce { reducer, extents, access } => (reducer, extents, access).hash(&mut hasher),
+        Kind::Gather { index, extents, .. } => (index, extents).hash(&mut hasher),
+        Kind::Contract { extents, accesses } => (extents, accesses).hash(&mut hasher),
     }
     hasher.finish()
 }

@@ -12,6 +12,8 @@ use tensmith_plan::Scalar;
 
 /// Constants with no more elements than this are compared by value.
 const COMPARED_ELEMENTS: usize = 1024;
+/// The most views in a row that are looked through. With no limit, a long chain would take quadratic time.
+const MAX_VIEWS: usize = 32;
 
 /// An equivalent graph with constants folded and with needless, repeated and dead nodes removed.
 pub fn simplify(graph: Graph) -> Graph {
@@ -22,7 +24,7 @@ pub fn simplify(graph: Graph) -> Graph {
 
 /// The value that every element of a node has, if it is a small constant of one value or a view of one.
 fn single_value(graph: &Graph, mut id: NodeId) -> Option<Scalar> {
-    loop {
+    for _ in 0..=MAX_VIEWS {
         match &graph[id].kind {
             Kind::View { access, .. } if access.padded.is_empty() => id = graph[id].inputs[0],
             Kind::Constant(tensor) if (1..=COMPARED_ELEMENTS).contains(&tensor.len()) => {
@@ -32,4 +34,5 @@ fn single_value(graph: &Graph, mut id: NodeId) -> Option<Scalar> {
             _ => return None,
         }
     }
+    None
 }

@@ -4,14 +4,19 @@ pub mod dtype;
 mod external;
 pub mod proto;
 mod stream;
+mod survey;
 mod tensor;
 
+pub use survey::Part;
+
 use crate::error::{Error, Result, ensure};
+use crate::limits::MAX_MODEL_BYTES;
 use prost::Message;
 use std::fs::File;
 use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::path::Path;
 use stream::Stream;
+use survey::{Refusal, survey};
 
 trait Seekable: Read + Seek {}
 impl<T: Read + Seek> Seekable for T {}
@@ -21,6 +26,7 @@ pub struct Source<'a> {
     bytes: Box<dyn Seekable + 'a>,
     len: u64,
     path: Option<&'a Path>,
+    external: external::Files,
 }
 
 impl<'a> Source<'a> {
@@ -28,13 +34,13 @@ impl<'a> Source<'a> {
         // Looked at before it is opened, because opening a pipe can wait for ever.
         let metadata = path.metadata().map_err(|error| unreadable(path, &error))?;
         ensure!(!metadata.is_dir(), "{path:?} is a folder, not a file");
-        ensure!(metadata.is_file(), "{path:?} is not a regular file");
+        ensure!(metadata.is_file(), "{path:?} is a pipe, a socket or a device, not a regular file");
         let file = File::open(path).map_err(|error| unreadable(path, &error))?;
-        Ok(Self { bytes: Box::new(file), len: metadata.len(), path: Some(path) })
+        Ok(Self { bytes: Box::new(file), len: metadata.len(), path: Some(path), external: Default::default() })
     }
 
     pub fn memory(bytes: &'a [u8]) -> Self {
-        Self { bytes: Box::new(Cursor::new(bytes)), len: bytes.len() as u64, path: None }
+        Self { bytes: Box::new(Cursor::new(bytes)), len: bytes.len() as u64, path: None, external: Default::default() }
     }
 
     /// The source as the subject of a sentence.
@@ -43,14 +49,29 @@ impl<'a> Source<'a> {
     }
 
     /// The whole source as one message. `what` is what it should be, such as "an ONNX model".
-    pub fn decode<M: Message + Default>(&mut self, what: &str) -> Result<M> {
+    pub fn decode<M: Message + Default>(&mut self, part: Part, what: &str) -> Result<M> {
         ensure!(self.len > 0, "{} is empty; expected {what}", self.name());
         self.refuse_impostor(what)?;
+        if part == Part::Model && self.len > MAX_MODEL_BYTES {
+            let message = format!("{} has {} bytes, but the limit for {what} is 2 GiB", self.name(), self.len);
+            return Err(Error::new(message).with_help("save the model with its weights as external data"));
+        }
+        self.stream(|bytes| survey(bytes, part))?.map_err(|refusal| match refusal {
+            Refusal::Damaged(cause) => self.damaged(what, cause),
+            Refusal::Limit(things, limit) => {
+                Error::new(format!("{} has more {things} than the limit of {limit}", self.name()))
+            }
+        })?;
+        self.stream(|bytes| M::decode(bytes))?.map_err(|error| self.damaged(what, error))
+    }
+
+    /// What `read` makes of the whole source.
+    fn stream<T>(&mut self, read: impl FnOnce(&mut Stream<&mut dyn Seekable>) -> T) -> Result<T> {
         self.bytes.rewind().map_err(|error| self.failed(&error))?;
-        let mut stream = Stream::new(&mut self.bytes, self.len as usize);
-        let message = M::decode(&mut stream);
+        let mut stream = Stream::new(&mut *self.bytes as &mut dyn Seekable, self.len as usize);
+        let result = read(&mut stream);
         stream.finish().map_err(|error| self.failed(&error))?;
-        message.map_err(|error| self.damaged(what, error))
+        Ok(result)
     }
 
     /// The error for a source that does not hold what it should.

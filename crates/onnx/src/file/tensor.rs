@@ -1,8 +1,9 @@
 //! From a decoded tensor message to a tensor.
 
 use super::proto::{TensorFields, TensorProto};
-use super::{Source, dtype, external};
+use super::{Source, dtype};
 use crate::error::{Error, Result, ensure};
+use tensmith_graph::memory::check_room;
 use tensmith_plan::{DType, MAX_RANK, Scalar, Tensor, TensorError, shape_text};
 
 /// The most bytes that a protobuf length takes.
@@ -17,7 +18,7 @@ impl Source<'_> {
         ensure!(fields.dims.iter().all(|&n| n >= 0), "the shape {} has a negative extent", shape_text(&fields.dims));
         let shape: Vec<_> = fields.dims.iter().map(|&extent| extent as usize).collect();
         if fields.data_location == 1 {
-            return external::load(self.path, &fields.external_data, dtype, &shape);
+            return self.external.load(self.path, &fields.external_data, dtype, &shape);
         }
         let Some(raw_at) = raw_at else { return from_lists(&fields, dtype, &shape) };
         let mut prefix = vec![0; raw_at.min(MAX_VARINT)];
@@ -38,6 +39,7 @@ impl Source<'_> {
         }
         let end = offset.saturating_add(len);
         ensure!(end <= self.len, "{} is cut short: it has {} bytes, but needs {end}", self.name(), self.len);
+        check_room(len, || format!("a {dtype} tensor of shape {}", shape_text(shape)))?;
         let mut tensor = Tensor::zeros(dtype, shape)?;
         self.read_at(offset, tensor.bytes_mut())?;
         if dtype == DType::Bool {

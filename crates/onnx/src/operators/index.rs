@@ -1,10 +1,10 @@
-//! Operators that pick elements out of a tensor, or add some around it.
+//! Operators that pick elements out of a tensor, put some into it, or add some around it.
 
 use super::{Operator, row};
 use crate::call::Call;
 use crate::error::{Result, ensure};
 use crate::file::proto::NodeProto;
-use tensmith_graph::{NodeId, PadMode};
+use tensmith_graph::{NodeId, PadMode, Reducer, Scatter};
 use tensmith_plan::{DType, Scalar, Sym};
 
 pub const TABLE: &[Operator] = &[
@@ -19,7 +19,30 @@ pub const TABLE: &[Operator] = &[
         ensure!(batch >= 0, "batch_dims must not be negative");
         Ok(c.graph.gather_nd(c.input(0)?, c.input(1)?, batch as usize)?)
     }),
+    row("Scatter", 3, "axis", scatter_elements),
+    row("ScatterElements", 3, "axis reduction", scatter_elements).provided(|node| reduction(node).map(drop)),
+    row("ScatterND", 3, "reduction", scatter_nd).provided(|node| reduction(node).map(drop)),
 ];
+
+fn reduction(node: &NodeProto) -> Result<Scatter> {
+    let kinds = [
+        ("none", Scatter::Replace),
+        ("add", Scatter::Combine(Reducer::Sum)),
+        ("mul", Scatter::Combine(Reducer::Product)),
+        ("min", Scatter::Combine(Reducer::Min)),
+        ("max", Scatter::Combine(Reducer::Max)),
+        ("mean", Scatter::Mean),
+    ];
+    node.choice("reduction", &kinds)
+}
+
+fn scatter_elements(c: &mut Call) -> Result<NodeId> {
+    Ok(c.graph.scatter_elements([c.input(0)?, c.input(1)?, c.input(2)?], c.axis(0)?, reduction(c.node)?)?)
+}
+
+fn scatter_nd(c: &mut Call) -> Result<NodeId> {
+    Ok(c.graph.scatter_nd([c.input(0)?, c.input(1)?, c.input(2)?], reduction(c.node)?)?)
+}
 
 fn slice(c: &mut Call) -> Result<NodeId> {
     let (starts, ends) = (c.required_list("starts", 1)?, c.required_list("ends", 2)?);

@@ -1,6 +1,6 @@
-use super::{Model, run, tensor, vector};
-use crate::{import_bytes, import_bytes_traced, operators};
+use crate::support::{Model, run, tensor, vector};
 use tensmith_graph::reference;
+use tensmith_onnx::{import_bytes, import_bytes_traced, operators};
 use tensmith_plan::DType::{F32, I64};
 
 fn attention_heads() -> Model {

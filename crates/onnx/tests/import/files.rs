@@ -1,22 +1,25 @@
-use super::{Model, run, tensor, vector};
-use crate::file::proto::{StringStringEntryProto, TensorFields};
-use crate::{import, import_bytes, read_tensor, write_tensor};
+use crate::support::proto::{StringStringEntryProto, TensorFields};
+use crate::support::{Model, run, tensor, vector};
 use prost::Message;
 use std::fs;
 use std::path::{Path, PathBuf};
+use tensmith_onnx::{import, import_bytes, read_tensor, write_tensor};
 use tensmith_plan::{DType, Scalar, Tensor};
 
 fn with_weight(weight: Tensor) -> Model {
     Model::new(13).weight("w", weight).node("y = Identity w")
 }
 
-/// Writes a model whose output is two `i32` kept elsewhere.
-fn save_external(path: PathBuf, entries: &[(&str, &str)]) -> PathBuf {
-    let mut model = with_weight(vector(&[0, 0]));
-    let fields = &mut model.graph.initializer[0].fields;
+fn make_external(fields: &mut TensorFields, entries: &[(&str, &str)]) {
     let entry = |&(key, value): &(&str, &str)| StringStringEntryProto { key: key.into(), value: value.into() };
     (fields.raw_data, fields.data_location, fields.external_data) =
         (Vec::new(), 1, entries.iter().map(entry).collect());
+}
+
+/// Writes a model whose output is two `i32` kept elsewhere.
+fn save_external(path: PathBuf, entries: &[(&str, &str)]) -> PathBuf {
+    let mut model = with_weight(vector(&[0, 0]));
+    make_external(&mut model.graph.initializer[0].fields, entries);
     fs::write(&path, model.bytes()).unwrap();
     path
 }
@@ -121,13 +124,50 @@ fn external_data_must_not_leave_the_model_s_folder() {
 
 #[cfg(unix)]
 #[test]
-fn a_model_and_its_data_may_both_link_into_a_cache() {
+fn external_data_must_not_be_a_pipe_or_a_link_to_a_device() {
+    let folder = tempfile::tempdir().unwrap();
+    assert!(std::process::Command::new("mkfifo").arg(folder.path().join("pipe")).status().unwrap().success());
+    std::os::unix::fs::symlink("/dev/zero", folder.path().join("device")).unwrap();
+    let at = |location| refusal(&save_external(folder.path().join("model.onnx"), &[("location", location)]));
+    assert!(at("pipe").ends_with("is a pipe, a socket or a device, not a regular file"));
+    assert!(at("device").ends_with("outside the model's folder"));
+}
+
+#[cfg(unix)]
+#[test]
+fn links_may_leave_the_folder_only_for_the_blobs_of_a_hugging_face_cache() {
     let root = tempfile::tempdir().unwrap();
-    let (blobs, snapshot) = (root.path().join("blobs"), root.path().join("snapshot"));
-    [&blobs, &snapshot].into_iter().try_for_each(fs::create_dir).unwrap();
-    save_external(blobs.join("a1"), &[("location", "w.bin"), ("length", "8")]);
-    fs::write(blobs.join("b2"), vector(&[7, 8]).bytes()).unwrap();
-    std::os::unix::fs::symlink("../blobs/a1", snapshot.join("model.onnx")).unwrap();
-    std::os::unix::fs::symlink("../blobs/b2", snapshot.join("w.bin")).unwrap();
-    assert_eq!(run(import(&snapshot.join("model.onnx"), &[]), &[]), vector(&[7, 8]));
+    let linked = |folder: &str, store: &str| {
+        let (folder, store) = (root.path().join(folder), root.path().join(store));
+        [&folder, &store].into_iter().try_for_each(fs::create_dir_all).unwrap();
+        save_external(store.join("a1"), &[("location", "w.bin"), ("length", "8")]);
+        fs::write(store.join("b2"), vector(&[7, 8]).bytes()).unwrap();
+        std::os::unix::fs::symlink(store.join("a1"), folder.join("model.onnx")).unwrap();
+        std::os::unix::fs::symlink(store.join("b2"), folder.join("w.bin")).unwrap();
+        folder.join("model.onnx")
+    };
+    for (folder, store) in
+        [("models--a--b/snapshots/1/onnx", "models--a--b/blobs"), ("models--c/snapshots/1", "blobs/3f")]
+    {
+        assert_eq!(run(import(&linked(folder, store), &[]), &[]), vector(&[7, 8]));
+    }
+    for (folder, store) in [("plain", "home"), ("beside", "blobs"), ("models--d/snapshots/1", "models--d/other")] {
+        assert!(refusal(&linked(folder, store)).ends_with("outside the model's folder"), "{folder}");
+    }
+}
+
+#[test]
+fn tied_weights_share_their_bytes_but_overlaps_cannot_outgrow_the_file() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("w.bin"), vector(&[7, 8, 9]).bytes()).unwrap();
+    let sum_with = |offset| {
+        let mut model = Model::new(13).weight("a", vector(&[0, 0])).weight("b", vector(&[0, 0])).node("y = Add a b");
+        for (weight, offset) in model.graph.initializer.iter_mut().zip(["0", offset]) {
+            make_external(&mut weight.fields, &[("location", "w.bin"), ("offset", offset)]);
+        }
+        fs::write(folder.path().join("model.onnx"), model.bytes()).unwrap();
+        import(&folder.path().join("model.onnx"), &[])
+    };
+    assert_eq!(run(sum_with("0"), &[]), vector(&[14, 16]));
+    assert!(sum_with("4").unwrap_err().to_string().ends_with("overlap: together they take more than its 12 bytes"));
 }

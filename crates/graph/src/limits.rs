@@ -1,0 +1,18 @@
+//! The limits on a graph. With them, the time and memory that building one takes stay in proportion to its nodes.
+
+pub use tensmith_plan::{MAX_RANK, MAX_TENSOR_BYTES};
+
+/// The most nodes that may be added. One operator takes from one to a few dozen.
+pub const MAX_NODES: usize = 1 << 20;
+/// The most free dimensions.
+pub const MAX_FREE_DIMS: usize = 1024;
+/// The most conditions on the free dimensions that are left to be checked before each run.
+pub const MAX_REQUIREMENTS: usize = 1024;
+/// The most dimensions and operations in one extent. Without a limit, a few nodes can double one again and again.
+pub const MAX_EXTENT_PARTS: usize = 256;
+/// The most terms in the product of a shape's extents, multiplied out.
+pub const MAX_SHAPE_TERMS: usize = 256;
+/// The most dimensions and operations in a value that is computed from shapes and then used as an extent.
+pub const MAX_VALUE_PARTS: usize = 64;
+/// The most pairs of a destination and an update that one scatter may compare.
+pub const MAX_SCATTER_PAIRS: i64 = 1 << 32;

@@ -1,0 +1,20 @@
+//! The limits on a model. Those on its file are checked before any of it is decoded.
+
+pub use tensmith_graph::limits::*;
+
+/// The most bytes in a model's own file, which is protobuf's limit too. External data does not count.
+pub const MAX_MODEL_BYTES: u64 = 1 << 31;
+/// The most nodes, with those of subgraphs and functions.
+pub const MAX_MODEL_NODES: usize = 250_000;
+/// The most protobuf messages: nodes, attributes, tensors, dimensions and so on. Two bytes of a file can make one.
+pub const MAX_MESSAGES: usize = 1 << 20;
+/// The most names, strings and packed lists.
+pub const MAX_STRINGS: usize = 1 << 22;
+/// The most protobuf messages inside one another.
+pub const MAX_MESSAGE_DEPTH: usize = 64;
+/// The most subgraphs inside one another, below the model's own graph.
+pub const MAX_SUBGRAPH_DEPTH: usize = 16;
+/// The most bytes in the name of a node, a value or a dimension.
+pub const MAX_NAME_BYTES: usize = 1 << 16;
+/// The most values in a list of extents, axes or the like.
+pub const MAX_LIST: usize = 1 << 16;

@@ -1,0 +1,8 @@
+//! Models and files that import, or are refused with their cause.
+
+mod files;
+mod models;
+mod pitfalls;
+mod scatter;
+#[path = "../support/mod.rs"]
+mod support;
