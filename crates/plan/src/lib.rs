@@ -3,6 +3,7 @@
 //! Internal to Tensmith. The `tensmith` crate is the public API.
 
 mod dtype;
+mod outline;
 mod plan;
 mod profiles;
 mod scalar;
@@ -10,11 +11,14 @@ mod signature;
 pub mod sym;
 mod target;
 mod tensor;
+mod tensor_serial;
 
 pub use dtype::DType;
+pub use outline::Outline;
 pub use plan::{Buffer, BufferId, Kernel, Launch, Plan, Role, Step};
 pub use scalar::Scalar;
 pub use signature::{BindError, Port, Requirement, Signature};
 pub use sym::Sym;
 pub use target::{Backend, Isa, Processor, Target};
 pub use tensor::{Bytes, Element, MAX_RANK, MAX_TENSOR_BYTES, Tensor, TensorError, shape_text};
+pub use tensor_serial::TensorType;

@@ -1,7 +1,10 @@
 use crate::{Signature, Sym, Target, Tensor};
+use serde::{Deserialize, Serialize};
 
 /// A compiled model: kernels, the buffers that they use, and the order to launch them in.
-#[derive(Clone, Debug)]
+///
+/// To store or send one without a second copy of its weights, see [`Plan::split`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plan {
     pub target: Target,
     pub signature: Signature,
@@ -17,13 +20,13 @@ pub struct Plan {
 pub type BufferId = usize;
 
 /// One device allocation, aligned to at least 64 bytes. It may be empty, and then no kernel touches it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Buffer {
     pub role: Role,
     pub bytes: Sym,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Role {
     /// That input of the signature, row-major. Kernels never write it. Each input has exactly one buffer.
     Input(usize),
@@ -42,7 +45,7 @@ pub enum Role {
 /// OpenCL and CUDA kernels take their buffers, then their scalars, and run on a one-dimensional grid. A C kernel is
 /// `void name(void *const *buffers, const int64_t *scalars, int64_t group, void *local)`, called once for each
 /// group, on any thread, with `local_bytes` of that thread's own memory aligned to 64.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Kernel {
     pub name: String,
     /// Compiles on its own, and also when joined end to end with the plan's other kernels.
@@ -55,12 +58,12 @@ pub struct Kernel {
     pub wide: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Step {
     Launch(Launch),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Launch {
     /// A position in [`Plan::kernels`].
     pub kernel: usize,

@@ -1,7 +1,8 @@
 use crate::{DType, Sym, shape_text};
+use serde::{Deserialize, Serialize};
 
 /// What a model takes and gives.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Signature {
     /// The names of the free dimensions: `Sym::dim(i)` is `dims[i]`. Each is an extent of some input.
     pub dims: Vec<String>,
@@ -11,7 +12,7 @@ pub struct Signature {
     pub requirements: Vec<Requirement>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Port {
     pub name: String,
     pub dtype: DType,
@@ -19,7 +20,7 @@ pub struct Port {
 }
 
 /// A condition on the free dimensions, checked before a run: `low <= high`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Requirement {
     pub low: Sym,
     pub high: Sym,

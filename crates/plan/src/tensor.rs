@@ -2,6 +2,7 @@ use crate::{DType, Scalar};
 use bytemuck::{NoUninit, Pod, Zeroable};
 use half::f16;
 use std::fmt;
+use std::io::{self, Read};
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
@@ -99,12 +100,22 @@ impl Tensor {
     pub fn from_bytes(dtype: DType, shape: &[usize], bytes: &[u8]) -> Result<Self, TensorError> {
         Self::check_len(dtype, shape, bytes.len())?;
         let mut tensor = Self::zeros(dtype, shape)?;
-        let data = tensor.bytes_mut();
-        data.copy_from_slice(bytes);
-        if dtype == DType::Bool {
-            data.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
-        }
+        tensor.bytes_mut().copy_from_slice(bytes);
+        tensor.normalise();
         Ok(tensor)
+    }
+
+    /// Replaces the elements with the next bytes of a stream, by the rules of [`Tensor::from_bytes`].
+    pub fn fill_from(&mut self, stream: &mut impl Read) -> io::Result<()> {
+        let outcome = stream.read_exact(self.bytes_mut());
+        self.normalise();
+        outcome
+    }
+
+    fn normalise(&mut self) {
+        if self.dtype == DType::Bool {
+            self.bytes_mut().iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+        }
     }
 
     /// Copies row-major elements.

@@ -5,13 +5,17 @@
 
 mod divide;
 mod range;
+mod serial;
 mod text;
 
+use serde::{Deserialize, Serialize};
 use std::ops::{Add, Mul, Neg, Sub};
 use std::sync::Arc;
 
 /// A free dimension lies in `0..=MAX_DIM`.
 pub const MAX_DIM: i64 = 1 << 40;
+/// The most levels of nesting that a serialized expression may have.
+pub const MAX_DEPTH: usize = 256;
 
 #[derive(Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Sym {
@@ -20,14 +24,14 @@ pub struct Sym {
     constant: i64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Term {
     /// Sorted, and never empty.
     pub factors: Vec<Atom>,
     pub coefficient: i64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Atom {
     /// A free dimension of the model.
     Dim(usize),
@@ -36,7 +40,7 @@ pub enum Atom {
     Binary(Binary, Arc<[Sym; 2]>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Binary {
     Div,
     Rem,
