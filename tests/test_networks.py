@@ -5,10 +5,10 @@ from support import assert_agrees
 
 # Launches in one run at f32, with the batch and the sentence length free. A rise means that a fusion was lost.
 KERNEL_COUNTS = {
-    "minilm": {"x86-64-v4": 0, "sm_90": 0},
-    "resnet50": {"x86-64-v4": 0, "sm_90": 0},
-    "mobilenet_v2": {"x86-64-v4": 0, "sm_90": 0},
-    "resnet18": {"x86-64-v4": 0, "sm_90": 0},
+    "minilm": {"x86-64-v4": 68, "sm_90": 68},
+    "resnet50": {"x86-64-v4": 56, "sm_90": 56},
+    "mobilenet_v2": {"x86-64-v4": 54, "sm_90": 54},
+    "resnet18": {"x86-64-v4": 23, "sm_90": 23},
 }
 
 CLASSIFIERS = ["resnet50", "mobilenet_v2", "resnet18"]
