@@ -1,0 +1,100 @@
+//! What a client and a server say to each other.
+
+mod channel;
+
+pub(crate) use channel::{Channel, Frame};
+
+use serde::{Deserialize, Serialize};
+use std::io;
+use std::time::Duration;
+use tensmith_plan::Outline;
+use tensmith_runtime::doctor::Finding;
+use tensmith_runtime::{DeviceInfo, DeviceSpec, Error, Listing, Stats};
+
+/// The encoding has no field names, so any change to a message, or to a type in one, needs a new version.
+pub const VERSION: u32 = 1;
+
+/// The most bytes in a frame, apart from its tensors' elements.
+pub const MAX_FRAME_BYTES: usize = 64 << 20;
+
+/// Which device to open, and how. It names no path, as the server's files are its own business.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Open {
+    pub spec: DeviceSpec,
+    pub threads: Option<usize>,
+    /// Whether the server may use its cache.
+    pub cache: bool,
+}
+
+/// Stands for a loaded plan, on one connection.
+pub(crate) type PlanId = u64;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Request {
+    List,
+    Examine,
+    Open(Open),
+    /// Its tensors are the plan's constants.
+    Load(Box<Outline>),
+    Use(PlanId, Action),
+    Unload(PlanId),
+}
+
+/// A method of `Executable`.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum Action {
+    /// Its tensors are the inputs.
+    SetInputs,
+    Run,
+    Outputs,
+    Time(usize),
+    Profile(usize),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Reply {
+    /// Kernels that are ready, and of how many. It is the one reply that another follows.
+    Progress(usize, usize),
+    Failed(Error),
+    /// In answer to `Outputs`, its tensors are the outputs.
+    Done,
+    Listing(Listing),
+    Findings(Vec<Finding>),
+    Opened(DeviceInfo),
+    Loaded(PlanId, Stats),
+    Times(Vec<Duration>),
+}
+
+/// Why a connection can no longer be used. Each reads as a clause whose subject is the other end.
+#[derive(Debug, thiserror::Error)]
+pub enum Broken {
+    #[error("closed the connection")]
+    Closed,
+    #[error("did not answer in time")]
+    TimedOut,
+    #[error("could not be reached ({0})")]
+    Io(io::Error),
+    #[error("does not speak Tensmith's protocol")]
+    Stranger,
+    #[error(
+        "speaks version {version} of the protocol (Tensmith {release}), but this end speaks version {VERSION} \
+        (Tensmith {})",
+        channel::RELEASE
+    )]
+    Version { version: u32, release: String },
+    #[error("sent a frame of {0} bytes (the limit is {MAX_FRAME_BYTES})")]
+    Oversized(usize),
+    #[error("sent a malformed message ({0})")]
+    Malformed(String),
+}
+
+impl From<io::Error> for Broken {
+    fn from(error: io::Error) -> Self {
+        use io::ErrorKind::{BrokenPipe, ConnectionReset, TimedOut, UnexpectedEof, WouldBlock};
+        match error.kind() {
+            UnexpectedEof | BrokenPipe | ConnectionReset => Self::Closed,
+            TimedOut | WouldBlock => Self::TimedOut,
+            _ => Self::Io(error),
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Answers one client's requests, with any device.
+
+use crate::lock;
+use crate::protocol::{Action, Broken, Channel, Frame, Open, PlanId, Reply, Request};
+use std::collections::HashMap;
+use std::io::{Read, Write};
+use std::sync::{Arc, Mutex};
+use tensmith_plan::Tensor;
+use tensmith_runtime::doctor::Finding;
+use tensmith_runtime::{Device, Error, Executable, Listing, Progress, Result};
+
+/// Where a server gets its devices.
+pub trait Host {
+    fn list(&self) -> Result<Listing>;
+    fn examine(&self) -> Result<Vec<Finding>>;
+    fn open(&self, open: Open) -> Result<Arc<dyn Device>>;
+}
+
+/// Serves until the client closes the stream. A request that fails is answered, and ends nothing.
+pub fn serve(stream: impl Read + Write + Send, host: &dyn Host) -> std::result::Result<(), Broken> {
+    let mut channel = Channel::new(stream);
+    channel.greet()?;
+    let mut session = Session { host, plans: HashMap::new(), next_id: 0, device: None };
+    while !channel.is_finished()? {
+        let (request, tensors) = channel.receive()?;
+        let shared = Mutex::new(&mut channel);
+        // A broken stream shows again when the last reply is sent.
+        let progress = |ready, total| drop(send(&mut lock(&shared), Ok((Reply::Progress(ready, total), Vec::new()))));
+        let answer = session.answer(request, tensors, &progress);
+        send(&mut channel, answer)?;
+        if let Some(device) = &session.device {
+            channel.max_tensor_bytes = device.info().target.max_buffer_bytes;
+        }
+    }
+    Ok(())
+}
+
+type Answer = Result<(Reply, Vec<Tensor>)>;
+
+fn send(channel: &mut Channel<impl Read + Write>, answer: Answer) -> std::result::Result<(), Broken> {
+    let (reply, tensors) = answer.unwrap_or_else(|error| (Reply::Failed(error), Vec::new()));
+    match Frame::new(&reply, tensors) {
+        Ok(frame) => channel.send(frame),
+        // This error is short text, so it fits.
+        Err(unsendable) => send(channel, Err(unsendable)),
+    }
+}
+
+struct Session<'a> {
+    host: &'a dyn Host,
+    plans: HashMap<PlanId, Box<dyn Executable>>,
+    next_id: PlanId,
+    device: Option<Arc<dyn Device>>,
+}
+
+impl Session<'_> {
+    fn answer(&mut self, request: Request, tensors: Result<Vec<Tensor>>, progress: Progress) -> Answer {
+        let reply = match request {
+            Request::List => Reply::Listing(self.host.list()?),
+            Request::Examine => Reply::Findings(self.host.examine()?),
+            Request::Open(_) if self.device.is_some() => return Err(usage("this connection already has a device")),
+            Request::Open(open) => Reply::Opened(self.device.insert(self.host.open(open)?).info().clone()),
+            Request::Load(outline) => {
+                let device = self.device.as_ref().ok_or_else(|| usage("a plan came before a device was opened"))?;
+                let plan = outline.join(tensors?).ok_or(Error::Plan("its constants do not fit its buffers".into()))?;
+                let executable = device.load(plan, progress)?;
+                let (id, stats) = (self.next_id, executable.stats());
+                self.plans.insert(id, executable);
+                self.next_id += 1;
+                Reply::Loaded(id, stats)
+            }
+            Request::Use(id, action) => {
+                let executable = self.plans.get_mut(&id).ok_or_else(|| usage(&format!("plan {id} is not loaded")))?;
+                return act(executable.as_mut(), action, tensors);
+            }
+            Request::Unload(id) => {
+                self.plans.remove(&id);
+                Reply::Done
+            }
+        };
+        Ok((reply, Vec::new()))
+    }
+}
+
+fn act(executable: &mut dyn Executable, action: Action, tensors: Result<Vec<Tensor>>) -> Answer {
+    let reply = match action {
+        Action::SetInputs => {
+            // Inputs that could not be received must still unset the last ones, as any failed `set_inputs` does.
+            let inputs = tensors.inspect_err(|_| drop(executable.set_inputs(&[])))?;
+            executable.set_inputs(&inputs).map(|()| Reply::Done)?
+        }
+        Action::Run => executable.run().map(|()| Reply::Done)?,
+        Action::Outputs => return Ok((Reply::Done, executable.outputs()?)),
+        Action::Time(runs) => Reply::Times(executable.time(runs)?),
+        Action::Profile(runs) => Reply::Times(executable.profile(runs)?),
+    };
+    Ok((reply, Vec::new()))
+}
+
+fn usage(text: &str) -> Error {
+    Error::Usage(text.into())
+}

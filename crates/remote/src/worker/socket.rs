@@ -1,0 +1,87 @@
+//! One end of the socket pair, which waits in a way that suits short calls.
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+/// How long to keep asking before going to sleep. Waking a sleeping core costs more than a small call takes.
+const SPIN: Duration = Duration::from_micros(100);
+
+/// How often a sleeper looks at the other process. The socket does not show its end if a forked copy holds it open.
+pub(super) const CHECK_EVERY: Duration = Duration::from_millis(100);
+
+/// Decides how long a socket waits.
+pub(super) trait Patience {
+    /// How long to sleep before asking again, or an error to give up with.
+    fn allow(&mut self) -> io::Result<Option<Duration>>;
+}
+
+/// Waits for as long as it takes.
+pub(super) struct Forever;
+
+impl Patience for Forever {
+    fn allow(&mut self) -> io::Result<Option<Duration>> {
+        Ok(None)
+    }
+}
+
+pub(super) struct Socket<P> {
+    stream: UnixStream,
+    pub patience: P,
+}
+
+impl<P: Patience> Socket<P> {
+    pub fn new(stream: UnixStream, patience: P) -> io::Result<Self> {
+        stream.set_nonblocking(true)?;
+        Ok(Self { stream, patience })
+    }
+
+    fn retry(
+        &mut self,
+        ready: PollFlags,
+        mut attempt: impl FnMut(&UnixStream) -> io::Result<usize>,
+    ) -> io::Result<usize> {
+        let start = Instant::now();
+        loop {
+            match attempt(&self.stream) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                outcome => return outcome,
+            }
+            if start.elapsed() < SPIN {
+                // The other process, or one of its threads, may need this core.
+                std::thread::yield_now();
+            } else {
+                wait_for(&self.stream, ready, self.patience.allow()?)?;
+            }
+        }
+    }
+}
+
+/// Sleeps until one of `events` or a hangup comes, the time passes or a signal interrupts. Gives what came.
+pub(super) fn wait_for(file: &impl AsFd, events: PollFlags, time: Option<Duration>) -> io::Result<PollFlags> {
+    let time = time.and_then(|time| Timespec::try_from(time).ok());
+    let mut files = [PollFd::new(file, events)];
+    match poll(&mut files, time.as_ref()) {
+        Ok(_) | Err(Errno::INTR) => Ok(files[0].revents()),
+        Err(error) => Err(error.into()),
+    }
+}
+
+impl<P: Patience> Read for Socket<P> {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        self.retry(PollFlags::IN, |mut stream| stream.read(bytes))
+    }
+}
+
+impl<P: Patience> Write for Socket<P> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.retry(PollFlags::OUT, |mut stream| stream.write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
