@@ -23,6 +23,13 @@ pub struct DeviceInfo {
     pub target: Target,
 }
 
+impl DeviceInfo {
+    /// Such as `cuda:0 (NVIDIA H100)`.
+    pub(crate) fn summary(&self) -> String {
+        format!("{} ({})", self.id, self.target.name)
+    }
+}
+
 /// Is told how many kernels are ready, and of how many. It may be called on any thread.
 pub type Progress<'a> = &'a (dyn Fn(usize, usize) + Sync);
 

@@ -1,5 +1,7 @@
 //! What each back end supplies to the one executor.
 
+use crate::failure::Recipe;
+use crate::watch::Watcher;
 use crate::{DeviceInfo, Progress, Result, Stats};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,13 +16,22 @@ pub(crate) trait Driver: Send + Sync + 'static {
     /// All the memory that the device has.
     fn memory_bytes(&self) -> u64;
 
+    /// How many arguments a kernel may take, and how many bytes of them.
+    fn max_arguments(&self) -> (usize, usize);
+
     /// Builds the kernels of a valid plan.
-    fn build(&self, plan: &Plan, progress: Progress) -> Result<(Self::Session, Stats)>;
+    fn build(&self, plan: &Plan, progress: Progress, watcher: &Watcher) -> Result<(Self::Session, Stats)>;
+
+    /// How to repeat the build of one of the plan's kernels by hand.
+    fn recipe(&self, plan: &Plan) -> Result<Recipe>;
 }
 
 /// One plan's kernels on a device. Each method returns only when the device has finished, even on failure.
 pub(crate) trait Session: Send + 'static {
     type Memory: Send;
+
+    /// Fails in a forked child that cannot use the driver. Nothing else may be called there, but all may be dropped.
+    fn check_process() -> Result<()>;
 
     /// `bytes` is not zero. The contents are unspecified.
     fn allocate(&mut self, bytes: usize) -> Result<Self::Memory>;
@@ -46,6 +57,9 @@ pub(crate) trait Session: Send + 'static {
     unsafe fn bind(&mut self, calls: &[Call<Self::Memory>]) -> Result<()>;
 
     fn run(&mut self) -> Result<()>;
+
+    /// Runs, and waits for each launch before the next, so that a crash or a hang is of one known step.
+    fn run_stepwise(&mut self) -> Result<()>;
 
     /// The time of each of `runs` runs.
     fn time(&mut self, runs: usize) -> Result<Vec<Duration>>;

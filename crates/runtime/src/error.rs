@@ -1,4 +1,4 @@
-use crate::DeviceInfo;
+use crate::{BuildError, DeviceInfo};
 use serde::{Deserialize, Serialize};
 use tensmith_plan::{BindError, Plan, Step, TensorError};
 
@@ -44,7 +44,8 @@ pub enum Error {
         /// The most work-items in a group that the driver allows this kernel, where that was the reason and is known.
         limit: Option<u32>,
     },
-    /// The device and all that was on it are gone: its worker died or timed out, or the process forked.
+    /// The device and all that was on it are gone: its worker died or timed out, the process forked, or a kernel
+    /// ruined its context. Only a new process can use it again.
     #[error("{cause}")]
     Lost { cause: String, help: Option<String> },
 }
@@ -56,17 +57,6 @@ struct BindErrorFields {
     help: Option<String>,
 }
 
-/// A compiler refused a kernel.
-#[derive(Debug, thiserror::Error, Serialize, Deserialize)]
-#[error("{compiler} could not build {}:\n{}", describe(.kernel, .nodes), .log.trim_end())]
-pub struct BuildError {
-    pub compiler: String,
-    pub kernel: String,
-    /// The model's nodes that the kernel computes.
-    pub nodes: Vec<String>,
-    pub log: String,
-}
-
 impl Error {
     /// What the user can do about it.
     pub fn help(&self) -> Option<&str> {
@@ -74,7 +64,7 @@ impl Error {
             Self::Unavailable { help, .. } => Some(help),
             Self::Lost { help, .. } => help.as_deref(),
             Self::Input(error) => error.help.as_deref(),
-            Self::Build(_) => Some("`tensmith inspect --kernels DIR` writes the source that the compiler was given"),
+            Self::Build(error) => Some(&error.help),
             _ => None,
         }
     }
@@ -84,19 +74,39 @@ impl Error {
     }
 
     pub(crate) fn no_device<'a>(wanted: &str, present: impl Iterator<Item = &'a DeviceInfo>) -> Self {
-        let present: Vec<_> = present.map(|info| format!("{} ({})", info.id, info.target.name)).collect();
+        let present: Vec<_> = present.map(DeviceInfo::summary).collect();
         let cause = format!("there is no {wanted}; this machine has {}", present.join(", "));
         Self::unavailable(cause, "`tensmith devices` lists every device")
     }
 
     /// Says what a failed driver call was for.
-    pub(crate) fn within(self, what: &str) -> Self {
-        if let Self::Driver(cause) = self { Self::Driver(format!("{what}: {cause}")) } else { self }
+    pub(crate) fn within(mut self, what: &str) -> Self {
+        if let Self::Driver(cause) | Self::Limit(cause) | Self::Lost { cause, .. } = &mut self {
+            *cause = format!("{what}: {cause}");
+        }
+        self
     }
 
-    /// The executor adds the nodes, as drivers do not know them.
-    pub(crate) fn build(compiler: impl Into<String>, kernel: &str, log: String) -> Self {
-        Self::Build(Box::new(BuildError { compiler: compiler.into(), kernel: kernel.into(), nodes: Vec::new(), log }))
+    /// `code` is the source that the log is about.
+    pub(crate) fn build(compiler: impl Into<String>, kernel: &str, code: &str, log: String) -> Self {
+        Self::Build(Box::new(BuildError::new(compiler.into(), kernel, code, log)))
+    }
+
+    pub(crate) fn refused(kernel: &str, cause: impl Into<String>, limit: Option<u32>) -> Self {
+        Self::Refused { kernel: kernel.into(), nodes: Vec::new(), cause: cause.into(), limit }
+    }
+
+    /// Adds the nodes behind the kernel that is named, as drivers do not know them.
+    pub(crate) fn with_nodes(mut self, plan: &Plan) -> Self {
+        let (name, nodes) = match &mut self {
+            Self::Build(error) => (&error.kernel, &mut error.nodes),
+            Self::Refused { kernel, nodes, .. } => (&*kernel, nodes),
+            _ => return self,
+        };
+        if let Some(index) = plan.kernels.iter().position(|kernel| kernel.name == *name) {
+            *nodes = nodes_of(plan, index);
+        }
+        self
     }
 }
 

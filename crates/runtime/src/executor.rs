@@ -1,10 +1,10 @@
 //! Runs a plan in this process, on any driver.
 
-use crate::driver::{Call, Driver, Session};
+use crate::driver::{Call, Session};
 use crate::error::describe;
-use crate::layout::{Layout, Limits, STATUS_BYTES};
-use crate::validate::validate;
-use crate::{Device, DeviceInfo, Error, Executable, Progress, Result, Stats};
+use crate::layout::{Layout, Limits, STATUS_BYTES, buffer_name};
+use crate::watch::Watcher;
+use crate::{Activity, Error, Executable, Result, Stats};
 use std::sync::Arc;
 use std::time::Duration;
 use tensmith_plan::{BufferId, Plan, Role, Step, Tensor};
@@ -12,63 +12,13 @@ use tensmith_plan::{BufferId, Plan, Role, Step, Tensor};
 /// No driver allocates an empty buffer, so each has at least this much.
 const MIN_BYTES: usize = 64;
 
-/// A driver as a device.
-pub(crate) struct Local<D>(D);
-
-impl<D: Driver> Local<D> {
-    pub fn device(driver: D) -> Arc<dyn Device> {
-        Arc::new(Self(driver))
-    }
-}
-
-impl<D: Driver> Device for Local<D> {
-    fn info(&self) -> &DeviceInfo {
-        self.0.info()
-    }
-
-    fn load(&self, plan: Plan, progress: Progress) -> Result<Box<dyn Executable>> {
-        let target = &self.info().target;
-        let limits = Limits {
-            device: target.name.clone(),
-            buffer_bytes: target.max_buffer_bytes,
-            total_bytes: self.0.memory_bytes(),
-        };
-        validate(&plan, target)?;
-        check_fixed_sizes(&plan, &limits)?;
-        let (session, stats) = self.0.build(&plan, progress).map_err(|error| with_nodes(error, &plan))?;
-        Ok(Box::new(Executor::new(plan, session, stats, limits)?))
-    }
-}
-
-/// Refuses what can never fit before time is spent on building.
-fn check_fixed_sizes(plan: &Plan, limits: &Limits) -> Result<()> {
-    for (id, buffer) in plan.buffers.iter().enumerate() {
-        let fixed = buffer.bytes.as_const().map(|bytes| limits.check_buffer(plan, id, bytes)).transpose()?;
-        if let Role::Constant(tensor) = &buffer.role
-            && fixed != Some(tensor.bytes().len())
-        {
-            let (said, has) = (&buffer.bytes, tensor.bytes().len());
-            return Err(Error::Plan(format!("buffer {id} is of {said} bytes, but its constant has {has}")));
-        }
-    }
-    Ok(())
-}
-
-fn with_nodes(mut error: Error, plan: &Plan) -> Error {
-    if let Error::Build(build) = &mut error {
-        let launches = plan.steps.iter().map(|Step::Launch(launch)| launch);
-        let users = launches.filter(|launch| plan.kernels[launch.kernel].name == build.kernel);
-        build.nodes = users.flat_map(|launch| launch.nodes.clone()).collect();
-    }
-    error
-}
-
 struct Allocation<Memory> {
     memory: Memory,
     bytes: usize,
+    constant: bool,
 }
 
-struct Executor<S: Session> {
+pub(crate) struct Executor<S: Session> {
     /// Declared before the buffers, so that it is dropped before the memory that it is bound to.
     session: S,
     /// The plan without its constants, whose buffers are marked as scratch.
@@ -83,6 +33,11 @@ struct Executor<S: Session> {
     layout: Option<Layout>,
     stage: Stage,
     stats: Stats,
+    watcher: Watcher,
+    /// Whether a run has succeeded since the last failure. Until then, a watched run goes a step at a time.
+    proven: bool,
+    /// Whether memory ran out since the buffers were made. A driver may find that out only when it first uses one.
+    starved: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -93,13 +48,17 @@ enum Stage {
 }
 
 impl<S: Session> Executor<S> {
-    fn new(mut plan: Plan, mut session: S, stats: Stats, limits: Limits) -> Result<Self> {
+    pub fn new(mut plan: Plan, mut session: S, stats: Stats, limits: Limits, watcher: Watcher) -> Result<Self> {
         let mut allocations = Vec::with_capacity(plan.buffers.len());
-        for buffer in &mut plan.buffers {
+        for (id, buffer) in plan.buffers.iter_mut().enumerate() {
             allocations.push(match std::mem::replace(&mut buffer.role, Role::Scratch) {
                 Role::Constant(tensor) if tensor.is_empty() => None,
                 Role::Constant(tensor) => {
-                    Some(Allocation { bytes: tensor.bytes().len(), memory: session.constant(tensor)? })
+                    let bytes = tensor.bytes().len();
+                    let memory = session.constant(tensor).map_err(|error| {
+                        error.within(&format!("allocating {bytes} bytes for a constant (buffer {id})"))
+                    })?;
+                    Some(Allocation { memory, bytes, constant: true })
                 }
                 role => {
                     buffer.role = role;
@@ -111,7 +70,20 @@ impl<S: Session> Executor<S> {
         let labels = (plan.steps.iter())
             .map(|Step::Launch(launch)| describe(&plan.kernels[launch.kernel].name, &launch.nodes).into())
             .collect();
-        Ok(Self { session, plan, allocations, status, labels, limits, layout: None, stage: Stage::NeedsInputs, stats })
+        Ok(Self {
+            session,
+            plan,
+            allocations,
+            status,
+            labels,
+            limits,
+            layout: None,
+            stage: Stage::NeedsInputs,
+            stats,
+            watcher,
+            proven: false,
+            starved: false,
+        })
     }
 
     /// Grows the buffers that are too small for these dimensions, and binds the launches to them.
@@ -120,11 +92,15 @@ impl<S: Session> Executor<S> {
         self.layout = None;
         // Freeing all before allocating any keeps the peak down.
         for (slot, &bytes) in self.allocations.iter_mut().zip(&layout.buffers) {
-            slot.take_if(|allocation| allocation.bytes < bytes);
+            slot.take_if(|allocation| allocation.bytes < bytes || (self.starved && !allocation.constant));
         }
-        for (slot, &bytes) in self.allocations.iter_mut().zip(&layout.buffers).filter(|(slot, _)| slot.is_none()) {
-            let bytes = bytes.max(MIN_BYTES);
-            *slot = Some(Allocation { memory: self.session.allocate(bytes)?, bytes });
+        self.starved = false;
+        for (id, slot) in self.allocations.iter_mut().enumerate().filter(|(_, slot)| slot.is_none()) {
+            let bytes = layout.buffers[id].max(MIN_BYTES);
+            let memory = self.session.allocate(bytes).map_err(|error| {
+                error.within(&format!("allocating {bytes} bytes for {}", buffer_name(&self.plan, id)))
+            })?;
+            *slot = Some(Allocation { memory, bytes, constant: false });
         }
 
         let calls = layout.grids.iter().map(|grid| {
@@ -148,7 +124,18 @@ impl<S: Session> Executor<S> {
 
     fn write(&mut self, id: BufferId, bytes: &[u8]) -> Result<()> {
         let allocation = self.allocations[id].as_mut().expect("a bound plan has every buffer");
-        if bytes.is_empty() { Ok(()) } else { self.session.write(&mut allocation.memory, bytes) }
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        self.session.write(&mut allocation.memory, bytes).map_err(|error| {
+            error.within(&format!("copying {} bytes of {} to the device", bytes.len(), buffer_name(&self.plan, id)))
+        })
+    }
+
+    fn read(&mut self, id: BufferId, bytes: &mut [u8]) -> Result<()> {
+        self.session.read(memory(&self.allocations, id), bytes).map_err(|error| {
+            error.within(&format!("copying {} bytes of {} from the device", bytes.len(), buffer_name(&self.plan, id)))
+        })
     }
 
     fn clear_status(&mut self) -> Result<()> {
@@ -158,7 +145,7 @@ impl<S: Session> Executor<S> {
     fn check_status(&mut self) -> Result<()> {
         let mut bytes = [0; STATUS_BYTES];
         if let Some(status) = self.status {
-            self.session.read(memory(&self.allocations, status), &mut bytes)?;
+            self.read(status, &mut bytes)?;
         }
         let code = u32::from_le_bytes(bytes) as usize;
         if code == 0 {
@@ -170,29 +157,11 @@ impl<S: Session> Executor<S> {
         Err(Error::Fault(known.unwrap_or_else(|| format!("a kernel reported fault {code}, which the plan lacks"))))
     }
 
-    /// Does something that runs the plan `runs` times.
-    fn execute<T>(&mut self, runs: usize, action: impl FnOnce(&mut S) -> Result<T>) -> Result<T> {
-        if self.stage == Stage::NeedsInputs {
-            return Err(Error::Usage("the model cannot run until its inputs are set".into()));
-        }
-        let result = action(&mut self.session);
-        if runs > 0 {
-            self.stage = if result.is_ok() { Stage::HasOutputs } else { Stage::Ready };
-        }
-        result
-    }
-}
-
-fn memory<Memory>(allocations: &[Option<Allocation<Memory>>], id: BufferId) -> &Memory {
-    &allocations[id].as_ref().expect("a bound plan has every buffer").memory
-}
-
-impl<S: Session> Executable for Executor<S> {
-    fn set_inputs(&mut self, inputs: &[Tensor]) -> Result<()> {
+    fn upload(&mut self, inputs: &[Tensor]) -> Result<()> {
         self.stage = Stage::NeedsInputs;
         let types: Vec<_> = inputs.iter().map(|input| (input.dtype(), input.shape())).collect();
         let dims = self.plan.signature.bind(&types)?;
-        if self.layout.as_ref().is_none_or(|layout| layout.dims != dims) {
+        if self.starved || self.layout.as_ref().is_none_or(|layout| layout.dims != dims) {
             self.reshape(dims)?;
         }
         for id in 0..self.plan.buffers.len() {
@@ -205,11 +174,7 @@ impl<S: Session> Executable for Executor<S> {
         Ok(())
     }
 
-    fn run(&mut self) -> Result<()> {
-        self.execute(1, S::run)
-    }
-
-    fn outputs(&mut self) -> Result<Vec<Tensor>> {
+    fn download(&mut self) -> Result<Vec<Tensor>> {
         if self.stage != Stage::HasOutputs {
             return Err(Error::Usage("the model has no outputs until it has run on its inputs".into()));
         }
@@ -218,14 +183,58 @@ impl<S: Session> Executable for Executor<S> {
         let mut outputs = (self.plan.signature.outputs.iter().zip(shapes))
             .map(|(port, shape)| Ok(Tensor::zeros(port.dtype, shape)?))
             .collect::<Result<Vec<_>>>()?;
-        for (id, buffer) in self.plan.buffers.iter().enumerate() {
-            if let Role::Output(port) = buffer.role
+        for id in 0..self.plan.buffers.len() {
+            if let Role::Output(port) = self.plan.buffers[id].role
                 && !outputs[port].is_empty()
             {
-                self.session.read(memory(&self.allocations, id), outputs[port].bytes_mut())?;
+                self.read(id, outputs[port].bytes_mut())?;
             }
         }
         Ok(outputs)
+    }
+
+    /// Every use of the device goes through here.
+    fn attend<T>(&mut self, activity: Activity, action: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        S::check_process()?;
+        self.watcher.note(activity);
+        let result = action(self);
+        self.watcher.note(Activity::Idle);
+        self.starved |= matches!(result, Err(Error::Limit(_)));
+        result.map_err(|error| error.with_nodes(&self.plan))
+    }
+
+    /// Does something that runs the plan `runs` times.
+    fn execute<T>(&mut self, runs: usize, action: impl FnOnce(&mut S) -> Result<T>) -> Result<T> {
+        let last = self.plan.steps.len().saturating_sub(1) as u32;
+        self.attend(Activity::Running { first: 0, last }, |this| {
+            if this.stage == Stage::NeedsInputs {
+                return Err(Error::Usage("the model cannot run until its inputs are set".into()));
+            }
+            let result = action(&mut this.session);
+            if runs > 0 {
+                this.proven = result.is_ok();
+                this.stage = if result.is_ok() { Stage::HasOutputs } else { Stage::Ready };
+            }
+            result
+        })
+    }
+}
+
+fn memory<Memory>(allocations: &[Option<Allocation<Memory>>], id: BufferId) -> &Memory {
+    &allocations[id].as_ref().expect("a bound plan has every buffer").memory
+}
+
+impl<S: Session> Executable for Executor<S> {
+    fn set_inputs(&mut self, inputs: &[Tensor]) -> Result<()> {
+        self.attend(Activity::Copying, |this| this.upload(inputs))
+    }
+
+    fn run(&mut self) -> Result<()> {
+        self.execute(1, if self.watcher.is_set() && !self.proven { S::run_stepwise } else { S::run })
+    }
+
+    fn outputs(&mut self) -> Result<Vec<Tensor>> {
+        self.attend(Activity::Copying, Self::download)
     }
 
     fn time(&mut self, runs: usize) -> Result<Vec<Duration>> {

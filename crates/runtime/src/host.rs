@@ -1,5 +1,6 @@
 //! Facts about the machine that this process runs on.
 
+use crate::library::NOT_FOUND;
 use crate::validate::isa_covers;
 use crate::{Error, Result};
 use std::env;
@@ -67,8 +68,23 @@ pub(crate) fn memory_bytes() -> u64 {
     // SAFETY: `sysconf` takes any name and touches no memory of ours.
     let [pages, page_bytes] = [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) });
     let physical = (pages > 0 && page_bytes > 0).then(|| pages as u64 * page_bytes as u64);
-    let container = fs::read_to_string("/sys/fs/cgroup/memory.max").ok().and_then(|text| text.trim().parse().ok());
-    physical.into_iter().chain(container).min().unwrap_or(MAX_TENSOR_BYTES)
+    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    physical.into_iter().chain(cgroup_limit(Path::new("/sys/fs/cgroup"), &groups)).min().unwrap_or(MAX_TENSOR_BYTES)
+}
+
+/// The least limit on this process's control group or one above it. `groups` has lines of `id:controllers:path`.
+fn cgroup_limit(root: &Path, groups: &str) -> Option<u64> {
+    let limit = |line: &str| {
+        let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
+        let (mount, file) = match controllers {
+            "" => (root.to_owned(), "memory.max"),
+            "memory" => (root.join("memory"), "memory.limit_in_bytes"),
+            _ => return None,
+        };
+        let read = |group: &Path| fs::read_to_string(mount.join(group).join(file)).ok()?.trim().parse::<u64>().ok();
+        Path::new(group.trim_start_matches('/')).ancestors().filter_map(read).min()
+    };
+    groups.lines().filter_map(limit).min()
 }
 
 /// An empty variable counts as unset.
@@ -88,6 +104,12 @@ pub(crate) fn find_program(name: &str) -> Option<PathBuf> {
     std::path::absolute(found?).ok()
 }
 
+/// Where `find_program` looked for `names`, a folder a line.
+pub(crate) fn tried_on_path(names: &[&str]) -> Vec<String> {
+    let Some(path) = path_variable("PATH") else { return vec![format!("PATH, which is empty: {NOT_FOUND}")] };
+    env::split_paths(&path).map(|folder| format!("{} in {}: {NOT_FOUND}", names.join(", "), folder.display())).collect()
+}
+
 /// Text that changes when the file does, without reading or running it.
 pub(crate) fn file_identity(path: &Path) -> String {
     let stamp = fs::metadata(path).ok().map(|file| (file.len(), file.mtime(), file.mtime_nsec()));
@@ -97,4 +119,27 @@ pub(crate) fn file_identity(path: &Path) -> String {
 /// Nothing that this crate guards is left half-changed by a panic, so poison is ignored.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_memory_limit_is_the_least_of_a_cgroup_and_its_parents_in_either_version() {
+        let root = tempfile::tempdir().unwrap();
+        for (file, limit) in [
+            ("a/b/memory.max", "max\n"),
+            ("a/memory.max", "5000\n"),
+            ("memory/c/memory.limit_in_bytes", "9000\n"),
+            ("memory/memory.limit_in_bytes", "7000\n"),
+        ] {
+            let path = root.path().join(file);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, limit).unwrap();
+        }
+        assert_eq!(cgroup_limit(root.path(), "0::/a/b\n"), Some(5000));
+        assert_eq!(cgroup_limit(root.path(), "4:memory:/c\n1:cpu:/a\n0::/\n"), Some(7000));
+        assert_eq!(cgroup_limit(root.path(), "0::/elsewhere\n"), None);
+    }
 }

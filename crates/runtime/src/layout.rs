@@ -1,17 +1,19 @@
 //! A plan's sizes at one value of its free dimensions, checked against the limits before anything is allocated.
 
 use crate::error::describe;
-use crate::{Error, Result};
-use tensmith_plan::{Launch, Plan, Role, Step, Tensor};
+use crate::{Error, Result, host};
+use tensmith_plan::{Launch, Plan, Processor, Role, Step, Target, Tensor};
 
 /// CUDA's limit on a grid, which every device is held to.
 const MAX_GROUPS: i64 = i32::MAX as i64;
 pub(crate) const STATUS_BYTES: usize = size_of::<i32>();
 
 pub(crate) struct Limits {
-    pub device: String,
-    pub buffer_bytes: u64,
-    pub total_bytes: u64,
+    device: String,
+    buffer_bytes: u64,
+    total_bytes: u64,
+    /// The host's memory, if that is what the device uses.
+    host_bytes: Option<u64>,
 }
 
 pub(crate) struct Layout {
@@ -35,7 +37,7 @@ impl Layout {
         let buffers = (0..plan.buffers.len())
             .map(|id| limits.check_buffer(plan, id, plan.buffers[id].bytes.eval(&dims)))
             .collect::<Result<Vec<_>>>()?;
-        limits.check_total(&buffers)?;
+        limits.check_total(plan, &buffers)?;
 
         let mut outputs = vec![Vec::new(); plan.signature.outputs.len()];
         for (id, buffer) in plan.buffers.iter().enumerate() {
@@ -82,7 +84,28 @@ impl Grid {
 }
 
 impl Limits {
-    pub fn check_buffer(&self, plan: &Plan, id: usize, bytes: i64) -> Result<usize> {
+    pub fn new(target: &Target, total_bytes: u64) -> Self {
+        let host_bytes = matches!(target.processor, Processor::Cpu { .. }).then(host::memory_bytes);
+        Self { device: target.name.clone(), buffer_bytes: target.max_buffer_bytes, total_bytes, host_bytes }
+    }
+
+    /// Refuses what can never fit, before time is spent on building.
+    pub fn check_fixed_sizes(&self, plan: &Plan) -> Result<()> {
+        let mut sizes = Vec::with_capacity(plan.buffers.len());
+        for (id, buffer) in plan.buffers.iter().enumerate() {
+            let fixed = buffer.bytes.as_const().map(|bytes| self.check_buffer(plan, id, bytes)).transpose()?;
+            if let Role::Constant(tensor) = &buffer.role
+                && fixed != Some(tensor.bytes().len())
+            {
+                let (said, has) = (&buffer.bytes, tensor.bytes().len());
+                return Err(Error::Plan(format!("buffer {id} is of {said} bytes, but its constant has {has}")));
+            }
+            sizes.push(fixed.unwrap_or(0));
+        }
+        self.check_total(plan, &sizes)
+    }
+
+    fn check_buffer(&self, plan: &Plan, id: usize, bytes: i64) -> Result<usize> {
         match usize::try_from(bytes) {
             Ok(bytes) if bytes as u64 <= self.buffer_bytes => Ok(bytes),
             _ if bytes < 0 => Err(Error::Plan(format!("{} has a negative size", buffer_name(plan, id)))),
@@ -96,23 +119,33 @@ impl Limits {
     }
 
     /// A host that overcommits would grant each buffer, then kill the process as they fill.
-    fn check_total(&self, buffers: &[usize]) -> Result<()> {
-        let total = buffers.iter().fold(0u64, |total, &bytes| total.saturating_add(bytes as u64));
-        if total > self.total_bytes {
-            let Self { device, total_bytes, .. } = self;
-            return Err(Error::Limit(format!(
-                "the model needs {total} bytes of memory, but {device} has {total_bytes}"
-            )));
+    fn check_total(&self, plan: &Plan, buffers: &[usize]) -> Result<()> {
+        let (mut total, mut ports) = (0u64, 0u64);
+        for (buffer, &bytes) in plan.buffers.iter().zip(buffers) {
+            total = total.saturating_add(bytes as u64);
+            if matches!(buffer.role, Role::Input(_) | Role::Output(_)) {
+                ports = ports.saturating_add(bytes as u64);
+            }
         }
-        Ok(())
+        let Self { device, total_bytes, .. } = self;
+        let with_copies = total.saturating_add(ports);
+        let shortfall = match self.host_bytes {
+            _ if total > *total_bytes => format!("{total} bytes of memory, but {device} has {total_bytes}"),
+            Some(has) if with_copies > has => format!(
+                "{with_copies} bytes of memory with the caller's inputs and outputs, but this process may use {has}"
+            ),
+            _ => return Ok(()),
+        };
+        Err(Error::Limit(format!("the model needs {shortfall}")))
     }
 }
 
-fn buffer_name(plan: &Plan, id: usize) -> String {
+pub(crate) fn buffer_name(plan: &Plan, id: usize) -> String {
     match plan.buffers[id].role {
         Role::Input(port) => format!("input {:?}", plan.signature.inputs[port].name),
         Role::Output(port) => format!("output {:?}", plan.signature.outputs[port].name),
         Role::Constant(_) => format!("a constant (buffer {id})"),
-        Role::Scratch | Role::Status => format!("an intermediate tensor (buffer {id})"),
+        Role::Status => "the fault flag".into(),
+        Role::Scratch => format!("an intermediate tensor (buffer {id})"),
     }
 }

@@ -5,6 +5,9 @@ use libloading::Library;
 use std::ffi::{CStr, c_char, c_void};
 use std::path::{Path, PathBuf};
 
+/// Ends the line for a place that was tried and held nothing.
+pub(crate) const NOT_FOUND: &str = "not found";
+
 /// Declares a table of C functions, each of which is looked up under its field's name.
 macro_rules! symbols {
     ($(#[$doc:meta])* struct $table:ident { $(fn $name:ident($($argument:ident: $type:ty),* $(,)?) -> $result:ty;)* }) => {
@@ -80,7 +83,7 @@ pub(crate) fn load<Table>(
                 let (path, error) = (path.display().to_string(), error.to_string());
                 let reason = error.strip_prefix(&format!("{path}: ")).unwrap_or(&error);
                 let absent = reason.starts_with("cannot open shared object file: No such file");
-                cause += &format!("\n  {path}: {}", if absent { "not found" } else { reason });
+                cause += &format!("\n  {path}: {}", if absent { NOT_FOUND } else { reason });
             }
         }
     }

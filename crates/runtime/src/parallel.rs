@@ -1,8 +1,10 @@
 //! Builds kernels on all cores.
 
 use crate::cache::Origin;
+use crate::watch::Watcher;
 use crate::{Progress, Result, Stats, host};
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::thread;
 use tensmith_plan::Kernel;
@@ -14,6 +16,7 @@ const STACK_BYTES: usize = 16 << 20;
 pub(crate) fn build_each<T: Send>(
     kernels: &[Kernel],
     progress: Progress,
+    watcher: &Watcher,
     build: impl Fn(&Kernel) -> Result<(T, Origin)> + Sync,
 ) -> Result<(Vec<T>, Stats)> {
     // Longest first, so that the cores finish together.
@@ -22,10 +25,21 @@ pub(crate) fn build_each<T: Send>(
     let waiting = Mutex::new(order.into_iter());
     let finished = Mutex::new(Vec::with_capacity(kernels.len()));
 
+    let building = Mutex::new(BTreeSet::new());
+    let mark = |index: usize, begun: bool| {
+        let mut building = host::lock(&building);
+        _ = if begun { building.insert(index) } else { building.remove(&index) };
+        if let (Some(&first), Some(&last)) = (building.first(), building.last()) {
+            watcher.building(first, last);
+        }
+    };
+
     let next = || host::lock(&waiting).next();
     let work = || {
         while let Some(index) = next() {
+            mark(index, true);
             let result = build(&kernels[index]);
+            mark(index, false);
             if result.is_err() {
                 *host::lock(&waiting) = Default::default();
             }

@@ -2,7 +2,7 @@
 
 use crate::cpu::Cpu;
 use crate::cuda::Cuda;
-use crate::executor::Local;
+use crate::local::Local;
 use crate::opencl::{OpenCl, Pick};
 use crate::{Device, DeviceInfo, Error, Options, Result};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -62,11 +62,13 @@ pub fn open(spec: DeviceSpec, options: &Options) -> Result<Arc<dyn Device>> {
     }
     match spec {
         DeviceSpec::Auto => open(DeviceSpec::Cuda(0), options)
-            .or_else(|_| OpenCl::open(Pick::Gpu, options).map(Local::device))
+            .or_else(|_| OpenCl::open(Pick::Gpu, options).map(|driver| Local::device(driver, options)))
             .or_else(|_| open(DeviceSpec::Cpu, options)),
-        DeviceSpec::Cpu => Cpu::open(options).map(Local::device),
-        DeviceSpec::OpenCl(index) => OpenCl::open(index.map_or(Pick::Any, Pick::Index), options).map(Local::device),
-        DeviceSpec::Cuda(index) => Cuda::open(index, options).map(Local::device),
+        DeviceSpec::Cpu => Cpu::open(options).map(|driver| Local::device(driver, options)),
+        DeviceSpec::OpenCl(index) => {
+            OpenCl::open(index.map_or(Pick::Any, Pick::Index), options).map(|driver| Local::device(driver, options))
+        }
+        DeviceSpec::Cuda(index) => Cuda::open(index, options).map(|driver| Local::device(driver, options)),
     }
 }
 

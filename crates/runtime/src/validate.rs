@@ -1,5 +1,6 @@
 //! The checks on a plan that do not depend on its free dimensions. What its kernels do is taken on trust.
 
+use crate::error::describe;
 use crate::{Error, Result};
 use std::collections::HashSet;
 use tensmith_plan::{Backend, Isa, Kernel, Plan, Processor, Role, Step, Target};
@@ -9,12 +10,34 @@ const MAX_NAME: usize = 200;
 
 type Check = std::result::Result<(), String>;
 
-pub(crate) fn validate(plan: &Plan, device: &Target) -> Result<()> {
+/// `max_arguments` is a count, and then bytes.
+pub(crate) fn validate(plan: &Plan, device: &Target, max_arguments: (usize, usize)) -> Result<()> {
     check_backend(plan.target.backend, device)
         .and_then(|()| check_ports(plan))
         .and_then(|()| check_kernels(plan, device))
         .and_then(|()| check_steps(plan))
-        .map_err(Error::Plan)
+        .map_err(Error::Plan)?;
+    check_resources(plan, device, max_arguments)
+}
+
+fn check_resources(plan: &Plan, device: &Target, (max_count, max_bytes): (usize, usize)) -> Result<()> {
+    let Target { name: device, local_bytes: has, .. } = device;
+    if let Some(Kernel { name, local_bytes, .. }) = plan.kernels.iter().find(|kernel| kernel.local_bytes > *has) {
+        let cause = format!("it needs {local_bytes} bytes of local memory, but {device} has {has}");
+        return Err(Error::refused(name, cause, None));
+    }
+    for Step::Launch(launch) in &plan.steps {
+        let (kernel, buffers, scalars) = (&plan.kernels[launch.kernel], launch.buffers.len(), launch.scalars.len());
+        let (count, bytes) =
+            (buffers + scalars, buffers * size_of::<usize>() + scalars * if kernel.wide { 8 } else { 4 });
+        if count > max_count || bytes > max_bytes {
+            return Err(Error::Limit(format!(
+                "{} takes {count} arguments in {bytes} bytes, but {device} allows {max_count} in {max_bytes} bytes",
+                describe(&kernel.name, &launch.nodes)
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// Whether a processor with `has` runs code made for `needs`.
@@ -70,7 +93,7 @@ fn check_kernels(plan: &Plan, device: &Target) -> Check {
         (_, Processor::Gpu { max_group, .. }) => max_group,
     };
     let mut names = HashSet::new();
-    for Kernel { name, group_size, local_bytes, wide, .. } in &plan.kernels {
+    for Kernel { name, group_size, wide, .. } in &plan.kernels {
         if !is_identifier(name) {
             return Err(format!("kernel name {name:?} is not an identifier of at most {MAX_NAME} characters"));
         }
@@ -79,10 +102,6 @@ fn check_kernels(plan: &Plan, device: &Target) -> Check {
         }
         if !(1..=max_group).contains(group_size) {
             return Err(format!("kernel {name} has {group_size} work-items in a group; expected 1 to {max_group}"));
-        }
-        if *local_bytes > device.local_bytes {
-            let (device, has) = (&device.name, device.local_bytes);
-            return Err(format!("kernel {name} needs {local_bytes} bytes of local memory, but {device} has {has}"));
         }
         if !wide && matches!(device.backend, Backend::Cpu { .. }) {
             return Err(format!("kernel {name} takes 32-bit scalars, but C kernels take 64-bit ones"));

@@ -7,6 +7,9 @@ use tensmith_plan::{Plan, Step};
 
 /// Is told of each change in what a device is doing. Calls on one device must not overlap for the latest to be true.
 ///
+/// The CPU always gives the exact step, and so does every device in a model's first run. In later runs OpenCL on a CPU
+/// gives the first unfinished step, other OpenCL devices a range of at most 128 launches, and CUDA the whole plan.
+///
 /// It is called for every launch, on any thread, a driver's too. So it must only store a value: it may not block,
 /// panic or call the device.
 pub trait Watch: Debug + Send + Sync {
@@ -53,18 +56,42 @@ impl Activity {
     }
 }
 
+/// The watch of a device, if it has one.
+#[derive(Clone, Default)]
+pub(crate) struct Watcher(pub Option<Arc<dyn Watch>>);
+
+impl Watcher {
+    pub fn is_set(&self) -> bool {
+        self.0.is_some()
+    }
+
+    pub fn note(&self, activity: Activity) {
+        if let Some(watch) = &self.0 {
+            watch.note(activity);
+        }
+    }
+
+    pub fn building(&self, first: usize, last: usize) {
+        self.note(Activity::Building { first: first as u32, last: last as u32 });
+    }
+
+    pub fn running(&self, first: usize, last: usize) {
+        self.note(Activity::Running { first: first as u32, last: last as u32 });
+    }
+}
+
 /// The names in a plan, kept to put an [`Activity`] into words after the plan is gone.
 #[derive(Clone, Debug, Default)]
 pub struct Labels {
     kernels: Vec<String>,
-    pub(crate) steps: Vec<Arc<str>>,
+    steps: Vec<String>,
 }
 
 impl Labels {
     /// The plan need not be valid.
     pub fn new(plan: &Plan) -> Self {
         let step = |Step::Launch(launch): &Step| {
-            describe(plan.kernels.get(launch.kernel).map_or("?", |kernel| &kernel.name), &launch.nodes).into()
+            describe(plan.kernels.get(launch.kernel).map_or("?", |kernel| &kernel.name), &launch.nodes)
         };
         let kernels = plan.kernels.iter().enumerate();
         Self {
@@ -84,12 +111,10 @@ impl Labels {
     }
 }
 
-fn span(labels: &[impl AsRef<str>], first: u32, last: u32) -> String {
+fn span(labels: &[String], first: u32, last: u32) -> String {
     match labels.get(first as usize..=last as usize).unwrap_or_default() {
         [] => "a kernel".into(),
-        [only] => only.as_ref().into(),
-        all @ [first, .., last] => {
-            format!("one of {} kernels, from {} to {}", all.len(), first.as_ref(), last.as_ref())
-        }
+        [only] => only.clone(),
+        all @ [first, .., last] => format!("one of {} kernels, from {first} to {last}", all.len()),
     }
 }

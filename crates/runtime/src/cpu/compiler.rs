@@ -1,6 +1,8 @@
 //! The system's C compiler.
 
 use crate::cache::Store;
+use crate::doctor::{Finding, State};
+use crate::failure::Recipe;
 use crate::{Error, Result, host};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -8,6 +10,7 @@ use std::{env, fmt, fs, io};
 use tempfile::TempDir;
 use tensmith_plan::{Isa, Kernel};
 
+const OBJECT: &str = "kernel.so";
 const INSTALL_HELP: &str = "install gcc or clang (on Debian, `apt install gcc libc6-dev`), or name one in TENSMITH_CC";
 
 /// What gcc or clang needs to build a kernel as a shared object. `-lm` goes after the source file.
@@ -45,12 +48,10 @@ impl Compiler {
                 return Self::parse(&command).ok_or_else(|| Error::unavailable(missing, INSTALL_HELP));
             }
         }
-        ["cc", "gcc", "clang"].into_iter().find_map(Self::parse).ok_or_else(|| {
-            let path = env::var("PATH").unwrap_or_default();
-            Error::unavailable(
-                format!("no C compiler was found; tried cc, gcc and clang on PATH ({path})"),
-                INSTALL_HELP,
-            )
+        let names = ["cc", "gcc", "clang"];
+        names.into_iter().find_map(Self::parse).ok_or_else(|| {
+            let tried = host::tried_on_path(&names).join("\n  ");
+            Error::unavailable(format!("no C compiler was found; tried:\n  {tried}"), INSTALL_HELP)
         })
     }
 
@@ -73,24 +74,53 @@ impl Compiler {
     /// Gives the bytes of a shared object.
     pub fn compile(&self, kernel: &Kernel, flags: &[&str], store: &Store) -> Result<Vec<u8>> {
         // A file rather than a pipe, so that the log can quote the failing line.
-        let (source, object) = (format!("{}.c", kernel.name), "kernel.so");
+        let source = format!("{}.c", kernel.name);
         let (folder, ()) = in_private_folder(store, |folder| fs::write(folder.join(&source), &kernel.source))?;
         let output = Command::new(&self.program)
             .args(&self.arguments)
             .args(flags)
-            .args([&source, "-o", object, "-lm"])
+            .args([&source, "-o", OBJECT, "-lm"])
             .current_dir(&folder)
             .env("TMPDIR", folder.path())
             .output()
             .map_err(|error| Error::unavailable(format!("{self} could not be started: {error}"), INSTALL_HELP))?;
 
-        let outcome = match fs::read(folder.path().join(object)) {
+        let outcome = match fs::read(folder.path().join(OBJECT)) {
             Ok(code) if output.status.success() => return Ok(code),
             _ if output.status.success() => "it reported success, but wrote no output".into(),
             _ => output.status.to_string(),
         };
         let log = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-        Err(Error::build(self.to_string(), &kernel.name, format!("{log}({outcome})")))
+        Err(Error::build(self.to_string(), &kernel.name, &kernel.source, format!("{log}({outcome})")))
+    }
+
+    pub fn recipe(&self, flags: &[&str]) -> Recipe {
+        let command = [self.program.display().to_string()].into_iter().chain(self.arguments.clone());
+        let options = flags.iter().chain(&["-o", OBJECT, "-lm"]).map(ToString::to_string);
+        Recipe { command: command.collect(), options: options.collect(), helper: None }
+    }
+
+    /// The first line that it prints when asked, or why there is none.
+    fn version(&self) -> std::result::Result<String, String> {
+        let output = Command::new(&self.program).args(&self.arguments).arg("--version").output();
+        let output = output.map_err(|error| error.to_string())?;
+        let first_line = |bytes| String::from_utf8_lossy(bytes).lines().next().unwrap_or_default().to_owned();
+        if output.status.success() {
+            Ok(first_line(&output.stdout))
+        } else {
+            Err(format!("{} ({})", first_line(&output.stderr), output.status))
+        }
+    }
+}
+
+pub(crate) fn examine() -> Finding {
+    let (kind, subject) = ("cpu", "C compiler");
+    match Compiler::find().map(|compiler| (compiler.version(), compiler)) {
+        Ok((Ok(version), compiler)) => Finding::found(kind, subject, format!("{version}, at {compiler}")),
+        Ok((Err(why), compiler)) => {
+            Finding::faulty(kind, subject, State::Broken, format!("`{compiler} --version` failed: {why}"), INSTALL_HELP)
+        }
+        Err(error) => Finding::failed(kind, subject, State::Missing, &error),
     }
 }
 

@@ -16,7 +16,7 @@ impl Region {
     pub fn new(len: usize) -> Result<Self> {
         let huge = len >= HUGE_PAGE;
         let map = memmap2::MmapMut::map_anon(if huge { len.saturating_add(HUGE_PAGE) } else { len })
-            .map_err(|error| Error::Limit(format!("the host could not allocate {len} bytes: {error}")))?;
+            .map_err(|error| Error::Limit(format!("the host is out of memory: {error}")))?;
         let address = map.as_ptr().addr();
         let offset = if huge { address.next_multiple_of(HUGE_PAGE) - address } else { 0 };
         // Only whole huge pages are asked for, so they add nothing to the peak. A refusal only costs speed.

@@ -6,15 +6,19 @@ mod pool;
 mod session;
 
 pub use compiler::cc_flags;
+pub(crate) use compiler::examine;
 
 use crate::cache::{Key, Store};
 use crate::driver::Driver;
+use crate::failure::Recipe;
+use crate::fork::Process;
 use crate::parallel::build_each;
+use crate::watch::Watcher;
 use crate::{DeviceInfo, Options, Progress, Result, Stats, host};
 use compiler::Compiler;
-use pool::Pool;
+use pool::SharedPool;
 use session::{CpuSession, Function};
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 use tensmith_plan::{Backend, Plan, Target};
 
 /// Each thread's scratch memory. A page takes no RAM until a kernel touches it.
@@ -24,7 +28,8 @@ pub(crate) struct Cpu {
     info: DeviceInfo,
     store: Store,
     /// Started by the first load. Plans on one device share its threads, and take turns.
-    pool: Mutex<Option<Arc<Mutex<Pool>>>>,
+    pool: Mutex<Option<SharedPool>>,
+    process: Process,
 }
 
 impl Cpu {
@@ -42,7 +47,7 @@ impl Cpu {
         };
         let driver = Compiler::find().map_or_else(|_| "no C compiler".into(), |compiler| compiler.to_string());
         let info = DeviceInfo { id: "cpu".into(), driver, target };
-        Ok(Self { info, store: Store::new(&options.cache), pool: Mutex::new(None) })
+        Ok(Self { info, store: Store::new(&options.cache)?, pool: Mutex::new(None), process: Process::current() })
     }
 
     pub fn list(found: &mut Vec<DeviceInfo>) -> Result<()> {
@@ -50,14 +55,22 @@ impl Cpu {
         Compiler::find().map(drop)
     }
 
-    fn pool(&self) -> Result<Arc<Mutex<Pool>>> {
+    fn pool(&self) -> Result<SharedPool> {
+        let start = || SharedPool::new(self.info.target.units as usize);
+        if !self.process.is_current() {
+            return start();
+        }
         let mut slot = host::lock(&self.pool);
         if let Some(pool) = &*slot {
             return Ok(pool.clone());
         }
-        let pool = Pool::new(self.info.target.units as usize, SCRATCH_BYTES)?;
-        Ok(slot.insert(Arc::new(Mutex::new(pool))).clone())
+        Ok(slot.insert(start()?).clone())
     }
+}
+
+fn flags(plan: &Plan) -> Vec<&'static str> {
+    let Backend::Cpu { isa } = plan.target.backend else { unreachable!("the plan is valid for this device") };
+    cc_flags(isa)
 }
 
 impl Driver for Cpu {
@@ -71,17 +84,25 @@ impl Driver for Cpu {
         self.info.target.max_buffer_bytes
     }
 
-    fn build(&self, plan: &Plan, progress: Progress) -> Result<(CpuSession, Stats)> {
-        let Backend::Cpu { isa } = plan.target.backend else { unreachable!("the plan is valid for this device") };
+    /// They are passed in arrays.
+    fn max_arguments(&self) -> (usize, usize) {
+        (usize::MAX, usize::MAX)
+    }
+
+    fn recipe(&self, plan: &Plan) -> Result<Recipe> {
+        Ok(Compiler::find()?.recipe(&flags(plan)))
+    }
+
+    fn build(&self, plan: &Plan, progress: Progress, watcher: &Watcher) -> Result<(CpuSession, Stats)> {
         let compiler = Compiler::find()?;
-        let (identity, flags) = (compiler.identity(), cc_flags(isa));
-        let (functions, stats) = build_each(&plan.kernels, progress, |kernel| {
+        let (identity, flags) = (compiler.identity(), flags(plan));
+        let (functions, stats) = build_each(&plan.kernels, progress, watcher, |kernel| {
             self.store.load_or_build(
                 &Key::new(&["cpu", std::env::consts::ARCH, &identity, &flags.join(" "), &kernel.source]),
                 || compiler.compile(kernel, &flags, &self.store),
-                |code| Function::load(&kernel.name, code, &self.store),
+                |code| Function::load(kernel, code, &self.store),
             )
         })?;
-        Ok((CpuSession::new(functions, self.pool()?), stats))
+        Ok((CpuSession::new(functions, self.pool()?, watcher.clone()), stats))
     }
 }

@@ -4,12 +4,14 @@
 //! from the front of its own share, then from the back of the others'. A launch ends when its groups are done, not when
 //! every worker has turned up, so one that is asleep or has no core delays nothing.
 
+use super::SCRATCH_BYTES;
 use super::memory::Region;
+use crate::fork::Process;
 use crate::{Error, Result, host};
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
@@ -135,6 +137,7 @@ pub(super) struct Pool {
     /// Threads 1 and up. They are never joined: an idle one touches nothing of the pool's user, and ends by itself.
     workers: Vec<Thread>,
     scratch: Region,
+    process: Process,
 }
 
 impl Pool {
@@ -148,7 +151,8 @@ impl Pool {
             // With too few cores, the thread that is waited for may need the core of the one that waits.
             spin: if threads <= host::cores() { SPIN } else { Duration::ZERO },
         });
-        let mut pool = Self { shared, workers: Vec::new(), scratch: Region::new(scratch_bytes)? };
+        let mut pool =
+            Self { shared, workers: Vec::new(), scratch: Region::new(scratch_bytes)?, process: Process::current() };
         for index in 1..threads {
             let (shared, scratch) = (pool.shared.clone(), Region::new(scratch_bytes)?);
             let worker = thread::Builder::new()
@@ -190,10 +194,38 @@ impl Pool {
     }
 }
 
+/// A pool that plans take turns on.
+#[derive(Clone)]
+pub(super) struct SharedPool {
+    pool: Arc<Mutex<Pool>>,
+    threads: usize,
+    process: Process,
+}
+
+impl SharedPool {
+    pub fn new(threads: usize) -> Result<Self> {
+        Ok(Self {
+            pool: Arc::new(Mutex::new(Pool::new(threads, SCRATCH_BYTES)?)),
+            threads,
+            process: Process::current(),
+        })
+    }
+
+    /// A forked child starts a pool of its own, as it has no workers and the lock may be held for ever.
+    pub fn lock(&mut self) -> Result<MutexGuard<'_, Pool>> {
+        if !self.process.is_current() {
+            *self = Self::new(self.threads)?;
+        }
+        Ok(host::lock(&self.pool))
+    }
+}
+
 impl Drop for Pool {
     fn drop(&mut self) {
-        self.shared.signal.0.closed.store(true, Relaxed);
-        self.announce(self.workers.len());
+        if self.process.is_current() {
+            self.shared.signal.0.closed.store(true, Relaxed);
+            self.announce(self.workers.len());
+        }
     }
 }
 
@@ -201,7 +233,7 @@ impl Drop for Pool {
 mod tests {
     use super::*;
     use std::collections::HashSet;
-    use std::sync::{Barrier, Mutex};
+    use std::sync::Barrier;
 
     #[test]
     fn every_group_runs_once_and_before_the_next_launch() {

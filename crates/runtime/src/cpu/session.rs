@@ -2,16 +2,16 @@
 
 use super::compiler::in_private_folder;
 use super::memory::Region;
-use super::pool::Pool;
+use super::pool::{Pool, SharedPool};
 use crate::cache::Store;
 use crate::driver::{Call, Session, wall_times};
-use crate::{Error, Result, host};
+use crate::watch::Watcher;
+use crate::{Error, Result};
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use std::ffi::c_void;
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{fs, slice};
-use tensmith_plan::Tensor;
+use tensmith_plan::{Kernel, Tensor};
 
 type Entry = unsafe extern "C" fn(buffers: *const *mut c_void, scalars: *const i64, group: i64, local: *mut c_void);
 
@@ -22,8 +22,8 @@ pub(super) struct Function {
 
 impl Function {
     /// Loads from a private copy, so that what runs is what was checked, whatever then happens to the cache.
-    pub fn load(name: &str, code: &[u8], store: &Store) -> Result<Self> {
-        let refused = |error: libloading::Error| Error::build("the dynamic linker", name, error.to_string());
+    pub fn load(Kernel { name, source, .. }: &Kernel, code: &[u8], store: &Store) -> Result<Self> {
+        let refused = |error: libloading::Error| Error::build("the dynamic linker", name, source, error.to_string());
         let (_, library) = in_private_folder(store, |folder| {
             let path = folder.join(format!("{name}.so"));
             fs::write(&path, code)?;
@@ -57,6 +57,7 @@ impl Memory {
 }
 
 struct Bound {
+    step: usize,
     entry: Entry,
     buffers: Vec<*mut c_void>,
     scalars: Vec<i64>,
@@ -69,7 +70,8 @@ unsafe impl Send for Bound {}
 unsafe impl Sync for Bound {}
 
 impl Bound {
-    fn launch(&self, pool: &mut Pool) {
+    fn launch(&self, pool: &mut Pool, watcher: &Watcher) {
+        watcher.running(self.step, self.step);
         pool.run(self.groups, &|groups, local| self.call(groups, local));
     }
 
@@ -85,17 +87,22 @@ impl Bound {
 pub(crate) struct CpuSession {
     functions: Vec<Function>,
     calls: Vec<Bound>,
-    pool: Arc<Mutex<Pool>>,
+    pool: SharedPool,
+    watcher: Watcher,
 }
 
 impl CpuSession {
-    pub(super) fn new(functions: Vec<Function>, pool: Arc<Mutex<Pool>>) -> Self {
-        Self { functions, calls: Vec::new(), pool }
+    pub(super) fn new(functions: Vec<Function>, pool: SharedPool, watcher: Watcher) -> Self {
+        Self { functions, calls: Vec::new(), pool, watcher }
     }
 }
 
 impl Session for CpuSession {
     type Memory = Memory;
+
+    fn check_process() -> Result<()> {
+        Ok(())
+    }
 
     fn allocate(&mut self, bytes: usize) -> Result<Memory> {
         Region::new(bytes).map(Memory::Owned)
@@ -125,6 +132,7 @@ impl Session for CpuSession {
 
     unsafe fn bind(&mut self, calls: &[Call<Memory>]) -> Result<()> {
         let bind = |call: &Call<Memory>| Bound {
+            step: call.step,
             entry: self.functions[call.index].entry,
             buffers: call.buffers.iter().map(|memory| memory.pointer()).collect(),
             scalars: call.scalars.clone(),
@@ -135,9 +143,13 @@ impl Session for CpuSession {
     }
 
     fn run(&mut self) -> Result<()> {
-        let mut pool = host::lock(&self.pool);
-        self.calls.iter().for_each(|call| call.launch(&mut pool));
+        let mut pool = self.pool.lock()?;
+        self.calls.iter().for_each(|call| call.launch(&mut pool, &self.watcher));
         Ok(())
+    }
+
+    fn run_stepwise(&mut self) -> Result<()> {
+        self.run()
     }
 
     fn time(&mut self, runs: usize) -> Result<Vec<Duration>> {
@@ -145,10 +157,10 @@ impl Session for CpuSession {
     }
 
     fn profile(&mut self) -> Result<Vec<Duration>> {
-        let mut pool = host::lock(&self.pool);
+        let mut pool = self.pool.lock()?;
         let time = |call: &Bound| {
             let start = Instant::now();
-            call.launch(&mut pool);
+            call.launch(&mut pool, &self.watcher);
             start.elapsed()
         };
         Ok(self.calls.iter().map(time).collect())

@@ -1,15 +1,21 @@
 //! The part of the CUDA driver API that is used, under the names that `cuda.h` maps its functions to.
 
+use crate::fork::Unforkable;
 use crate::library::{self, Handle, Missing, call, symbols, text_at};
 use crate::{Error, Result};
 use std::ffi::{c_char, c_void};
 use std::ptr::null;
-use std::sync::OnceLock;
+
+pub const ERROR_OUT_OF_MEMORY: i32 = 2;
+pub const ERROR_LAUNCH_OUT_OF_RESOURCES: i32 = 701;
+/// After one of these (a bad address or instruction, a watchdog's timeout) every call in the process fails.
+const STICKY_ERRORS: [i32; 9] = [700, 702, 710, 714, 715, 716, 717, 718, 719];
 
 pub const DEVICE_MULTIPROCESSOR_COUNT: i32 = 16;
 pub const DEVICE_COMPUTE_CAPABILITY_MAJOR: i32 = 75;
 pub const DEVICE_COMPUTE_CAPABILITY_MINOR: i32 = 76;
 pub const DEVICE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: i32 = 97;
+pub const FUNC_MAX_THREADS_PER_BLOCK: i32 = 0;
 pub const FUNC_MAX_DYNAMIC_SHARED_SIZE_BYTES: i32 = 8;
 pub const STREAM_NON_BLOCKING: u32 = 1;
 pub const STREAM_CAPTURE_MODE_THREAD_LOCAL: i32 = 1;
@@ -42,6 +48,7 @@ symbols! {
         fn cuModuleLoadData(module: *mut Handle, image: *const u8) -> i32;
         fn cuModuleUnload(module: Handle) -> i32;
         fn cuModuleGetFunction(function: *mut Handle, module: Handle, name: *const c_char) -> i32;
+        fn cuFuncGetAttribute(value: *mut i32, attribute: i32, function: Handle) -> i32;
         fn cuFuncSetAttribute(function: Handle, attribute: i32, value: i32) -> i32;
         fn cuLaunchKernel(
             function: Handle, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
@@ -65,10 +72,11 @@ symbols! {
     }
 }
 
+pub static DRIVER: Unforkable<Api> = Unforkable::new("CUDA");
+
 impl Api {
     /// The driver, initialised.
     pub fn get() -> Result<&'static Self> {
-        static API: OnceLock<std::result::Result<Api, Missing>> = OnceLock::new();
         let load = || {
             let paths = vec!["libcuda.so.1".into(), "libcuda.so".into()];
             let (api, _) = library::load("the CUDA driver", paths, INSTALL_HELP, Self::resolve)?;
@@ -79,7 +87,7 @@ impl Api {
             })?;
             Ok(api)
         };
-        Ok(API.get_or_init(load).as_ref()?)
+        DRIVER.get(load)
     }
 
     pub fn check(&self, what: &str, status: i32) -> Result<()> {
@@ -96,6 +104,13 @@ impl Api {
         });
         let name = name.unwrap_or_else(|| "an unknown status".into());
         let meaning = meaning.map(|meaning| format!(": {meaning}")).unwrap_or_default();
-        Err(Error::Driver(format!("{what} failed with {name} ({status}){meaning}")))
+        let cause = format!("{what} failed with {name} ({status}){meaning}");
+        Err(match status {
+            ERROR_OUT_OF_MEMORY => Error::Limit(cause),
+            _ if STICKY_ERRORS.contains(&status) => {
+                Error::Lost { cause, help: Some("CUDA cannot recover from this; only a new process can use it".into()) }
+            }
+            _ => Error::Driver(cause),
+        })
     }
 }

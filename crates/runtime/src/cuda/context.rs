@@ -1,6 +1,6 @@
 //! A device's primary context, and the objects that live in it.
 
-use super::api::Api;
+use super::api::{Api, DRIVER};
 use crate::Result;
 use crate::library::{Handle, call};
 use std::marker::PhantomData;
@@ -23,6 +23,7 @@ impl Context {
 
     /// Makes this the thread's context until the guard is dropped, and then puts back the one that the thread had.
     pub fn enter(&self) -> Result<Current> {
+        DRIVER.check()?;
         // SAFETY: the context is retained.
         unsafe { call!(self.api, cuCtxPushCurrent_v2(self.handle))? };
         Ok(Current { api: self.api, _on_this_thread: PhantomData })
@@ -31,6 +32,9 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
+        if DRIVER.is_inherited() {
+            return;
+        }
         // SAFETY: this balances `retain`, and each object in the context holds an `Arc` of it.
         unsafe { (self.api.cuDevicePrimaryCtxRelease_v2)(self.device) };
     }

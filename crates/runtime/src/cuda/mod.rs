@@ -6,9 +6,12 @@ pub mod nvrtc;
 mod session;
 
 use crate::cache::{Key, Store};
+use crate::doctor::{Finding, State};
 use crate::driver::Driver;
+use crate::failure::Recipe;
 use crate::library::{Handle, call, text};
 use crate::parallel::build_each;
+use crate::watch::Watcher;
 use crate::{DeviceInfo, Error, Options, Progress, Result, Stats};
 use api::Api;
 use context::{Context, Object, create};
@@ -20,6 +23,8 @@ use tensmith_plan::{Backend, Kernel, Plan, Processor, Target};
 
 /// The most threads in a block, on every compute capability.
 const MAX_GROUP: u32 = 1024;
+/// The most bytes of arguments, on every driver.
+const MAX_ARGUMENT_BYTES: usize = 4096;
 
 pub(crate) struct Cuda {
     info: DeviceInfo,
@@ -36,6 +41,7 @@ struct Found {
 }
 
 struct Function {
+    name: String,
     handle: Handle,
     _module: Object,
 }
@@ -48,7 +54,7 @@ impl Cuda {
         let Found { device, sm, info } = devices.get(index).ok_or_else(absent)?;
         let nvrtc = Nvrtc::get()?;
         let context = Context::retain(api, *device)?;
-        Ok(Self { info: info.clone(), sm: *sm, context, nvrtc, store: Store::new(&options.cache) })
+        Ok(Self { info: info.clone(), sm: *sm, context, nvrtc, store: Store::new(&options.cache)? })
     }
 
     pub fn list(found: &mut Vec<DeviceInfo>) -> Result<()> {
@@ -64,27 +70,66 @@ impl Cuda {
         let mut handle = Handle::NULL;
         // SAFETY: the module is loaded, and the name is a C string.
         unsafe { call!(api, cuModuleGetFunction(&mut handle, module.handle, name.as_ptr()))? };
+        let mut max_group = 0;
+        // SAFETY: the function is of a loaded module, and an attribute is one `int`.
+        unsafe { call!(api, cuFuncGetAttribute(&mut max_group, api::FUNC_MAX_THREADS_PER_BLOCK, handle))? };
+        if kernel.group_size > max_group as u32 {
+            let cause = format!("it has {} threads in a block, but its resources allow {max_group}", kernel.group_size);
+            return Err(Error::refused(&kernel.name, cause, Some(max_group as u32)));
+        }
         if kernel.local_bytes > 0 {
             let (attribute, bytes) = (api::FUNC_MAX_DYNAMIC_SHARED_SIZE_BYTES, kernel.local_bytes as i32);
             // SAFETY: the function is of a loaded module.
-            unsafe { call!(api, cuFuncSetAttribute(handle, attribute, bytes))? };
+            unsafe { call!(api, cuFuncSetAttribute(handle, attribute, bytes)) }.map_err(|error| match error {
+                Error::Driver(why) => {
+                    Error::refused(&kernel.name, format!("it needs {bytes} bytes of shared memory: {why}"), None)
+                }
+                error => error,
+            })?;
         }
-        Ok(Function { handle, _module: module })
+        Ok(Function { name: kernel.name.clone(), handle, _module: module })
     }
+}
+
+/// What `doctor` says of the driver and the compiler.
+pub(crate) fn examine() -> Vec<Finding> {
+    let driver = Api::get().and_then(|api| Ok((version(api)?.0, devices(api)?)));
+    let compiler = match (Nvrtc::get(), &driver) {
+        (Ok(nvrtc), Ok((major, _))) if nvrtc.major > *major => {
+            let detail =
+                format!("a CUDA {major} driver cannot load the code of {}, at {}", nvrtc.name, nvrtc.path.display());
+            Finding::faulty("cuda", "NVRTC", State::Broken, detail, nvrtc::INSTALL_HELP)
+        }
+        (Ok(nvrtc), _) => Finding::found("cuda", "NVRTC", format!("{}, at {}", nvrtc.name, nvrtc.path.display())),
+        (Err(error), _) => Finding::failed("cuda", "NVRTC", State::Missing, &error),
+    };
+    let driver = match driver {
+        Ok((_, devices)) => {
+            let names: Vec<_> = devices.iter().map(|found| found.info.summary()).collect();
+            Finding::found("cuda", "CUDA driver", format!("{}, with {}", devices[0].info.driver, names.join(", ")))
+        }
+        Err(error) => Finding::failed("cuda", "CUDA driver", State::Missing, &error),
+    };
+    vec![driver, compiler]
+}
+
+/// The major and minor release of CUDA that the driver is for.
+fn version(api: &Api) -> Result<(i32, i32)> {
+    let mut version = 0;
+    // SAFETY: it writes one `int`.
+    unsafe { call!(api, cuDriverGetVersion(&mut version))? };
+    Ok((version / 1000, version % 1000 / 10))
 }
 
 /// At least one device.
 fn devices(api: &Api) -> Result<Vec<Found>> {
-    let (mut count, mut version) = (0, 0);
-    // SAFETY: each call writes one `int`.
-    unsafe {
-        call!(api, cuDeviceGetCount(&mut count))?;
-        call!(api, cuDriverGetVersion(&mut version))?;
-    }
+    let mut count = 0;
+    // SAFETY: it writes one `int`.
+    unsafe { call!(api, cuDeviceGetCount(&mut count))? };
     if count == 0 {
         return Err(Error::unavailable("the CUDA driver reports no device", api::INSTALL_HELP));
     }
-    let driver = format!("CUDA driver {}.{}", version / 1000, version % 1000 / 10);
+    let driver = version(api).map(|(major, minor)| format!("CUDA driver {major}.{minor}"))?;
     (0..count).map(|ordinal| describe(api, ordinal, &driver)).collect()
 }
 
@@ -125,9 +170,17 @@ impl Driver for Cuda {
         self.info.target.max_buffer_bytes
     }
 
-    fn build(&self, plan: &Plan, progress: Progress) -> Result<(CudaSession, Stats)> {
+    fn max_arguments(&self) -> (usize, usize) {
+        (MAX_ARGUMENT_BYTES / size_of::<i32>(), MAX_ARGUMENT_BYTES)
+    }
+
+    fn recipe(&self, _: &Plan) -> Result<Recipe> {
+        Ok(self.nvrtc.recipe(self.sm))
+    }
+
+    fn build(&self, plan: &Plan, progress: Progress, watcher: &Watcher) -> Result<(CudaSession, Stats)> {
         let identity = self.nvrtc.identity(self.sm);
-        let (functions, stats) = build_each(&plan.kernels, progress, |kernel| {
+        let (functions, stats) = build_each(&plan.kernels, progress, watcher, |kernel| {
             // Both versions are named, as a driver cannot load the code of an NVRTC from a later major release.
             let what = format!("loading kernel {} from {} into {}", kernel.name, self.nvrtc.name, self.info.driver);
             self.store.load_or_build(
@@ -136,6 +189,6 @@ impl Driver for Cuda {
                 |cubin| self.load(kernel, cubin).map_err(|error| error.within(&what)),
             )
         })?;
-        Ok((CudaSession::new(self.context.clone(), functions)?, stats))
+        Ok((CudaSession::new(self.context.clone(), functions, watcher.clone())?, stats))
     }
 }

@@ -1,14 +1,16 @@
 //! NVIDIA's run-time compiler. It needs no GPU and no driver.
 
+use crate::failure::{self, Recipe};
+use crate::folders::children;
 use crate::library::{self, Handle, Missing, call, symbols, text, text_at};
 use crate::{Error, Result, host};
 use std::ffi::{CString, c_char};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::ptr::null;
 use std::sync::OnceLock;
 
 const NAMES: [&str; 3] = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"];
-const INSTALL_HELP: &str = "install it with `pip install nvidia-cuda-nvrtc` (`nvidia-cuda-nvrtc-cu12` for a CUDA 12 \
+pub(super) const INSTALL_HELP: &str = "install it with `pip install nvidia-cuda-nvrtc` (`nvidia-cuda-nvrtc-cu12` for a CUDA 12 \
     driver) and activate that environment, or install the CUDA toolkit, or set TENSMITH_NVRTC to the library";
 
 symbols! {
@@ -46,7 +48,8 @@ pub fn compile(source: &str, sm: u32) -> Result<Vec<u8>> {
 
 pub(super) struct Nvrtc {
     api: Api,
-    path: PathBuf,
+    pub path: PathBuf,
+    pub major: i32,
     /// Such as "NVRTC 13.0".
     pub name: String,
 }
@@ -68,7 +71,7 @@ impl Nvrtc {
         // SAFETY: it writes two `int`s.
         unsafe { call!(api, nvrtcVersion(&mut major, &mut minor)) }
             .map_err(|error| Missing { cause: error.to_string(), help: INSTALL_HELP })?;
-        Ok(Self { api, path, name: format!("NVRTC {major}.{minor}") })
+        Ok(Self { api, path, major, name: format!("NVRTC {major}.{minor}") })
     }
 
     /// All but the source that a cubin depends on.
@@ -76,8 +79,12 @@ impl Nvrtc {
         format!("{}\n{}\n{}", self.name, host::file_identity(&self.path), option(sm))
     }
 
+    pub fn recipe(&self, sm: u32) -> Recipe {
+        Recipe::python(include_str!("build.py"), &[self.path.display().to_string()], vec![option(sm)])
+    }
+
     pub fn compile(&self, kernel: &str, source: &str, sm: u32) -> Result<Vec<u8>> {
-        let (api, refusal) = (&self.api, |log| Error::build(format!("{} for sm_{sm}", self.name), kernel, log));
+        let (api, refusal) = (&self.api, |log| Error::build(format!("{} for sm_{sm}", self.name), kernel, source, log));
         let c_string = |text: &str| CString::new(text).map_err(|_| refusal("the source has a NUL in it".into()));
         let (source, file, option) = (c_string(source)?, c_string(&format!("{kernel}.cu"))?, c_string(&option(sm))?);
 
@@ -90,7 +97,8 @@ impl Nvrtc {
             Ok(()) => program.read("nvrtcGetCUBIN", api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN),
             Err(error) => {
                 let log = program.read("nvrtcGetProgramLog", api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog)?;
-                Err(refusal(format!("{}\n({error})", text(&log))))
+                let log = format!("{}\n({error})", text(&log));
+                Err(if failure::lacks_resources(&log) { Error::refused(kernel, log, None) } else { refusal(log) })
             }
         }
     }
@@ -98,7 +106,8 @@ impl Nvrtc {
 
 /// The defaults are otherwise right: IEEE division and square root, denormals kept, and multiply-adds fused.
 fn option(sm: u32) -> String {
-    format!("--gpu-architecture=sm_{sm}")
+    // Hopper's own instructions need its own target.
+    format!("--gpu-architecture=sm_{sm}{}", if sm == 90 { "a" } else { "" })
 }
 
 struct Program<'a> {
@@ -163,15 +172,4 @@ fn wheel_folders() -> impl Iterator<Item = PathBuf> {
         .flat_map(|nvidia| children(&nvidia, ""))
         .map(|wheel| wheel.join("lib"))
         .filter(|folder| NAMES.iter().any(|name| folder.join(name).exists()))
-}
-
-/// The entries of a folder whose names start with `prefix`, in order. An unreadable folder has none.
-fn children(folder: &Path, prefix: &str) -> Vec<PathBuf> {
-    let entries = folder.read_dir().into_iter().flatten().flatten();
-    let mut paths: Vec<_> = entries
-        .filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix))
-        .map(|entry| entry.path())
-        .collect();
-    paths.sort();
-    paths
 }

@@ -3,9 +3,10 @@
 use super::Function;
 use super::api::{self as cu, Address};
 use super::context::{Context, Object, create};
-use crate::Result;
 use crate::driver::{Call, Session};
 use crate::library::{Handle, call};
+use crate::watch::Watcher;
+use crate::{Error, Result};
 use std::ffi::c_void;
 use std::ptr::{self, null_mut};
 use std::sync::Arc;
@@ -25,7 +26,9 @@ pub(crate) struct Memory {
 
 #[derive(Clone, PartialEq)]
 struct Bound {
-    function: Handle,
+    step: usize,
+    /// A position in the session's functions.
+    function: usize,
     label: Arc<str>,
     groups: u32,
     group_size: u32,
@@ -49,14 +52,15 @@ pub(crate) struct CudaSession {
     functions: Vec<Function>,
     stream: Object,
     context: Arc<Context>,
+    watcher: Watcher,
 }
 
 impl CudaSession {
-    pub(super) fn new(context: Arc<Context>, functions: Vec<Function>) -> Result<Self> {
+    pub(super) fn new(context: Arc<Context>, functions: Vec<Function>, watcher: Watcher) -> Result<Self> {
         let _current = context.enter()?;
         // SAFETY: the context is current.
         let stream = unsafe { create!(&context, cuStreamCreate(cu::STREAM_NON_BLOCKING), cuStreamDestroy_v2)? };
-        Ok(Self { graphs: Vec::new(), idle: true, functions, stream, context })
+        Ok(Self { graphs: Vec::new(), idle: true, functions, stream, context, watcher })
     }
 
     fn graph(&self) -> Option<&Graph> {
@@ -73,16 +77,19 @@ impl CudaSession {
 
     fn launch(&self, call: &Bound) -> Result<()> {
         let &Bound { function, groups, group_size, shared_bytes, .. } = call;
+        let Function { name, handle, .. } = &self.functions[function];
         let mut pointers: Vec<*mut c_void> = call.arguments.iter().map(|value| ptr::from_ref(value) as _).collect();
         let (api, stream, arguments) = (self.context.api, self.stream.handle, pointers.as_mut_ptr());
         // SAFETY: `Session::bind` promises live buffers and the right arguments, which the driver copies at once.
-        unsafe {
-            call!(
-                api,
-                cuLaunchKernel(function, groups, 1, 1, group_size, 1, 1, shared_bytes, stream, arguments, null_mut())
-            )
-        }
-        .map_err(|error| error.within(&call.label))
+        let status = unsafe {
+            (api.cuLaunchKernel)(*handle, groups, 1, 1, group_size, 1, 1, shared_bytes, stream, arguments, null_mut())
+        };
+        api.check("cuLaunchKernel", status).map_err(|error| match status {
+            cu::ERROR_LAUNCH_OUT_OF_RESOURCES => {
+                Error::refused(name, format!("with {group_size} threads in a block, {error}"), None)
+            }
+            _ => error.within(&call.label),
+        })
     }
 
     fn replay(&self, graph: &Graph) -> Result<()> {
@@ -140,12 +147,15 @@ impl CudaSession {
 impl Session for CudaSession {
     type Memory = Memory;
 
+    fn check_process() -> Result<()> {
+        cu::DRIVER.check()
+    }
+
     fn allocate(&mut self, bytes: usize) -> Result<Memory> {
         let (api, mut address, _current) = (self.context.api, 0, self.context.enter()?);
         // SAFETY: the context is current, and on success the allocation is ours.
         unsafe {
-            call!(api, cuMemAlloc_v2(&mut address, bytes))
-                .map_err(|error| error.within(&format!("a buffer of {bytes} bytes")))?;
+            call!(api, cuMemAlloc_v2(&mut address, bytes))?;
             Ok(Memory { object: Object::new(&self.context, address, api.cuMemFree_v2), bytes })
         }
     }
@@ -172,7 +182,8 @@ impl Session for CudaSession {
         let bind = |call: &Call<Memory>| {
             let addresses = call.buffers.iter().map(|memory| memory.object.handle);
             Bound {
-                function: self.functions[call.index].handle,
+                step: call.step,
+                function: call.index,
                 label: call.label.clone(),
                 groups: call.groups,
                 group_size: call.kernel.group_size,
@@ -198,6 +209,19 @@ impl Session for CudaSession {
 
     fn run(&mut self) -> Result<()> {
         self.graph().map_or(Ok(()), |graph| self.submit(|| self.replay(graph)))
+    }
+
+    fn run_stepwise(&mut self) -> Result<()> {
+        self.graph().into_iter().flat_map(|graph| &graph.calls).try_for_each(|call| {
+            self.watcher.running(call.step, call.step);
+            let mut launched = Ok(());
+            let finished = self.submit(|| {
+                launched = self.launch(call);
+                Ok(())
+            });
+            // A launch's own error names its kernel already.
+            launched.and(finished.map_err(|error| error.within(&call.label)))
+        })
     }
 
     fn time(&mut self, runs: usize) -> Result<Vec<Duration>> {

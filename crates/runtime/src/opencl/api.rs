@@ -1,14 +1,19 @@
 //! The part of OpenCL 1.2 that is used, as `cl.h` declares it.
 
-use crate::library::{self, Handle, Missing, symbols};
+use crate::fork::Unforkable;
+use crate::library::{self, Handle, symbols};
 use crate::{Error, Result, host};
 use std::ffi::{c_char, c_void};
 use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
-use std::sync::OnceLock;
 
 pub const DEVICE_NOT_FOUND: i32 = -1;
+pub const MEM_OBJECT_ALLOCATION_FAILURE: i32 = -4;
+pub const OUT_OF_RESOURCES: i32 = -5;
+pub const OUT_OF_HOST_MEMORY: i32 = -6;
 pub const BUILD_PROGRAM_FAILURE: i32 = -11;
+pub const INVALID_WORK_GROUP_SIZE: i32 = -54;
+pub const INVALID_WORK_ITEM_SIZE: i32 = -55;
 pub const PLATFORM_NOT_FOUND_KHR: i32 = -1001;
 
 pub const TRUE: u32 = 1;
@@ -30,6 +35,7 @@ pub const DEVICE_MAX_COMPUTE_UNITS: u32 = 0x1002;
 pub const DEVICE_MAX_WORK_GROUP_SIZE: u32 = 0x1004;
 pub const DEVICE_MAX_WORK_ITEM_SIZES: u32 = 0x1005;
 pub const DEVICE_MAX_MEM_ALLOC_SIZE: u32 = 0x1010;
+pub const DEVICE_MAX_PARAMETER_SIZE: u32 = 0x1017;
 pub const DEVICE_SINGLE_FP_CONFIG: u32 = 0x101B;
 pub const DEVICE_GLOBAL_MEM_SIZE: u32 = 0x101F;
 pub const DEVICE_LOCAL_MEM_TYPE: u32 = 0x1022;
@@ -43,6 +49,8 @@ pub const DEVICE_PARTITION_PROPERTIES: u32 = 0x1044;
 pub const PROGRAM_BINARY_SIZES: u32 = 0x1165;
 pub const PROGRAM_BINARIES: u32 = 0x1166;
 pub const PROGRAM_BUILD_LOG: u32 = 0x1183;
+pub const KERNEL_WORK_GROUP_SIZE: u32 = 0x11B0;
+pub const KERNEL_LOCAL_MEM_SIZE: u32 = 0x11B2;
 pub const EVENT_COMMAND_EXECUTION_STATUS: u32 = 0x11D3;
 pub const PROFILING_COMMAND_START: u32 = 0x1282;
 pub const PROFILING_COMMAND_END: u32 = 0x1283;
@@ -52,6 +60,7 @@ pub const INSTALL_HELP: &str = "install your GPU's OpenCL driver, or PoCL for th
 
 /// A callback or its data, neither of which is ever given.
 type Unused = *const c_void;
+pub type EventCallback = extern "C" fn(event: Handle, status: i32, data: *mut c_void);
 
 symbols! {
     struct Api {
@@ -80,6 +89,9 @@ symbols! {
             program: Handle, device: Handle, name: u32, room: usize, value: *mut c_void, size: *mut usize
         ) -> i32;
         fn clCreateKernel(program: Handle, name: *const c_char, status: *mut i32) -> Handle;
+        fn clGetKernelWorkGroupInfo(
+            kernel: Handle, device: Handle, name: u32, room: usize, value: *mut c_void, size: *mut usize
+        ) -> i32;
         fn clSetKernelArg(kernel: Handle, index: u32, size: usize, value: *const c_void) -> i32;
         fn clEnqueueNDRangeKernel(
             queue: Handle, kernel: Handle, rank: u32, offset: *const usize, global: *const usize, local: *const usize,
@@ -96,6 +108,7 @@ symbols! {
         fn clFlush(queue: Handle) -> i32;
         fn clFinish(queue: Handle) -> i32;
         fn clWaitForEvents(count: u32, events: *const Handle) -> i32;
+        fn clSetEventCallback(event: Handle, state: i32, notify: EventCallback, data: *mut c_void) -> i32;
         fn clGetEventInfo(event: Handle, name: u32, room: usize, value: *mut c_void, size: *mut usize) -> i32;
         fn clGetEventProfilingInfo(event: Handle, name: u32, room: usize, value: *mut c_void, size: *mut usize) -> i32;
         fn clReleaseContext(context: Handle) -> i32;
@@ -107,15 +120,24 @@ symbols! {
     }
 }
 
+pub static DRIVER: Unforkable<(Api, PathBuf)> = Unforkable::new("OpenCL");
+
 impl Api {
     pub fn get() -> Result<&'static Self> {
-        static API: OnceLock<std::result::Result<Api, Missing>> = OnceLock::new();
-        let load = || library::load("OpenCL", paths(), INSTALL_HELP, Self::resolve).map(|(api, _)| api);
-        Ok(API.get_or_init(load).as_ref()?)
+        Ok(&Self::load()?.0)
+    }
+
+    /// The name or path that it was loaded by.
+    pub fn library() -> Result<&'static Path> {
+        Ok(&Self::load()?.1)
+    }
+
+    fn load() -> Result<&'static (Self, PathBuf)> {
+        DRIVER.get(|| library::load("OpenCL", paths(), INSTALL_HELP, Self::resolve))
     }
 
     pub fn check(&self, what: &str, status: i32) -> Result<()> {
-        if status == 0 { Ok(()) } else { Err(Error::Driver(format!("{what} failed with {}", status_text(status)))) }
+        if status == 0 { Ok(()) } else { Err(failure(&format!("{what} failed"), status)) }
     }
 
     /// Asks a `clGet...Info` function for the size of a value, and then for the value.
@@ -161,6 +183,9 @@ impl Object {
 
 impl Drop for Object {
     fn drop(&mut self) {
+        if DRIVER.is_inherited() {
+            return;
+        }
         // SAFETY: `new` was given this reference to release. Nothing can be done about a failure.
         unsafe { (self.release)(self.handle) };
     }
@@ -189,6 +214,16 @@ const INVALID_STATUSES: &str = "VALUE DEVICE_TYPE PLATFORM DEVICE CONTEXT QUEUE_
     KERNEL_DEFINITION KERNEL ARG_INDEX ARG_VALUE ARG_SIZE KERNEL_ARGS WORK_DIMENSION WORK_GROUP_SIZE WORK_ITEM_SIZE \
     GLOBAL_OFFSET EVENT_WAIT_LIST EVENT OPERATION GL_OBJECT BUFFER_SIZE MIP_LEVEL GLOBAL_WORK_SIZE PROPERTY \
     IMAGE_DESCRIPTOR COMPILER_OPTIONS LINKER_OPTIONS DEVICE_PARTITION_COUNT PIPE_SIZE DEVICE_QUEUE SPEC_ID";
+
+/// Such as "clFinish failed with CL_OUT_OF_RESOURCES (-5)".
+pub fn failure(what_happened: &str, status: i32) -> Error {
+    let cause = format!("{what_happened} with {}", status_text(status));
+    match status {
+        MEM_OBJECT_ALLOCATION_FAILURE => Error::Limit(format!("the device is out of memory: {cause}")),
+        OUT_OF_HOST_MEMORY => Error::Limit(format!("the driver is out of host memory: {cause}")),
+        _ => Error::Driver(cause),
+    }
+}
 
 pub fn status_text(status: i32) -> String {
     let named = |names: &str, first: i64, prefix: &str| {

@@ -1,8 +1,9 @@
 //! Finds the OpenCL devices of every platform, and describes them.
 
 use super::api::{self as cl, Api, INSTALL_HELP};
+use super::pocl;
 use crate::library::{Handle, Missing, call, text};
-use crate::{DeviceInfo, Result, host};
+use crate::{DeviceInfo, Error, Result, host};
 use std::ptr::null_mut;
 use std::sync::{Mutex, OnceLock};
 use tensmith_plan::{Backend, Processor, Target};
@@ -15,20 +16,54 @@ pub(super) struct Found {
     /// Tells one device and driver from another. No one string does: all Adrenos have the same name.
     pub identity: String,
     pub is_gpu: bool,
+    pub is_pocl: bool,
     pub memory_bytes: u64,
+    pub max_argument_bytes: usize,
     pub rounds_correctly: bool,
     can_partition: bool,
 }
 
-/// At least one device. They are listed once, as drivers start up on the first call and not all do so thread-safely.
-pub(super) fn devices() -> Result<&'static [Found]> {
-    static DEVICES: OnceLock<std::result::Result<Vec<Found>, Missing>> = OnceLock::new();
+pub(super) struct Platform {
+    pub name: String,
+    pub version: String,
+    /// A summary of each of its devices, or why they could not be listed.
+    pub outcome: Result<Vec<String>>,
+}
+
+#[derive(Default)]
+pub(super) struct Survey {
+    /// At least one.
+    pub platforms: Vec<Platform>,
+    devices: Vec<Found>,
+}
+
+/// It is made once, as drivers start up on the first call and not all do so thread-safely.
+pub(super) fn survey() -> Result<&'static Survey> {
+    static SURVEY: OnceLock<std::result::Result<Survey, Missing>> = OnceLock::new();
     let api = Api::get()?;
-    Ok(DEVICES.get_or_init(|| search(api)).as_ref()?)
+    Ok(SURVEY.get_or_init(|| search(api)).as_ref()?)
+}
+
+/// At least one device.
+pub(super) fn devices() -> Result<&'static [Found]> {
+    let Survey { platforms, devices } = survey()?;
+    if !devices.is_empty() {
+        return Ok(devices);
+    }
+    let note = |Platform { name, outcome, .. }: &Platform| match outcome {
+        Ok(_) => format!("{name} has none"),
+        Err(error) => format!("on {name}, {error}"),
+    };
+    let cause = format!("no OpenCL device was found: {}", platforms.iter().map(note).collect::<Vec<_>>().join("; "));
+    let has_pocl = platforms.iter().any(|platform| platform.name == pocl::PLATFORM_NAME);
+    Err(match has_pocl.then(pocl::cache_problem).flatten() {
+        Some(problem) => Error::unavailable(format!("{cause}; {problem}"), pocl::CACHE_HELP),
+        None => Error::unavailable(cause, INSTALL_HELP),
+    })
 }
 
 /// A broken platform does not hide the others.
-fn search(api: &Api) -> std::result::Result<Vec<Found>, Missing> {
+fn search(api: &Api) -> std::result::Result<Survey, Missing> {
     let missing = |why: String| Missing { cause: format!("no OpenCL device was found: {why}"), help: INSTALL_HELP };
     let platforms = handles(api, "clGetPlatformIDs", cl::PLATFORM_NOT_FOUND_KHR, |room, platforms, count| {
         // SAFETY: `handles` passes room for `room` handles.
@@ -38,22 +73,24 @@ fn search(api: &Api) -> std::result::Result<Vec<Found>, Missing> {
     if platforms.is_empty() {
         return Err(missing("the loader knows of no driver (it reads /etc/OpenCL/vendors, or OCL_ICD_VENDORS)".into()));
     }
-    let (mut found, mut notes) = (Vec::new(), Vec::new());
+    let mut survey = Survey::default();
     for platform in platforms {
         let name = platform_text(api, platform, cl::PLATFORM_NAME).unwrap_or_else(|_| "a platform".into());
+        let version = platform_text(api, platform, cl::PLATFORM_VERSION).unwrap_or_else(|error| error.to_string());
         let devices = handles(api, "clGetDeviceIDs", cl::DEVICE_NOT_FOUND, |room, devices, count| {
             // SAFETY: the platform is the driver's, and `handles` passes room for `room` handles.
             unsafe { (api.clGetDeviceIDs)(platform, cl::DEVICE_TYPE_ALL, room, devices, count) }
         });
-        let described = devices.and_then(|devices| {
-            devices.into_iter().try_for_each(|device| {
-                found.push(describe(api, platform, device, found.len())?);
-                Ok(())
-            })
-        });
-        notes.push(described.map_or_else(|error| format!("on {name}, {error}"), |()| format!("{name} has none")));
+        let add = |device| {
+            let found = describe(api, platform, device, survey.devices.len())?;
+            let summary = found.info.summary();
+            survey.devices.push(found);
+            Ok(summary)
+        };
+        let outcome = devices.and_then(|devices| devices.into_iter().map(add).collect());
+        survey.platforms.push(Platform { name, version, outcome });
     }
-    if found.is_empty() { Err(missing(notes.join("; "))) } else { Ok(found) }
+    Ok(survey)
 }
 
 /// Asks how many there are, and then for them. The status `none` means that there are none.
@@ -121,9 +158,11 @@ fn describe(api: &Api, platform: Handle, device: Handle, index: usize) -> Result
         platform,
         device,
         identity: format!("{}\n{driver}\n{}", target.name, versions.join("\n")),
+        is_pocl: driver.starts_with(pocl::PLATFORM_NAME),
         info: DeviceInfo { id: format!("opencl:{index}"), driver, target },
         is_gpu,
         memory_bytes: number(cl::DEVICE_GLOBAL_MEM_SIZE)?,
+        max_argument_bytes: number(cl::DEVICE_MAX_PARAMETER_SIZE)? as usize,
         rounds_correctly: number(cl::DEVICE_SINGLE_FP_CONFIG)? & cl::FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,
         // A driver older than 1.2 refuses the question.
         can_partition: words(cl::DEVICE_PARTITION_PROPERTIES)

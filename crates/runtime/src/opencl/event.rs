@@ -1,8 +1,9 @@
 //! What became of one command.
 
-use super::api::{self as cl, Api, Object, status_text};
+use super::api::{self as cl, Api, EventCallback, Object};
 use crate::library::{Handle, call};
 use crate::{Error, Result};
+use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::time::Duration;
 
@@ -24,6 +25,12 @@ impl Event {
         unsafe { call!(self.api, clWaitForEvents(1, &self.object.handle)) }
     }
 
+    /// Has `notify` called once, on any thread, when the command is complete or has failed. On an error it never is.
+    pub fn on_finish(&self, notify: EventCallback, data: *mut c_void) -> Result<()> {
+        // SAFETY: the event is alive, and the driver only hands `data` back.
+        unsafe { call!(self.api, clSetEventCallback(self.object.handle, cl::COMPLETE, notify, data)) }
+    }
+
     /// Whether the command succeeded, once its queue has finished.
     pub fn check(&self) -> Result<()> {
         let (event, name, mut status) = (self.object.handle, cl::EVENT_COMMAND_EXECUTION_STATUS, 0i32);
@@ -33,7 +40,7 @@ impl Event {
         };
         match status {
             cl::COMPLETE => Ok(()),
-            ..0 => Err(Error::Driver(format!("the device ended it with {}", status_text(status)))),
+            ..0 => Err(cl::failure("the device ended it", status)),
             _ => Err(Error::Driver("the driver left it unfinished".into())),
         }
     }

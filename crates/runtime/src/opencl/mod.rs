@@ -1,13 +1,22 @@
 //! OpenCL 1.2, on GPUs and on CPUs.
 
 mod api;
+mod blame;
 mod discover;
 mod event;
+mod examine;
+mod flight;
+mod kernel;
+pub(crate) mod pocl;
 mod program;
 mod session;
 
+pub(crate) use examine::examine;
+
 use crate::cache::Store;
 use crate::driver::Driver;
+use crate::failure::Recipe;
+use crate::watch::Watcher;
 use crate::{DeviceInfo, Error, Options, Progress, Result, Stats, host};
 use api::{Api, Object, create};
 use discover::Found;
@@ -15,6 +24,9 @@ use session::OpenClSession;
 use std::ptr::null;
 use std::sync::Arc;
 use tensmith_plan::Plan;
+
+/// An Adreno crashes with more, whatever it says of their size.
+const MAX_ARGUMENTS: usize = 128;
 
 /// Which device to open.
 pub(crate) enum Pick {
@@ -53,7 +65,7 @@ impl OpenCl {
         let object = unsafe {
             create!(api, clCreateContext(properties.as_ptr(), 1, &found.device, null(), null()), clReleaseContext)?
         };
-        Ok(Self { context: Arc::new(Context { api, found, object }), store: Store::new(&options.cache) })
+        Ok(Self { context: Arc::new(Context { api, found, object }), store: Store::new(&options.cache)? })
     }
 
     pub fn list(found: &mut Vec<DeviceInfo>) -> Result<()> {
@@ -73,11 +85,24 @@ impl Driver for OpenCl {
         self.context.found.memory_bytes
     }
 
-    fn build(&self, plan: &Plan, progress: Progress) -> Result<(OpenClSession, Stats)> {
+    fn max_arguments(&self) -> (usize, usize) {
+        (MAX_ARGUMENTS, self.context.found.max_argument_bytes)
+    }
+
+    fn recipe(&self, _: &Plan) -> Result<Recipe> {
+        let arguments = [Api::library()?.display().to_string(), self.info().id.trim_start_matches("opencl:").into()];
+        let options = program::options(&self.context).to_string_lossy().split(' ').map(Into::into).collect();
+        Ok(Recipe::python(include_str!("build.py"), &arguments, options))
+    }
+
+    fn build(&self, plan: &Plan, progress: Progress, watcher: &Watcher) -> Result<(OpenClSession, Stats)> {
+        if let Some(problem) = self.context.found.is_pocl.then(pocl::cache_problem).flatten() {
+            return Err(Error::unavailable(problem, pocl::CACHE_HELP));
+        }
         let total = plan.kernels.len();
         progress(0, total);
         let (kernels, stats) = program::build(&self.context, plan, &self.store)?;
         progress(total, total);
-        Ok((OpenClSession::new(self.context.clone(), kernels)?, stats))
+        Ok((OpenClSession::new(self.context.clone(), kernels, watcher)?, stats))
     }
 }

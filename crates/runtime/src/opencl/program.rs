@@ -1,77 +1,84 @@
 //! Builds a plan's kernels as one program, as drivers take long to start each build.
 
-use super::Context;
 use super::api::{self as cl, Object, create};
+use super::blame::blame;
+use super::kernel::KernelObject;
+use super::{Context, pocl};
 use crate::cache::{Key, Store};
 use crate::library::{call, text};
-use crate::{Error, Result, Stats};
-use std::ffi::{CStr, CString};
+use crate::{Error, Result, Stats, failure};
+use std::ffi::CStr;
 use std::ptr::{null, null_mut};
 use tensmith_plan::{Kernel, Plan, Step};
 
 /// Gives a kernel object for each step, so that each keeps its own arguments.
-pub(super) fn build(context: &Context, plan: &Plan, store: &Store) -> Result<(Vec<Object>, Stats)> {
+pub(super) fn build(context: &Context, plan: &Plan, store: &Store) -> Result<(Vec<KernelObject>, Stats)> {
     let count = plan.kernels.len();
     if count == 0 {
         return Ok(Default::default());
     }
+    let (built, cached) = (Stats { built: count, cached: 0 }, Stats { built: 0, cached: count });
     let source = join(&plan.kernels);
-    let key = Key::new(&["opencl", &context.found.identity, &options(context).to_string_lossy(), &source]);
-    let cached = store.get(&key).map(|binary| Program::from_binary(context, &binary)?.kernels(plan));
-    if let Some(Ok(kernels)) = cached {
-        return Ok((kernels, Stats { built: 0, cached: count }));
+    let key = |kind| Key::new(&[kind, &context.found.identity, &options(context).to_string_lossy(), &source]);
+    let from_source = || -> Result<_> {
+        let program = Program::from_source(context, &source).map_err(|error| error.within("building the kernels"))?;
+        let program = program.map_err(|rejection| blame(context, &plan.kernels, rejection))?;
+        Ok((program.kernels(plan)?, program))
+    };
+
+    // PoCL compiles every kernel a second time to give a binary, and has a cache of its own. So an empty entry only
+    // records that this cache of PoCL's has been given the program.
+    if let Some(its_cache) = context.found.is_pocl.then(pocl::cache_identity).flatten() {
+        let (key, (kernels, _)) = (key(&its_cache), from_source()?);
+        if store.get(&key).is_some() {
+            return Ok((kernels, cached));
+        }
+        store.put(&key, &[]);
+        return Ok((kernels, built));
     }
 
-    let program = Program::from_source(context, &source)?.map_err(|log| blame(context, &plan.kernels, log))?;
+    let key = key("opencl");
+    match store.get(&key).map(|binary| Program::from_binary(context, &binary)?.kernels(plan)) {
+        Some(Ok(kernels)) => return Ok((kernels, cached)),
+        Some(Err(refusal @ Error::Refused { .. })) => return Err(refusal),
+        _ => {}
+    }
     // Mali's binary is complete only once the kernels exist.
-    let kernels = program.kernels(plan)?;
+    let (kernels, program) = from_source()?;
     if store.is_on()
         && let Ok(Some(binary)) = program.binary()
     {
         store.put(&key, &binary);
     }
-    Ok((kernels, Stats { built: count, cached: 0 }))
+    Ok((kernels, built))
 }
 
-fn join(kernels: &[Kernel]) -> String {
+pub(super) fn join(kernels: &[Kernel]) -> String {
     kernels.iter().flat_map(|kernel| [&kernel.source, "\n"]).collect()
 }
 
-fn options(context: &Context) -> &'static CStr {
+/// `-w` is there as some drivers print a count of their warnings on the user's terminal.
+pub(super) fn options(context: &Context) -> &'static CStr {
     if context.found.rounds_correctly {
-        c"-cl-std=CL1.2 -cl-fp32-correctly-rounded-divide-sqrt"
+        c"-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt"
     } else {
-        c"-cl-std=CL1.2"
+        c"-cl-std=CL1.2 -w"
     }
 }
 
-fn refusal(context: &Context, kernel: &str, log: String) -> Error {
-    let info = &context.found.info;
-    Error::build(format!("{} on {}", info.driver, info.target.name), kernel, log)
+/// Why a compiler refused some source.
+pub(super) struct Rejection {
+    pub log: String,
+    pub lacks_resources: bool,
 }
 
-/// Finds the kernel at fault by halving. Vendors' logs have no common form, and its own log has its own line numbers.
-fn blame(context: &Context, kernels: &[Kernel], log: String) -> Error {
-    if let [kernel] = kernels {
-        return refusal(context, &kernel.name, log);
-    }
-    let (first, second) = kernels.split_at(kernels.len() / 2);
-    for half in [first, second] {
-        if let Ok(Err(log)) = Program::from_source(context, &join(half)) {
-            return blame(context, half, log);
-        }
-    }
-    refusal(context, &second[0].name, format!("it builds alone, but not with the kernels around it:\n{log}"))
-}
-
-struct Program<'a> {
+pub(super) struct Program<'a> {
     context: &'a Context,
     object: Object,
 }
 
 impl<'a> Program<'a> {
-    /// The inner error is the log of a compiler that refused the source.
-    fn from_source(context: &'a Context, source: &str) -> Result<std::result::Result<Self, String>> {
+    pub fn from_source(context: &'a Context, source: &str) -> Result<std::result::Result<Self, Rejection>> {
         let (api, start) = (context.api, source.as_ptr().cast());
         // SAFETY: there is one string, and its length is not zero, so it needs no NUL.
         let object = unsafe {
@@ -79,7 +86,12 @@ impl<'a> Program<'a> {
         };
         let program = Self { context, object };
         match program.compile() {
-            cl::BUILD_PROGRAM_FAILURE => program.log().map(Err),
+            status @ (cl::BUILD_PROGRAM_FAILURE | cl::OUT_OF_RESOURCES) => {
+                let log = program.log().unwrap_or_else(|error| format!("there is no log: {error}"));
+                let lacks_resources = status == cl::OUT_OF_RESOURCES || failure::lacks_resources(&log);
+                let log = format!("{log}\n({})", cl::failure("clBuildProgram failed", status));
+                Ok(Err(Rejection { log: log.trim_start().into(), lacks_resources }))
+            }
             status => api.check("clBuildProgram", status).map(|()| Ok(program)),
         }
     }
@@ -111,13 +123,9 @@ impl<'a> Program<'a> {
         Ok(text(&log?))
     }
 
-    fn kernels(&self, plan: &Plan) -> Result<Vec<Object>> {
+    fn kernels(&self, plan: &Plan) -> Result<Vec<KernelObject>> {
         let kernel = |Step::Launch(launch): &Step| {
-            let name = &plan.kernels[launch.kernel].name;
-            let symbol = CString::new(name.as_str()).expect("a valid kernel name has no NUL");
-            // SAFETY: the program is built, and the name is a C string.
-            unsafe { create!(self.context.api, clCreateKernel(self.object.handle, symbol.as_ptr()), clReleaseKernel) }
-                .map_err(|error| refusal(self.context, name, error.to_string()))
+            KernelObject::new(self.context, self.object.handle, &plan.kernels[launch.kernel])
         };
         plan.steps.iter().map(kernel).collect()
     }

@@ -1,7 +1,9 @@
 use crate::plans::*;
+use crate::process::{alone, at_once, mount_tmpfs, set, with_mounts};
 use crate::{devices_with, load};
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 use std::sync::Arc;
 use tensmith_runtime::{Cache, Device, Options, Stats};
 
@@ -46,20 +48,69 @@ fn changed_source_is_not_served_from_the_cache() {
     }
 }
 
-#[test]
-fn a_damaged_entry_is_rebuilt_and_harms_no_running_model() {
-    let folder = tempfile::tempdir().unwrap();
-    for device in devices_at(folder.path(), None) {
+fn rebuilds_damaged_entries(folder: &Path) {
+    for device in devices_at(folder, None) {
         load_and_check(&device);
         let mut running = load(&device, lookup(&device)).unwrap();
-        for damage in [Vec::clear, |bytes: &mut Vec<u8>| bytes.truncate(200), |bytes: &mut Vec<u8>| bytes[100] ^= 1] {
-            damage_entries(folder.path(), damage);
+        let cut = |bytes: &mut Vec<u8>| bytes.truncate(bytes.len() / 2);
+        for damage in [Vec::clear, cut, |bytes: &mut Vec<u8>| *bytes.last_mut().unwrap() ^= 1] {
+            damage_entries(folder, damage);
             assert_looks_up(&mut *running, 5);
             assert_eq!(load_and_check(&device), COLD);
             assert_eq!(load_and_check(&device), WARM);
         }
-        fs::remove_dir_all(folder.path().join("kernels")).unwrap();
+        fs::remove_dir_all(folder.join("kernels")).unwrap();
     }
+}
+
+#[test]
+fn a_damaged_entry_is_rebuilt_and_harms_no_running_model() {
+    rebuilds_damaged_entries(tempfile::tempdir().unwrap().path());
+}
+
+#[test]
+fn a_driver_with_no_cache_of_its_own_has_its_binary_kept_and_checked() {
+    alone(|folder| {
+        set("POCL_KERNEL_CACHE", "0");
+        set("POCL_CACHE_DIR", folder.join("pocl"));
+        rebuilds_damaged_entries(folder);
+    });
+}
+
+#[test]
+fn a_full_cache_only_costs_a_build_and_is_left_with_no_torn_entry() {
+    with_mounts(|folder| {
+        mount_tmpfs(folder, "size=4k");
+        fs::write(folder.join("filler"), [0; 4096]).unwrap();
+        for device in devices_at(folder, None) {
+            assert_eq!([load_and_check(&device), load_and_check(&device)], [COLD, COLD]);
+        }
+        assert_eq!(folder.join("kernels").read_dir().unwrap().count(), 0);
+    });
+}
+
+#[test]
+fn a_read_only_cache_serves_what_it_has_and_builds_the_rest() {
+    with_mounts(|folder| {
+        mount_tmpfs(folder, "rw");
+        devices_at(folder, None).iter().for_each(|device| assert_eq!(load_and_check(device), COLD));
+        assert!(Command::new("mount").args(["-o", "remount,bind,ro"]).arg(folder).status().unwrap().success());
+        devices_at(folder, None).iter().for_each(|device| assert_eq!(load_and_check(device), WARM));
+        for device in devices_at(&folder.join("empty"), None) {
+            assert_eq!([load_and_check(&device), load_and_check(&device)], [COLD, COLD]);
+        }
+    });
+}
+
+#[test]
+fn six_processes_share_a_cold_cache() {
+    at_once(6, |folder| {
+        set("POCL_CACHE_DIR", folder.join("pocl"));
+        for device in devices_at(folder, None) {
+            load_and_check(&device);
+            assert_eq!(load_and_check(&device), WARM);
+        }
+    });
 }
 
 #[test]

@@ -1,26 +1,7 @@
 use crate::plans::*;
-use crate::{devices, load, present};
+use crate::{assert_fails, devices, load, present};
 use tensmith_plan::*;
-use tensmith_runtime::{Error, Result, nvrtc};
-
-#[track_caller]
-fn assert_fails<T>(result: Result<T>, words: &str) {
-    let message = result.err().expect("it should fail").to_string();
-    assert!(message.contains(words), "{message:?} lacks {words:?}");
-}
-
-#[test]
-fn a_build_error_has_the_kernel_its_nodes_and_the_log() {
-    for device in devices() {
-        let mut plan = lookup(&device);
-        plan.kernels[1] = kernel(plan.target.backend, "add", false, "c[i] = never_declared;");
-        let Err(Error::Build(error)) = load(&device, plan) else { panic!("it should not build") };
-        assert_eq!((error.kernel.as_str(), &error.nodes[..]), ("add", &["Add shift".to_string()][..]));
-        assert!(error.log.contains("never_declared"), "{error}");
-        assert!(error.to_string().contains("kernel add (Add shift):\n"), "{error}");
-        assert_looks_up(&mut *load(&device, lookup(&device)).unwrap(), 5);
-    }
-}
+use tensmith_runtime::nvrtc;
 
 #[test]
 fn a_kernel_that_its_source_lacks_is_named() {
@@ -85,8 +66,30 @@ fn buffers_that_fit_singly_but_not_together_are_refused() {
     for device in devices() {
         let mut plan = lookup(&device);
         let largest = Buffer { role: Role::Scratch, bytes: (plan.target.max_buffer_bytes as i64).into() };
+        let mut free = plan.clone();
+        free.buffers.extend(vec![Buffer { bytes: &largest.bytes * Sym::dim(0), ..largest.clone() }; 1000]);
+        assert_fails(load(&device, free).unwrap().set_inputs(&[vector(&[0])]), "bytes of memory, but");
         plan.buffers.extend(vec![largest; 1000]);
-        assert_fails(load(&device, plan).unwrap().set_inputs(&[vector(&[0])]), "bytes of memory, but");
+        assert_fails(load(&device, plan), "bytes of memory, but");
+    }
+}
+
+#[test]
+fn an_output_that_fits_in_memory_only_without_its_copy_is_refused() {
+    let device = &devices()[0];
+    let mut plan = lookup(device);
+    plan.buffers[3].bytes = (plan.target.max_buffer_bytes as i64 / 3 * 2).into();
+    assert_fails(load(device, plan), "with the caller's inputs and outputs");
+}
+
+#[test]
+fn more_arguments_than_a_driver_takes_are_refused() {
+    for device in devices().iter().filter(|device| device.info().id != "cpu") {
+        let mut plan = lookup(device);
+        let count = if plan.target.backend == Backend::OpenCl { 129 } else { 1025 };
+        let Step::Launch(launch) = &mut plan.steps[1];
+        launch.scalars.resize(count - launch.buffers.len(), 0.into());
+        assert_fails(load(device, plan), &format!("kernel add (Add shift) takes {count} arguments"));
     }
 }
 
@@ -107,5 +110,9 @@ fn nvrtc_compiles_and_explains_with_no_gpu() {
     let Some(cubin) = present(nvrtc::compile(&source("c[i] = a[i];"), 90)) else { return };
     assert!(cubin.starts_with(b"\x7fELF"));
     assert_fails(nvrtc::compile(&source("c[i] = never_declared;"), 90), "\"never_declared\" is undefined\n");
+    let excerpt = "c[i] = never_declared; }\n    |                     ^";
+    assert_fails(nvrtc::compile(&source("c[i] = never_declared;"), 90), excerpt);
+    let too_much = "__shared__ volatile int all[1 << 20]; all[k] = a[i];";
+    assert!(matches!(nvrtc::compile(&source(too_much), 90), Err(tensmith_runtime::Error::Refused { .. })));
     assert_fails(nvrtc::compile(&source(""), 11), "NVRTC_ERROR_INVALID_OPTION");
 }

@@ -1,10 +1,16 @@
 //! Hand-written plans, on every back end that is present.
 
+mod building;
 mod caching;
 mod errors;
+mod examining;
+mod faults;
+mod forking;
 mod plans;
+mod process;
 mod running;
 mod selecting;
+mod watching;
 
 use std::sync::Arc;
 use tensmith_plan::Plan;
@@ -29,9 +35,19 @@ fn devices_with(options: &Options) -> Vec<Arc<dyn Device>> {
 }
 
 fn devices() -> Vec<Arc<dyn Device>> {
-    devices_with(&Options { threads: None, cache: Cache::Off, watch: None })
+    devices_with(&options(Cache::Off))
 }
 
 fn load(device: &Arc<dyn Device>, plan: Plan) -> Result<Box<dyn Executable>> {
     device.load(plan, &|_, _| {})
+}
+
+fn options(cache: Cache) -> Options {
+    Options { cache, ..Options::default() }
+}
+
+#[track_caller]
+fn assert_fails<T>(result: Result<T>, words: &str) {
+    let message = result.err().expect("it should fail").to_string();
+    assert!(message.contains(words), "{message:?} lacks {words:?}");
 }

@@ -1,0 +1,71 @@
+//! Runs a test in a process of its own, where it may set variables, mount folders and fork.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::{env, fs, thread};
+
+/// Set in the child, to a folder that it may fill.
+const FOLDER: &str = "TENSMITH_TEST_FOLDER";
+
+/// Starts the current test again, after the words of `wrapper`.
+fn start(wrapper: &[&str], folder: &Path) -> Child {
+    let program = env::current_exe().unwrap();
+    let mut words = wrapper.iter().map(OsStr::new).chain([program.as_os_str()]);
+    let mut command = Command::new(words.next().unwrap());
+    command.args(words).args([thread::current().name().unwrap(), "--exact", "--nocapture"]).env(FOLDER, folder);
+    command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+}
+
+/// Gives what the children wrote on stderr. In a child it gives nothing.
+fn in_children(count: usize, wrapper: &[&str], body: impl FnOnce(&Path)) -> Option<String> {
+    if let Some(folder) = env::var_os(FOLDER) {
+        body(folder.as_ref());
+        return None;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let children: Vec<_> = (0..count).map(|_| start(wrapper, folder.path())).collect();
+    let finish = |child: Child| {
+        let output = child.wait_with_output().unwrap();
+        let [out, errors] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+        assert!(output.status.success() && out.contains("1 passed"), "{}\n{out}\n{errors}", output.status);
+        eprint!("{errors}");
+        errors
+    };
+    Some(children.into_iter().map(finish).collect())
+}
+
+pub fn alone(body: impl FnOnce(&Path)) -> Option<String> {
+    in_children(1, &[], body)
+}
+
+/// All the processes are given the same folder.
+pub fn at_once(count: usize, body: impl FnOnce(&Path)) {
+    in_children(count, &[], body);
+}
+
+/// In a private mount namespace. Permission bits do not stop root, but a mount's options do.
+pub fn with_mounts(body: impl FnOnce(&Path)) {
+    let allowed = || Command::new("unshare").args(["-rm", "true"]).status().is_ok_and(|status| status.success());
+    if env::var_os(FOLDER).is_some() || allowed() {
+        in_children(1, &["unshare", "-rm"], body);
+    } else {
+        assert!(env::var_os("CI").is_none(), "this test needs `unshare -rm`");
+        eprintln!("skipped: this test needs `unshare -rm`");
+    }
+}
+
+/// Only for a body of `with_mounts`.
+pub fn mount_tmpfs(folder: &Path, options: &str) {
+    fs::create_dir_all(folder).unwrap();
+    assert!(
+        Command::new("mount").args(["-t", "tmpfs", "-o", options, "tmpfs"]).arg(folder).status().unwrap().success()
+    );
+}
+
+/// Only for a body, before it opens a device.
+pub fn set(name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) {
+    assert!(env::var_os(FOLDER).is_some());
+    // SAFETY: this is the process's one test, and the only other thread is waiting for it.
+    unsafe { env::set_var(name, value) };
+}
