@@ -1,4 +1,4 @@
-//! What a worker adds to a whole run of a tiny plan: `cargo run --release -p tensmith-remote --example overhead`.
+//! What a worker adds to a whole run of a tiny plan: `cargo run -p tensmith-remote --example overhead`.
 
 use std::process::ExitCode;
 use std::time::{Duration, Instant};

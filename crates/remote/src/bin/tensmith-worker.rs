@@ -1,4 +1,4 @@
-//! A worker with no compiler in it. `tensmith worker` does the same.
+//! A worker with no compiler in it. The `tensmith` command can be one too.
 
 fn main() -> std::process::ExitCode {
     tensmith_remote::worker::serve()

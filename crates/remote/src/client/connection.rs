@@ -4,7 +4,7 @@ use crate::lock;
 use crate::protocol::{Broken, Channel, Frame, Reply, Request};
 use std::io::{Read, Write};
 use std::sync::Mutex;
-use tensmith_plan::{Backend, Tensor};
+use tensmith_plan::Tensor;
 use tensmith_runtime::{DeviceInfo, Error, Labels, Progress, Result};
 
 /// How the error of a call on a connection that had already ended starts.
@@ -131,7 +131,8 @@ impl Connection {
         };
         channel.stream().complete(outcome.as_mut().err());
         *state = match &outcome {
-            Err(error) if self.is_spoilt_by(error) => Err(format!("the driver failed: {}", headline(error))),
+            // Only a new process can use the device again, as after a CUDA kernel's fault.
+            Err(error @ Error::Lost { .. }) => Err(format!("the device failed: {}", headline(error))),
             _ => Ok(channel),
         };
         outcome
@@ -144,12 +145,6 @@ impl Connection {
             let call = Call { doing: "idle", labels: &Labels::default(), device: self.device.as_ref() };
             *state = Err(headline(&channel.stream().explain(Broken::Closed, &call)));
         }
-    }
-
-    /// After a kernel's fault, CUDA fails every later call in the process.
-    fn is_spoilt_by(&self, error: &Error) -> bool {
-        let is_cuda = self.device.as_ref().is_some_and(|info| matches!(info.target.backend, Backend::Cuda { .. }));
-        is_cuda && matches!(error, Error::Driver(_))
     }
 }
 

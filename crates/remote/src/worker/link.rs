@@ -84,7 +84,7 @@ impl Link for WorkerLink {
         let worker = &self.patience;
         worker.board.note(Activity::Idle);
         worker.output.flush();
-        if let Some(Error::Driver(cause)) = error {
+        if let Some(Error::Driver(cause) | Error::Lost { cause, .. }) = error {
             *cause += &report::quote(&worker.output.since(worker.output_start));
         }
     }

@@ -44,17 +44,24 @@ impl<P: Patience> Socket<P> {
         ready: PollFlags,
         mut attempt: impl FnMut(&UnixStream) -> io::Result<usize>,
     ) -> io::Result<usize> {
-        let start = Instant::now();
+        let (start, mut refusal) = (Instant::now(), None);
         loop {
             match attempt(&self.stream) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                 outcome => return outcome,
             }
+            if let Some(error) = refusal {
+                return Err(error);
+            }
             if start.elapsed() < SPIN {
                 // The other process, or one of its threads, may need this core.
                 std::thread::yield_now();
-            } else {
-                wait_for(&self.stream, ready, self.patience.allow()?)?;
+                continue;
+            }
+            match self.patience.allow() {
+                Ok(time) => _ = wait_for(&self.stream, ready, time)?,
+                // Bytes may have come just before the end or the deadline, so there is one more attempt.
+                Err(error) => refusal = Some(error),
             }
         }
     }

@@ -16,12 +16,12 @@ use tensmith_runtime::{Device, DeviceInfo, DeviceSpec, Error, Executable, Listin
 const GREETING_BYTES: usize = 32;
 const MAX_BUFFER_BYTES: u64 = 1000;
 
-/// A host, a device and an executable that gives back its inputs. With none, it fails as a driver does.
+/// A host, a device and an executable that gives back its inputs. With none, its device is lost.
 #[derive(Clone)]
 struct Echo(DeviceInfo, Vec<Tensor>);
 
-fn echo(profile: &str) -> Echo {
-    let target = Target { max_buffer_bytes: MAX_BUFFER_BYTES, ..Target::profile(profile).unwrap() };
+fn echo() -> Echo {
+    let target = Target { max_buffer_bytes: MAX_BUFFER_BYTES, ..Target::profile("opencl-1.2").unwrap() };
     Echo(DeviceInfo { id: "echo".into(), driver: "none".into(), target }, Vec::new())
 }
 
@@ -53,7 +53,7 @@ impl Executable for Echo {
         Ok(())
     }
     fn run(&mut self) -> Result<()> {
-        if self.1.is_empty() { Err(Error::Driver("no inputs".into())) } else { Ok(()) }
+        if self.1.is_empty() { Err(Error::Lost { cause: "no inputs".into(), help: None }) } else { Ok(()) }
     }
     fn outputs(&mut self) -> Result<Vec<Tensor>> {
         Ok(self.1.clone())
@@ -112,13 +112,13 @@ fn open(connect: impl Fn() -> Wire + Send + Sync + 'static) -> Result<Arc<dyn De
 }
 
 /// A device served by a thread, with all that the client sent and all that the server did.
-fn served(host: Echo) -> (Arc<dyn Device>, [Record; 2]) {
+fn served() -> (Arc<dyn Device>, [Record; 2]) {
     let records = [Record::default(), Record::default()];
     let [requests, replies] = records.clone();
     let connect = move || {
         let (ours, theirs) = UnixStream::pair().unwrap();
-        let (wire, host) = (Wire::over(theirs, &replies), host.clone());
-        std::thread::spawn(move || serve(wire, &host));
+        let wire = Wire::over(theirs, &replies);
+        std::thread::spawn(move || serve(wire, &echo()));
         Wire::over(ours, &requests)
     };
     (open(connect).unwrap(), records)
@@ -133,7 +133,7 @@ fn converse(device: &dyn Device) -> Result<Box<dyn Executable>> {
 }
 
 fn recording() -> [Vec<u8>; 2] {
-    let (device, records) = served(echo("opencl-1.2"));
+    let (device, records) = served();
     let _executable = converse(&*device).unwrap();
     records.map(|record| record.lock().unwrap().clone())
 }
@@ -144,7 +144,7 @@ fn client_hears(replies: &[u8]) -> Result<()> {
 }
 
 fn server_hears(requests: &[u8]) -> std::result::Result<(), Broken> {
-    serve(Wire::playing(requests), &echo("opencl-1.2"))
+    serve(Wire::playing(requests), &echo())
 }
 
 #[test]
@@ -195,11 +195,11 @@ fn garbage_and_oversized_frames_are_refused() {
 
 #[test]
 fn what_is_too_large_is_refused_and_the_connection_goes_on() {
-    let (device, _) = served(echo("opencl-1.2"));
+    let (device, _) = served();
     let mut executable = converse(&*device).unwrap();
     let large = vector(&[0; 251]);
     failure(executable.set_inputs(&[large.clone(), vector(&[1])]), &["1004 bytes", "at most 1000"]);
-    failure(executable.run(), &["no inputs"]);
+    assert_eq!(executable.outputs().unwrap(), []);
 
     let mut plan = lookup_with(&*device, "");
     plan.buffers[1].role = Role::Constant(large);
@@ -209,10 +209,10 @@ fn what_is_too_large_is_refused_and_the_connection_goes_on() {
 }
 
 #[test]
-fn a_cuda_failure_starts_a_new_server() {
-    let (device, _) = served(echo("sm_90"));
+fn a_device_that_the_server_lost_gets_a_new_server() {
+    let (device, _) = served();
     let mut executable = load(&*device).unwrap();
-    assert!(matches!(executable.run(), Err(Error::Driver(_))));
+    assert!(!client::needs_reload(&failure(executable.run(), &["no inputs"])));
     assert!(client::needs_reload(&failure(executable.run(), &["lost", "no inputs"])));
     converse(&*device).unwrap();
 }
