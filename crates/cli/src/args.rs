@@ -2,12 +2,13 @@
 
 use crate::failure::{Failure, Result};
 use crate::progress::ProgressBar;
+use crate::terminal;
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, Parser};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
-use tensmith::{Options, Precision, Source};
+use tensmith::{Isolation, Options, Precision, Source};
 
 /// A tensor compiler: an ONNX model in, fused kernels out, on the CPU, OpenCL and CUDA.
 #[derive(Parser)]
@@ -17,14 +18,30 @@ pub enum Command {
     Run(RunArgs),
     /// Time a model, making up the inputs that are not given
     Bench(BenchArgs),
+    /// Run a model on a device and on the reference, and name the first node that differs
+    Check(CheckArgs),
     /// Show a model's graph, its kernels and what fused into each, and its memory plan
     Inspect(InspectArgs),
     /// List this machine's devices
-    Devices {
-        /// Print JSON, which `inspect --target` can read on another machine
-        #[arg(long)]
-        json: bool,
-    },
+    Devices(DevicesArgs),
+    /// Find each driver and compiler, and run a small model on each device
+    Doctor(DoctorArgs),
+    /// Serve a device to the process that started this one
+    #[command(hide = true)]
+    Worker,
+}
+
+#[derive(Args)]
+pub struct IsolationArgs {
+    /// Run any device in a worker process, where a crash becomes an error [default: only OpenCL]
+    #[arg(long, conflicts_with = "no_isolate")]
+    isolate: bool,
+    /// Load every driver into this process, as a debugger or a profiler may need
+    #[arg(long)]
+    pub no_isolate: bool,
+    /// Stop any call to the device that takes longer, such as 30s; implies --isolate
+    #[arg(long, value_name = "TIME", value_parser = timeout, conflicts_with = "no_isolate")]
+    pub timeout: Option<Duration>,
 }
 
 #[derive(Args)]
@@ -42,13 +59,21 @@ pub struct ModelArgs {
     /// Threads of a CPU device [default: one a core]
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=1024))]
     threads: Option<usize>,
+    #[command(flatten)]
+    isolation: IsolationArgs,
+}
+
+#[derive(Args)]
+pub struct InputArgs {
+    /// Read an input from a .npy, .npz, .safetensors, .pb, .png or .jpg file
+    #[arg(long = "input", value_name = "[NAME=]FILE")]
+    pub files: Vec<OsString>,
 }
 
 #[derive(Args)]
 pub struct TensorArgs {
-    /// Read an input from a .npy, .npz, .safetensors, .pb, .png or .jpg file
-    #[arg(long = "input", value_name = "[NAME=]FILE")]
-    pub inputs: Vec<OsString>,
+    #[command(flatten)]
+    pub inputs: InputArgs,
     /// Write an output to a file of one of those kinds
     #[arg(long = "output", value_name = "[NAME=]FILE")]
     pub outputs: Vec<OsString>,
@@ -86,6 +111,17 @@ pub struct BenchArgs {
 }
 
 #[derive(Args)]
+pub struct CheckArgs {
+    #[command(flatten)]
+    pub inputs: InputArgs,
+    #[command(flatten)]
+    pub model: ModelArgs,
+    /// How far a float may be off, as a share of its tensor's largest value [default: 1e-3, or 2e-2 with f16]
+    #[arg(long, value_name = "X")]
+    pub tolerance: Option<f64>,
+}
+
+#[derive(Args)]
 pub struct InspectArgs {
     #[command(flatten)]
     pub model: ModelArgs,
@@ -100,11 +136,47 @@ pub struct InspectArgs {
     pub json: bool,
 }
 
+#[derive(Args)]
+pub struct DevicesArgs {
+    #[command(flatten)]
+    pub isolation: IsolationArgs,
+    /// Print JSON, which `inspect --target` can read on another machine
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct DoctorArgs {
+    /// Give up on a driver that takes longer over one call
+    #[arg(long, value_name = "TIME", value_parser = timeout, default_value = "60s")]
+    pub timeout: Duration,
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
+}
+
+/// What every command starts from.
+pub fn options() -> Options {
+    Options::new().isolation(Isolation::OpenCl).warnings(terminal::warn)
+}
+
+impl IsolationArgs {
+    pub fn options(&self) -> Options {
+        match (self.timeout, self.isolate, self.no_isolate) {
+            (Some(timeout), ..) => options().timeout(timeout),
+            (_, true, _) => options().isolation(Isolation::All),
+            (_, _, true) => options().isolation(Isolation::Off),
+            _ => options(),
+        }
+    }
+}
+
 impl ModelArgs {
-    /// Reads the model. The bar follows the rest of the load too, until it is dropped.
-    pub fn open(&self) -> Result<(Source, ProgressBar)> {
-        let bar = ProgressBar::start(&self.model);
-        let mut options = Options::new().precision(self.precision).progress(bar.callback());
+    /// Reads the model. The bar says what is being done, such as "compiling", until it is dropped.
+    pub fn open(&self, doing: &str) -> Result<(Source, ProgressBar)> {
+        let bar = ProgressBar::start(doing, &self.model);
+        let mut options =
+            self.isolation.options().precision(self.precision).progress(bar.callback()).warnings(bar.warnings());
         if let Some(device) = &self.device {
             options = options.device(device);
         }
@@ -125,6 +197,10 @@ impl ModelArgs {
 fn dimension(text: &str) -> Result<(String, usize), &'static str> {
     let parsed = text.rsplit_once('=').and_then(|(name, size)| Some((name.into(), size.parse().ok()?)));
     parsed.ok_or("expected a name and a whole number, such as batch_size=1")
+}
+
+fn timeout(text: &str) -> Result<Duration, &'static str> {
+    duration(text).ok().filter(|time| !time.is_zero()).ok_or("expected a time above zero, such as 30s")
 }
 
 /// A bare number is seconds.

@@ -1,12 +1,11 @@
 use crate::args::BenchArgs;
 use crate::failure::Result;
-use crate::tensor_args::{Destinations, read_inputs};
+use crate::tensor_args::{Destinations, note_assumed_dims, read_inputs};
 use crate::terminal::{self, table};
 use serde::Serialize;
-use std::collections::BTreeSet;
 use std::time::Duration;
 use tensmith::inspect::Launch;
-use tensmith::{BenchOptions, Benchmark, Extent, Model, Port, Tensors};
+use tensmith::{BenchOptions, Benchmark, Model};
 
 /// What is printed. The field names are the JSON's.
 #[derive(Serialize)]
@@ -35,15 +34,13 @@ struct TimedLaunch<'a> {
 }
 
 pub fn main(args: &BenchArgs) -> Result {
-    let (source, bar) = args.model.open()?;
-    let given = read_inputs(&args.tensors, source.inputs())?;
+    let (source, bar) = args.model.open("compiling")?;
+    let given = read_inputs(&args.tensors.inputs, source.inputs())?;
     let inputs = source.make_up_inputs(&given)?;
     let destinations = Destinations::check(&args.tensors, &source.check(&inputs)?)?;
     let mut model = source.compile()?;
     drop(bar);
-    for name in assumed_dims(model.inputs(), &given) {
-        terminal::tell(&format!("note: free dimension {name:?} is taken as 1; --dim NAME=N or --input sets it"));
-    }
+    note_assumed_dims(model.inputs(), &given);
 
     let mut options = BenchOptions::new().profile(args.profile);
     if let Some(runs) = args.runs {
@@ -57,16 +54,6 @@ pub fn main(args: &BenchArgs) -> Result {
 
     let report = Report::new(args, &model, &benchmark);
     if args.json { terminal::print_json(&report) } else { terminal::print(&report.lines()) }
-}
-
-/// The free dimensions that no given input has.
-fn assumed_dims<'a>(ports: &'a [Port], given: &Tensors) -> Vec<&'a str> {
-    let free = |were_given: bool| -> BTreeSet<&str> {
-        let ports = ports.iter().filter(|port| given.get(&port.name).is_some() == were_given);
-        let name = |extent: &'a Extent| if let Extent::Free(name) = extent { Some(name.as_str()) } else { None };
-        ports.flat_map(|port| port.shape.iter()).filter_map(name).collect()
-    };
-    free(false).difference(&free(true)).copied().collect()
 }
 
 impl<'a> Report<'a> {

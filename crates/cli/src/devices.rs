@@ -1,9 +1,18 @@
+use crate::args::DevicesArgs;
 use crate::failure::Result;
 use crate::terminal::{self, table};
+use std::time::Duration;
 
-pub fn main(json: bool) -> Result {
-    let found = tensmith::devices();
-    if json {
+/// A driver that takes longer to list its devices is taken to have hung.
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+pub fn main(args: &DevicesArgs) -> Result {
+    let mut options = args.isolation.options();
+    if !args.isolation.no_isolate {
+        options = options.timeout(args.isolation.timeout.unwrap_or(TIMEOUT));
+    }
+    let found = tensmith::devices_with(&options)?;
+    if args.json {
         return terminal::print_json(&found);
     }
     let mut lines = table(found.devices.into_iter().map(|device| [device.id, device.name, device.driver]));

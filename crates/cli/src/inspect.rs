@@ -5,7 +5,7 @@ use tensmith::Port;
 use tensmith::inspect::{Buffer, Inspection, Launch};
 
 pub fn main(args: &InspectArgs) -> Result {
-    let (source, bar) = args.model.open()?;
+    let (source, bar) = args.model.open("compiling")?;
     let inspection = source.inspect(args.target.as_deref())?;
     drop(bar);
     if let Some(folder) = &args.kernels {

@@ -2,7 +2,9 @@
 
 mod args;
 mod bench;
+mod check;
 mod devices;
+mod doctor;
 mod failure;
 mod inspect;
 mod progress;
@@ -15,11 +17,15 @@ use clap::Parser;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
+    tensmith::serve_if_worker();
     let result = match Command::parse() {
         Command::Run(args) => run::main(&args),
         Command::Bench(args) => bench::main(&args),
+        Command::Check(args) => check::main(&args),
         Command::Inspect(args) => inspect::main(&args),
-        Command::Devices { json } => devices::main(json),
+        Command::Devices(args) => devices::main(&args),
+        Command::Doctor(args) => doctor::main(&args),
+        Command::Worker => return tensmith_remote::worker::serve(),
     };
     result.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
 }

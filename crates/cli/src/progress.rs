@@ -20,12 +20,13 @@ pub struct ProgressBar {
 }
 
 impl ProgressBar {
-    pub fn start(model: &Path) -> Self {
+    pub fn start(doing: &str, model: &Path) -> Self {
         let name = terminal::escape(&model.file_name().unwrap_or_default().to_string_lossy());
+        let title = format!("{doing} {name}");
         let style = ProgressStyle::with_template("{spinner} {prefix} [{bar:24}] {elapsed} {wide_msg}")
             .expect("the template is well formed")
             .progress_chars("=> ");
-        let bar = indicatif::ProgressBar::hidden().with_style(style).with_prefix(format!("compiling {name}"));
+        let bar = indicatif::ProgressBar::hidden().with_style(style).with_prefix(title.clone());
         bar.set_length(1);
 
         let (stop, stopped) = mpsc::channel();
@@ -37,7 +38,7 @@ impl ProgressBar {
             }
             let stderr = ProgressDrawTarget::stderr();
             if stderr.is_hidden() {
-                return terminal::tell(&format!("compiling {name} ..."));
+                return terminal::tell(&format!("{title} ..."));
             }
             shown.set_draw_target(stderr);
             shown.tick();
@@ -61,8 +62,16 @@ impl ProgressBar {
                 bar.set_position(done as u64);
                 bar.set_message(format!("{done} of {total} kernels built"));
             }
+            Progress::Interpreting => bar.set_message("running the reference"),
+            Progress::Searching { nodes } => bar.set_message(format!("searching {nodes} nodes")),
             _ => {}
         }
+    }
+
+    /// Prints each warning above the bar.
+    pub fn warnings(&self) -> impl Fn(&str) + Send + Sync + 'static {
+        let bar = self.bar.clone();
+        move |warning| bar.suspend(|| terminal::warn(warning))
     }
 }
 

@@ -4,8 +4,8 @@ use crate::tensor_args::{Destinations, read_inputs};
 use crate::terminal;
 
 pub fn main(args: &RunArgs) -> Result {
-    let (source, bar) = args.model.open()?;
-    let inputs = read_inputs(&args.tensors, source.inputs())?;
+    let (source, bar) = args.model.open("compiling")?;
+    let inputs = read_inputs(&args.tensors.inputs, source.inputs())?;
     let destinations = Destinations::check(&args.tensors, &source.check(&inputs)?)?;
     let mut model = source.compile()?;
     drop(bar);

@@ -1,18 +1,19 @@
 //! `--input`, `--output` and `--output-dir`: which file stands for which of the model's tensors.
 
-use crate::args::TensorArgs;
+use crate::args::{InputArgs, TensorArgs};
 use crate::failure::{Failure, Result};
-use std::collections::HashSet;
+use crate::terminal;
+use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use tensmith::{Port, Tensors};
+use tensmith::{Extent, Port, Tensors};
 
 /// Leaves room for a suffix within the 255 bytes that file systems allow.
 const MAX_STEM_BYTES: usize = 200;
 
-pub fn read_inputs(args: &TensorArgs, ports: &[Port]) -> Result<Tensors> {
+pub fn read_inputs(args: &InputArgs, ports: &[Port]) -> Result<Tensors> {
     let mut inputs = Tensors::new();
-    for arg in &args.inputs {
+    for arg in &args.files {
         let (ports, path) = split(arg, ports, "input")?;
         for (name, tensor) in Tensors::read(path, ports)?.iter() {
             if inputs.insert(name, tensor.clone()).is_some() {
@@ -21,6 +22,18 @@ pub fn read_inputs(args: &TensorArgs, ports: &[Port]) -> Result<Tensors> {
         }
     }
     Ok(inputs)
+}
+
+/// Says which free dimensions no given input has.
+pub fn note_assumed_dims<'a>(ports: &'a [Port], given: &Tensors) {
+    let free = |were_given: bool| -> BTreeSet<&str> {
+        let ports = ports.iter().filter(|port| given.get(&port.name).is_some() == were_given);
+        let name = |extent: &'a Extent| if let Extent::Free(name) = extent { Some(name.as_str()) } else { None };
+        ports.flat_map(|port| port.shape.iter()).filter_map(name).collect()
+    };
+    for name in free(false).difference(&free(true)) {
+        terminal::tell(&format!("note: free dimension {name:?} is taken as 1; --dim NAME=N or --input sets it"));
+    }
 }
 
 /// Each file to write, and the outputs that go in it.

@@ -37,6 +37,10 @@ pub fn tell(message: &str) {
     let _ = writeln!(io::stderr(), "{}", lines.join("\n  "));
 }
 
+pub fn warn(warning: &str) {
+    tell(&format!("warning: {warning}"));
+}
+
 pub fn escape(text: &str) -> String {
     text.chars().map(|c| if is_hazard(c) { c.escape_default().to_string() } else { c.into() }).collect()
 }

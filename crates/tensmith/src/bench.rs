@@ -1,5 +1,6 @@
-use crate::{Error, ErrorKind, Model, Result, Tensors};
+use crate::{Error, ErrorKind, Model, Result, Tensors, inputs};
 use std::time::{Duration, Instant};
+use tensmith_runtime::Executable;
 
 const WARM_UP: Duration = Duration::from_millis(100);
 /// So that a slow model still has a median.
@@ -75,34 +76,51 @@ impl Model {
         if let Some(runs) = options.runs.filter(|runs| !(1..=MAX_RUNS).contains(runs)) {
             return Err(Error::new(ErrorKind::Usage, format!("{runs} runs were asked for; expected 1 to {MAX_RUNS}")));
         }
-        // A whole run first, so that bad data is reported rather than timed.
-        self.run(inputs)?;
-        self.time_for(WARM_UP.min(options.duration), 1)?;
-        let mut times = match options.runs {
-            Some(runs) => self.executable.time(runs).map_err(Error::runtime)?,
-            None => self.time_for(options.duration, MIN_RUNS)?,
-        };
-        let outputs = self.fetch_outputs()?;
+        let inputs = inputs::in_order(&self.signature, inputs)?;
+        // The timeout bounds each call to the device, so a batch of runs must end well within it.
+        let room = self.timeout.map_or(Duration::MAX, |timeout| timeout / 8);
+        let (mut times, outputs, profile) = self.engine.call(|executable| {
+            // A whole run first, so that bad data is reported rather than timed.
+            executable.set_inputs(&inputs)?;
+            executable.run()?;
+            executable.outputs()?;
+            let warm_up = time_for(executable, WARM_UP.min(options.duration).min(room), 1, MAX_RUNS)?;
+            let slowest = warm_up.into_iter().max().unwrap_or_default().max(Duration::from_micros(10));
+            let max_batch = (room.div_duration_f64(slowest) as usize).max(1);
+            let times = match options.runs {
+                Some(runs) => time_for(executable, Duration::ZERO, runs, max_batch)?,
+                None => time_for(executable, options.duration, MIN_RUNS, max_batch)?,
+            };
+            let outputs = executable.outputs()?;
+            let profile = options.profile.then(|| executable.profile(times.len().min(MAX_PROFILE_RUNS).min(max_batch)));
+            Ok((times, outputs, profile.transpose()?))
+        })?;
 
         times.sort();
         let runs = times.len();
         let median = (times[(runs - 1) / 2] + times[runs / 2]) / 2;
-        let profile = options.profile.then(|| self.executable.profile(runs.min(MAX_PROFILE_RUNS)));
-        let profile = profile.transpose().map_err(Error::runtime)?;
-        Ok(Benchmark { runs, median, min: times[0], max: times[runs - 1], profile, outputs })
+        Ok(Benchmark { runs, median, min: times[0], max: times[runs - 1], profile, outputs: self.named(outputs) })
     }
+}
 
-    /// Runs in batches, so that a device can queue them. A batch at most doubles the count, lest it overshoot.
-    fn time_for(&mut self, duration: Duration, min_runs: usize) -> Result<Vec<Duration>> {
-        let start = Instant::now();
-        let mut times = self.executable.time(min_runs).map_err(Error::runtime)?;
-        while let Some(left) = duration.checked_sub(start.elapsed())
-            && times.len() < MAX_RUNS
-        {
-            let fit = (left.div_duration_f64(start.elapsed()) * times.len() as f64) as usize;
-            let batch = fit.clamp(1, times.len()).min(MAX_RUNS - times.len());
-            times.extend(self.executable.time(batch).map_err(Error::runtime)?);
-        }
-        Ok(times)
+/// Runs in batches, so that a device can queue them. A batch at most doubles the count, lest it overshoot.
+fn time_for(
+    executable: &mut dyn Executable,
+    duration: Duration,
+    min_runs: usize,
+    max_batch: usize,
+) -> tensmith_runtime::Result<Vec<Duration>> {
+    let start = Instant::now();
+    let mut times = Vec::new();
+    while times.len() < min_runs {
+        times.extend(executable.time((min_runs - times.len()).min(max_batch))?);
     }
+    while let Some(left) = duration.checked_sub(start.elapsed())
+        && times.len() < MAX_RUNS
+    {
+        let fit = (left.div_duration_f64(start.elapsed()) * times.len() as f64) as usize;
+        let batch = fit.clamp(1, times.len()).min(MAX_RUNS - times.len()).min(max_batch);
+        times.extend(executable.time(batch)?);
+    }
+    Ok(times)
 }

@@ -1,9 +1,10 @@
 //! Naming and listing devices.
 
-use crate::{Error, ErrorKind, Options, Result};
+use crate::{Error, ErrorKind, Isolation, Options, Result, isolation};
 use serde::Serialize;
 use tensmith_plan::{Processor, Target};
-use tensmith_runtime::DeviceSpec;
+use tensmith_remote::worker;
+use tensmith_runtime::{Absent, DeviceSpec, Listing};
 
 pub(crate) const REFERENCE: &str = "reference";
 pub(crate) const DEVICE_FORMS: &str = "auto, cpu, opencl[:N], cuda[:N] or reference";
@@ -85,16 +86,51 @@ impl DeviceInfo {
     }
 }
 
-/// Every device on this machine. It loads each driver, but opens no device.
+/// Every device on this machine. It loads each driver into this process, but opens no device.
 pub fn devices() -> Devices {
-    let listing = tensmith_runtime::list();
-    let absent = |absent: tensmith_runtime::Absent| AbsentDevice {
-        kind: absent.kind.into(),
-        reason: absent.reason,
-        help: absent.help,
+    Devices::new(tensmith_runtime::list())
+}
+
+/// The same, but in a worker unless the options' [`Isolation`] is off. A kind whose driver crashes is then among the
+/// absent. It fails only if there is no worker program.
+pub fn devices_with(options: &Options) -> Result<Devices> {
+    list(options).map(Devices::new)
+}
+
+pub(crate) fn list(options: &Options) -> Result<Listing> {
+    if options.effective_isolation() == Isolation::Off {
+        return Ok(tensmith_runtime::list());
+    }
+    Ok(worker::list(&isolation::launcher(options)?).unwrap_or_else(|_| list_one_by_one(options)))
+}
+
+/// Opens each device in turn, so that a driver that ends its worker does not hide the others.
+fn list_one_by_one(options: &Options) -> Listing {
+    let options = options.clone().isolation(Isolation::All);
+    let mut listing = Listing::default();
+    let mut list_kind = |kind, specs: &mut dyn Iterator<Item = DeviceSpec>| {
+        for (number, spec) in specs.enumerate() {
+            match isolation::open(spec, &options) {
+                Ok(opened) => listing.devices.push(opened.device.info().clone()),
+                Err(error) => {
+                    let (reason, help) = (error.cause().into(), error.help().map(Into::into));
+                    return listing.absent.extend((number == 0).then_some(Absent { kind, reason, help }));
+                }
+            }
+        }
     };
-    Devices {
-        devices: listing.devices.into_iter().map(DeviceInfo::new).chain([DeviceInfo::reference()]).collect(),
-        absent: listing.absent.into_iter().map(absent).collect(),
+    list_kind("cpu", &mut [DeviceSpec::Cpu].into_iter());
+    list_kind("opencl", &mut (0..).map(|number| DeviceSpec::OpenCl(Some(number))));
+    list_kind("cuda", &mut (0..).map(DeviceSpec::Cuda));
+    listing
+}
+
+impl Devices {
+    fn new(listing: Listing) -> Self {
+        let absent = |Absent { kind, reason, help }| AbsentDevice { kind: kind.into(), reason, help };
+        Self {
+            devices: listing.devices.into_iter().map(DeviceInfo::new).chain([DeviceInfo::reference()]).collect(),
+            absent: listing.absent.into_iter().map(absent).collect(),
+        }
     }
 }

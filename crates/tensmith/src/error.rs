@@ -27,7 +27,7 @@ pub enum ErrorKind {
     Input,
     /// Kernels could not be generated or built.
     Compile,
-    /// A device is absent, or its driver failed.
+    /// A device is absent, its driver failed, or its worker crashed or timed out.
     Device,
     /// Something is too large, or memory ran out.
     Limit,

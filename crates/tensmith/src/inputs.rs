@@ -28,7 +28,7 @@ pub(crate) fn outputs_for(signature: &Signature, given: &Tensors) -> Result<Vec<
         let shape = evaluate(&port.shape, &dims);
         HostTensor::byte_len(port.dtype, &shape)
             .map_err(|error| Error::tensor(error).context(format_args!("output {:?}", port.name)))?;
-        Ok(Port { name: port.name.clone(), dtype: port.dtype, shape: Shape::fixed(&shape) })
+        Ok(Port { name: port.name.clone(), dtype: DType::new(port.dtype), shape: Shape::fixed(&shape) })
     };
     signature.outputs.iter().map(describe).collect()
 }
@@ -60,10 +60,10 @@ pub(crate) fn make_up(signature: &Signature, given: &Tensors) -> Result<Tensors>
     (0..).zip(&signature.inputs).map(tensor).collect()
 }
 
-fn random(dtype: DType, shape: &[usize], seed: u64) -> Result<Tensor> {
+fn random(dtype: tensmith_plan::DType, shape: &[usize], seed: u64) -> Result<Tensor> {
     let mut rng = Rng::with_seed(seed);
     let element = |_| match dtype {
-        DType::U8 | DType::I8 => Scalar::from_bits(dtype, rng.u64(..)),
+        tensmith_plan::DType::U8 | tensmith_plan::DType::I8 => Scalar::from_bits(dtype, rng.u64(..)),
         _ if dtype.is_float() => Scalar::float(dtype, rng.f32().into()),
         _ => Scalar::from_bits(dtype, rng.bool().into()),
     };

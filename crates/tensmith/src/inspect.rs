@@ -152,7 +152,7 @@ pub(crate) fn launches(plan: &Plan, report: &Report) -> Vec<Launch> {
         nodes: launch.nodes.clone(),
         result: Stored {
             node: kernel.result.node,
-            dtype: kernel.result.dtype,
+            dtype: DType::new(kernel.result.dtype),
             shape: Shape::new(&kernel.result.shape, &plan.signature.dims),
             order: kernel.result.order.clone(),
             buffer: kernel.result.buffer,

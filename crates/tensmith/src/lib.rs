@@ -16,21 +16,27 @@
 //! ```
 //!
 //! - [`Model`] is a model compiled for a device: [`Model::run`] runs it and [`Model::bench`] times it.
-//! - [`Source`] is a model that has only been read: it can check inputs, and [`Source::inspect`] shows what the
-//!   compiler makes of it for any target.
+//! - [`Source`] is a model that has only been read: it can check inputs, [`Source::inspect`] shows what the
+//!   compiler makes of it for any target, and [`Source::compare`] finds where a device's results go wrong.
 //! - [`Tensor`] and [`Tensors`] hold data on the host, and read and write tensor files and pictures.
-//! - [`devices`] lists what this machine has.
+//! - [`devices`] lists what this machine has, and [`doctor::examine`] tests it.
+//! - [`Isolation`] moves a device to a worker process, so that a driver's crash is an error and not the end.
 //!
 //! Drivers are loaded at run time, on first use. Every failure is an [`Error`].
 #![warn(missing_docs)]
 
 mod bench;
+pub mod compare;
 mod device;
+pub mod doctor;
+mod dtype;
+mod engine;
 mod error;
 mod files;
 mod inputs;
 pub mod inspect;
 mod interpreter;
+mod isolation;
 mod model;
 mod options;
 mod port;
@@ -39,12 +45,13 @@ mod target;
 mod tensor;
 
 pub use bench::{BenchOptions, Benchmark};
-pub use device::{AbsentDevice, DeviceInfo, Devices, devices};
+pub use device::{AbsentDevice, DeviceInfo, Devices, devices, devices_with};
+pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind, Result};
 pub use half::f16;
+pub use isolation::{Isolation, serve_if_worker};
 pub use model::{LoadStats, Model};
 pub use options::{Options, Precision, Progress};
 pub use port::{Extent, Port, Shape};
 pub use source::Source;
-pub use tensmith_plan::{DType, Element};
 pub use tensor::{Tensor, Tensors};

@@ -1,20 +1,24 @@
+use crate::engine::Engine;
 use crate::inspect::Launch;
-use crate::{DeviceInfo, Error, Options, Port, Result, Source, Tensor, Tensors, inputs};
+use crate::{DeviceInfo, Options, Port, Result, Source, Tensor, Tensors, inputs};
 use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 use tensmith_plan::Signature;
-use tensmith_runtime::Executable;
 
 /// A model compiled for a device, with its weights there. It can move between threads, and runs on one at a time.
+///
+/// It stays usable after any error. If its [worker](crate::Isolation) has crashed, the next call loads it again. If the
+/// device refuses a kernel, it is compiled again with a smaller schedule and one [warning](Options::warnings). Both read
+/// its file again, and fail if that has changed.
 pub struct Model {
-    pub(crate) executable: Box<dyn Executable>,
+    pub(crate) engine: Engine,
     pub(crate) signature: Signature,
     pub(crate) inputs: Vec<Port>,
     pub(crate) outputs: Vec<Port>,
     pub(crate) device: DeviceInfo,
-    pub(crate) launches: Vec<Launch>,
     pub(crate) stats: LoadStats,
+    pub(crate) timeout: Option<Duration>,
 }
 
 /// What it took to load a model.
@@ -52,7 +56,7 @@ impl Model {
 
     /// The kernel launches of one run, in order. The `reference` device has none.
     pub fn launches(&self) -> &[Launch] {
-        &self.launches
+        self.engine.launches()
     }
 
     /// What it took to load.
@@ -65,14 +69,11 @@ impl Model {
     /// Free dimensions are taken from the inputs' shapes, and a new size costs no compile.
     pub fn run(&mut self, inputs: &Tensors) -> Result<Tensors> {
         let inputs = inputs::in_order(&self.signature, inputs)?;
-        self.executable.set_inputs(&inputs).map_err(Error::runtime)?;
-        self.executable.run().map_err(Error::runtime)?;
-        self.fetch_outputs()
+        self.engine.run(&inputs).map(|outputs| self.named(outputs))
     }
 
-    pub(crate) fn fetch_outputs(&mut self) -> Result<Tensors> {
-        let tensors = self.executable.outputs().map_err(Error::runtime)?;
-        Ok(self.outputs.iter().map(|port| &port.name).zip(tensors.into_iter().map(Tensor)).collect())
+    pub(crate) fn named(&self, outputs: Vec<tensmith_plan::Tensor>) -> Tensors {
+        self.outputs.iter().map(|port| &port.name).zip(outputs.into_iter().map(Tensor)).collect()
     }
 }
 

@@ -1,8 +1,13 @@
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Isolation, Result};
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
+use std::time::Duration;
+use tensmith_runtime::Cache;
+
+type Warn = dyn Fn(&str) + Send + Sync;
 
 /// How to load a model.
 ///
@@ -15,9 +20,14 @@ use std::sync::Arc;
 pub struct Options {
     pub(crate) device: Option<String>,
     pub(crate) precision: Precision,
-    pub(crate) dims: BTreeMap<String, usize>,
+    dims: BTreeMap<String, usize>,
     pub(crate) threads: Option<usize>,
+    isolation: Isolation,
+    pub(crate) worker: Option<PathBuf>,
+    pub(crate) timeout: Option<Duration>,
+    cache: Cache,
     progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
+    warnings: Option<Arc<Warn>>,
 }
 
 impl Options {
@@ -54,6 +64,37 @@ impl Options {
         self
     }
 
+    /// Which devices run in a worker process. The default is none.
+    #[must_use]
+    pub fn isolation(mut self, isolation: Isolation) -> Self {
+        self.isolation = isolation;
+        self
+    }
+
+    /// The program to start as a worker: the `tensmith` command, or one that calls
+    /// [`serve_if_worker`](crate::serve_if_worker). [`Isolation`] says where else one is looked for.
+    #[must_use]
+    pub fn worker(mut self, program: impl Into<PathBuf>) -> Self {
+        self.worker = Some(program.into());
+        self
+    }
+
+    /// How long each call to the device may take: opening it, building the kernels, or a run.
+    ///
+    /// Only a process can be stopped, so this implies [`Isolation::All`]. It does not bound `reference`.
+    #[must_use]
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
+        self
+    }
+
+    /// Is told of trouble that was got round, such as a kernel that the device refused. With none, nothing is printed.
+    #[must_use]
+    pub fn warnings(mut self, callback: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        self.warnings = Some(Arc::new(callback));
+        self
+    }
+
     /// Is told how far loading has come. It may be called on any thread, and not at all during one long build.
     #[must_use]
     pub fn progress(mut self, callback: impl Fn(Progress) + Send + Sync + 'static) -> Self {
@@ -67,8 +108,26 @@ impl Options {
         }
     }
 
+    pub(crate) fn warn(&self, warning: &str) {
+        if let Some(callback) = &self.warnings {
+            callback(warning);
+        }
+    }
+
+    pub(crate) fn effective_isolation(&self) -> Isolation {
+        if self.timeout.is_some() { Isolation::All } else { self.isolation }
+    }
+
+    pub(crate) fn without_cache(self) -> Self {
+        Self { cache: Cache::Off, ..self }
+    }
+
+    pub(crate) fn pinned_dims(&self) -> Vec<(String, usize)> {
+        self.dims.clone().into_iter().collect()
+    }
+
     pub(crate) fn runtime(&self) -> tensmith_runtime::Options {
-        tensmith_runtime::Options { threads: self.threads, ..Default::default() }
+        tensmith_runtime::Options { threads: self.threads, cache: self.cache.clone(), ..Default::default() }
     }
 }
 
@@ -79,6 +138,9 @@ impl fmt::Debug for Options {
             .field("precision", &self.precision)
             .field("dims", &self.dims)
             .field("threads", &self.threads)
+            .field("isolation", &self.isolation)
+            .field("worker", &self.worker)
+            .field("timeout", &self.timeout)
             .finish_non_exhaustive()
     }
 }
@@ -115,7 +177,7 @@ impl fmt::Display for Precision {
     }
 }
 
-/// A stage of loading a model.
+/// A stage of loading a model, or of comparing it with the reference.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Progress {
@@ -129,5 +191,12 @@ pub enum Progress {
         done: usize,
         /// Distinct kernels in all.
         total: usize,
+    },
+    /// Running the reference interpreter.
+    Interpreting,
+    /// Compiling and running part of the model, to find the first node that differs.
+    Searching {
+        /// How many nodes it could still be.
+        nodes: usize,
     },
 }

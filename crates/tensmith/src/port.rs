@@ -35,7 +35,7 @@ impl Port {
     pub(crate) fn list(ports: &[tensmith_plan::Port], dims: &[String]) -> Vec<Self> {
         let describe = |port: &tensmith_plan::Port| Self {
             name: port.name.clone(),
-            dtype: port.dtype,
+            dtype: DType::new(port.dtype),
             shape: Shape::new(&port.shape, dims),
         };
         ports.iter().map(describe).collect()

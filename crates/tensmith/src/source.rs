@@ -1,20 +1,20 @@
+use crate::compare::{self, Case, Comparison};
 use crate::device::Choice;
-use crate::inspect::{self, Inspection};
-use crate::interpreter::Interpreter;
-use crate::{
-    DeviceInfo, Error, ErrorKind, LoadStats, Model, Options, Port, Precision, Progress, Result, Tensors, inputs, target,
-};
+use crate::engine::{self, Engine, Recipe};
+use crate::inspect::Inspection;
+use crate::{DeviceInfo, Error, LoadStats, Model, Options, Port, Progress, Result, Tensors, inputs, isolation, target};
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
-use tensmith_codegen::Report;
 use tensmith_graph::Graph;
-use tensmith_plan::{Plan, Target};
-use tensmith_runtime::Executable;
+use tensmith_onnx::Traced;
 
 /// A model that has been read but not compiled. It needs no device, so mistakes can be found before the slow part.
 pub struct Source {
     graph: Graph,
+    traced: Vec<Traced>,
+    /// Absolute, so that it can be read again after the program has changed its folder.
+    path: Option<PathBuf>,
     inputs: Vec<Port>,
     outputs: Vec<Port>,
     device: Choice,
@@ -25,26 +25,41 @@ pub struct Source {
 impl Source {
     /// Reads an ONNX file, and any external data beside it.
     pub fn open(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
-        Self::import(options, |dims| tensmith_onnx::import(path.as_ref(), dims))
+        let source = Self::import(options, |dims| tensmith_onnx::import_traced(path.as_ref(), dims))?;
+        Ok(Self { path: std::path::absolute(path).ok(), ..source })
     }
 
     /// Reads an ONNX model from memory. It cannot have external data.
+    ///
+    /// There is no file to read again, so a [`Model`] on a GPU or in a worker keeps a copy of the weights on the host.
     pub fn from_bytes(onnx: &[u8], options: &Options) -> Result<Self> {
-        Self::import(options, |dims| tensmith_onnx::import_bytes(onnx, dims))
+        Self::import(options, |dims| tensmith_onnx::import_bytes_traced(onnx, dims))
+    }
+
+    pub(crate) fn from_graph(graph: Graph, options: &Options) -> Result<Self> {
+        Self::import(options, |_| Ok((graph, Vec::new())))
     }
 
     fn import(
         options: &Options,
-        read: impl FnOnce(&[(String, usize)]) -> Result<Graph, tensmith_onnx::Error>,
+        read: impl FnOnce(&[(String, usize)]) -> Result<(Graph, Vec<Traced>), tensmith_onnx::Error>,
     ) -> Result<Self> {
         let start = Instant::now();
         let device = Choice::of(options)?;
         options.report(Progress::Importing);
-        let dims: Vec<_> = options.dims.clone().into_iter().collect();
-        let graph = read(&dims).map_err(Error::onnx)?;
+        let (graph, traced) = read(&options.pinned_dims()).map_err(Error::onnx)?;
         let inputs = Port::list(&graph.signature.inputs, &graph.signature.dims);
         let outputs = Port::list(&graph.signature.outputs, &graph.signature.dims);
-        Ok(Self { graph, inputs, outputs, device, options: options.clone(), import_time: start.elapsed() })
+        Ok(Self {
+            graph,
+            traced,
+            path: None,
+            inputs,
+            outputs,
+            device,
+            options: options.clone(),
+            import_time: start.elapsed(),
+        })
     }
 
     /// What the model takes.
@@ -72,25 +87,32 @@ impl Source {
 
     /// Opens the device, then generates and builds the kernels.
     pub fn compile(self) -> Result<Model> {
-        let Self { graph, inputs, outputs, device, options, import_time } = self;
+        let Self { graph, path, inputs, outputs, device, options, import_time, .. } = self;
         let start = Instant::now();
         let signature = graph.signature.clone();
-        let (executable, device, launches): (Box<dyn Executable>, _, _) = match device {
-            Choice::Reference => (Box::new(Interpreter::new(graph)), DeviceInfo::reference(), Vec::new()),
-            Choice::Device(spec) => {
-                let device = tensmith_runtime::open(spec, &options.runtime()).map_err(Error::runtime)?;
-                let (plan, report) = generate(graph, &device.info().target, &options)?;
-                let launches = inspect::launches(&plan, &report);
-                let progress = |done, total| options.report(Progress::Building { done, total });
-                progress(0, plan.kernels.len());
-                let executable = device.load(plan, &progress).map_err(Error::runtime)?;
-                (executable, DeviceInfo::new(device.info().clone()), launches)
-            }
+        let recipe = |graph: &Graph| match path {
+            Some(path) => Recipe::file(path, options.pinned_dims(), graph),
+            None => Recipe::Kept(graph.clone()),
         };
-        let kernels = executable.stats();
+        let (engine, device) = start_engine(device, graph, recipe, &options)?;
+        let kernels = engine.stats();
         let time = import_time + start.elapsed();
         let stats = LoadStats { time, kernels_built: kernels.built, kernels_cached: kernels.cached };
-        Ok(Model { executable, signature, inputs, outputs, device, launches, stats })
+        Ok(Model { engine, signature, inputs, outputs, device, stats, timeout: options.timeout })
+    }
+
+    /// Runs the model on the device and on the reference interpreter. If their outputs differ, it finds the first of the
+    /// model's nodes that does, with about log2(nodes) further compiles.
+    ///
+    /// A float may be off by `tolerance` times its tensor's largest finite value. The default is 1e-3, or 2e-2 where
+    /// the precision or the model has `f16`. Integers must be equal, or off by one if they were cut from floats.
+    pub fn compare(&self, inputs: &Tensors, tolerance: Option<f64>) -> Result<Comparison> {
+        let Self { graph, traced, device, options, .. } = self;
+        let tolerance = compare::tolerance(tolerance, graph, options)?;
+        self.check(inputs)?;
+        let inputs = &inputs::in_order(&graph.signature, inputs)?;
+        let (mut engine, device) = start_engine(*device, graph.clone(), |graph| Recipe::Kept(graph.clone()), options)?;
+        compare::compare(&Case { graph, traced, inputs, options }, &mut engine, device, tolerance)
     }
 
     /// Generates the kernels without building them, and reports what the compiler decided.
@@ -101,20 +123,26 @@ impl Source {
         let Some(target) = target::find(target, self.device, &self.options)? else {
             return Ok(Inspection::of_graph(&self.graph));
         };
-        let (plan, report) = generate(self.graph, &target, &self.options)?;
+        let (plan, report) = engine::generate(self.graph, &target, &self.options)?;
         Ok(Inspection::of_plan(plan, report))
     }
 }
 
-fn generate(graph: Graph, target: &Target, options: &Options) -> Result<(Plan, Report)> {
-    options.report(Progress::Generating);
-    let precision = match options.precision {
-        Precision::F32 => tensmith_codegen::Precision::F32,
-        Precision::F16 => tensmith_codegen::Precision::F16,
+fn start_engine(
+    device: Choice,
+    graph: Graph,
+    recipe: impl FnOnce(&Graph) -> Recipe,
+    options: &Options,
+) -> Result<(Engine, DeviceInfo)> {
+    let Choice::Device(spec) = device else {
+        if options.timeout.is_some() {
+            options.warn("the reference interpreter runs in this process, so the timeout does not bound it");
+        }
+        return Ok((Engine::reference(graph), DeviceInfo::reference()));
     };
-    tensmith_codegen::compile(tensmith_graph::simplify(graph), target, precision).map_err(|error| {
-        Error::new(ErrorKind::Compile, error).context(format_args!("cannot compile for {}", target.name))
-    })
+    let opened = isolation::open(spec, options)?;
+    let info = DeviceInfo::new(opened.device.info().clone());
+    Ok((Engine::new(opened, graph, recipe, options)?, info))
 }
 
 impl fmt::Debug for Source {

@@ -1,11 +1,10 @@
 //! Finding what to generate code for: a device, a profile, or a file from another machine.
 
-use crate::device::{Choice, DEVICE_FORMS};
+use crate::device::{self, Choice, DEVICE_FORMS};
 use crate::error::quoted;
 use crate::files::{self, Outcome};
-use crate::{Error, ErrorKind, Options, Result};
+use crate::{Error, ErrorKind, Options, Result, isolation};
 use serde::Deserialize;
-use std::io::Read;
 use std::path::Path;
 use tensmith_plan::{Backend, Processor, Target};
 use tensmith_runtime::DeviceSpec;
@@ -39,14 +38,14 @@ pub(crate) fn find(name: Option<&str>, device: Choice, options: &Options) -> Res
 
 fn of_device(device: Choice, options: &Options) -> Result<Option<Target>> {
     let Choice::Device(spec) = device else { return Ok(None) };
-    match tensmith_runtime::open(spec, &options.runtime()) {
-        Ok(device) => Ok(Some(device.info().target.clone())),
+    match isolation::open(spec, options) {
+        Ok(opened) => Ok(Some(opened.device.info().target.clone())),
         // A device whose compiler is missing cannot be opened, but is still listed.
-        Err(error @ tensmith_runtime::Error::Unavailable { .. }) => {
-            let listed = tensmith_runtime::list().devices.into_iter().map(|info| (info.id, info.target));
-            pick(listed, spec).map(Some).ok_or_else(|| Error::runtime(error))
+        Err(error) if error.kind() == ErrorKind::Device => {
+            let listed = device::list(options)?.devices.into_iter().map(|info| (info.id, info.target));
+            pick(listed, spec).map(Some).ok_or(error)
         }
-        Err(error) => Err(Error::runtime(error)),
+        Err(error) => Err(error),
     }
 }
 
@@ -61,8 +60,7 @@ fn from_file(path: &Path, device: Choice) -> Outcome<Target> {
         target: Option<Target>,
     }
 
-    let (file, _) = files::open(path)?;
-    let listing: Listing = serde_json::from_reader(file.take(MAX_FILE_BYTES))
+    let listing: Listing = serde_json::from_str(&files::read_text(path, MAX_FILE_BYTES)?)
         .map_err(|error| format!("expected what `tensmith devices --json` prints: {error}"))?;
     let targets: Vec<_> = listing.devices.into_iter().filter_map(|listed| Some((listed.id, listed.target?))).collect();
     let spec = if let Choice::Device(spec) = device { spec } else { DeviceSpec::Auto };

@@ -12,17 +12,17 @@ pub struct Tensor(pub(crate) tensmith_plan::Tensor);
 impl Tensor {
     /// Copies row-major elements. Fails if their number is not the shape's.
     pub fn from_slice<T: Element>(shape: &[usize], values: &[T]) -> Result<Self> {
-        tensmith_plan::Tensor::from_slice(shape, values).map(Self).map_err(Error::tensor)
+        T::pack(shape, values).map(Self).map_err(Error::tensor)
     }
 
     /// Copies little-endian, row-major elements. Any non-zero byte of a `Bool` is true.
     pub fn from_bytes(dtype: DType, shape: &[usize], bytes: &[u8]) -> Result<Self> {
-        tensmith_plan::Tensor::from_bytes(dtype, shape, bytes).map(Self).map_err(Error::tensor)
+        tensmith_plan::Tensor::from_bytes(dtype.inner(), shape, bytes).map(Self).map_err(Error::tensor)
     }
 
     /// The type of its elements.
     pub fn dtype(&self) -> DType {
-        self.0.dtype()
+        DType::new(self.0.dtype())
     }
 
     /// The extent of each axis, outermost first.
@@ -32,7 +32,7 @@ impl Tensor {
 
     /// The elements, if they are of type `T`.
     pub fn as_slice<T: Element>(&self) -> Option<&[T]> {
-        self.0.as_slice()
+        T::view(&self.0)
     }
 
     /// The elements' bytes.

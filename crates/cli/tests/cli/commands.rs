@@ -1,4 +1,4 @@
-use crate::{Folder, onnx, pair};
+use crate::{Folder, exits, onnx, pair};
 use tensmith::{DType, Tensors};
 
 #[test]
@@ -26,6 +26,39 @@ fn names_and_files_may_hold_equals_colons_and_slashes() {
     assert_eq!(folder.tensor("y=1.pb"), pair(1.0, 2.0));
     assert_eq!(folder.tensor("new/dir/_x_0_out.npy"), pair(5.0, 7.0));
     assert_eq!(folder.tensor("new/dir/_x_0_b_out.npy"), pair(1.0, 2.0));
+}
+
+#[test]
+fn paths_may_hold_spaces_and_accents() {
+    let folder = Folder::new();
+    let [model, input, output] =
+        ["mes données/Modèle 2.ONNX", "mes données/entrée à lire.NPY", "mes données/résultat 1.Npz"];
+    std::fs::create_dir(folder.path("mes données")).unwrap();
+    std::fs::rename(folder.path("sub.onnx"), folder.path(model)).unwrap();
+    std::fs::rename(folder.path("a.npy"), folder.path(input)).unwrap();
+    let mut command = folder.command("run --device cpu --isolate --input b=b.npy");
+    command.args([model, "--input", &format!("a={input}"), "--output", output]);
+    exits(0, command.env("TENSMITH_CACHE", folder.path("mes données/caché ici")));
+    assert_eq!(folder.tensor(output), pair(4.0, 5.0));
+}
+
+#[test]
+fn a_target_file_is_read_however_a_shell_saved_it() {
+    let folder = Folder::new();
+    let text = folder.exits(0, "devices --json").0.replace('\n', "\r\n");
+    let marked = format!("\u{feff}{text}");
+    let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect::<Vec<_>>();
+    let expected = folder.exits(0, "inspect sub.onnx --target cpu").0;
+    for bytes in [
+        text.clone().into_bytes(),
+        marked.clone().into_bytes(),
+        utf16(&marked, u16::to_le_bytes),
+        utf16(&marked, u16::to_be_bytes),
+        utf16(&text, u16::to_le_bytes),
+    ] {
+        folder.put("board.JSON", bytes);
+        assert_eq!(folder.exits(0, "inspect sub.onnx --target board.JSON --device cpu").0, expected);
+    }
 }
 
 #[test]

@@ -1,18 +1,21 @@
 //! Tensor files. The extension picks the format.
 
 mod disk;
+mod impostor;
 mod layout;
 mod npy;
 mod npz;
 mod picture;
 mod safetensors;
+mod text;
 
 pub(crate) use disk::{Outcome, open, reading, replace, writing};
+pub(crate) use text::read_text;
 
 use crate::error::quoted;
 use crate::{Error, ErrorKind, Port, Result, Tensor, Tensors};
 use picture::Codec;
-use std::io::{Read, Write};
+use std::io::{BufRead, Read, Write};
 use std::path::Path;
 use tensmith_plan::{MAX_RANK, Tensor as HostTensor};
 
@@ -65,6 +68,10 @@ impl Contents {
     /// A picture is fitted to `port`, where there is one.
     fn open(path: &Path, format: Format, port: Option<&Port>) -> Outcome<Self> {
         let (mut file, length) = open(path)?;
+        impostor::refuse(
+            file.fill_buf()?,
+            if matches!(format, Format::Picture(_)) { "a picture" } else { "a tensor file" },
+        )?;
         let mut whole = || -> Outcome<Vec<u8>> {
             let mut bytes = Vec::new();
             bytes.try_reserve_exact(length.try_into()?)?;
@@ -150,7 +157,7 @@ impl Tensors {
             format.check_count(ports.iter().map(|port| port.name.as_str()))?;
             if let Format::Picture(codec) = format {
                 let shape: Option<Vec<_>> = ports[0].shape.iter().map(|extent| extent.fixed()).collect();
-                shape.map(|shape| picture::layout_to_write(ports[0].dtype, &shape, codec)).transpose()?;
+                shape.map(|shape| picture::layout_to_write(ports[0].dtype.inner(), &shape, codec)).transpose()?;
             }
             disk::stage(path).map(drop)
         })

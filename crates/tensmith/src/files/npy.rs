@@ -69,8 +69,10 @@ fn read_header(file: &mut impl Read) -> Outcome<String> {
             result => Ok(result.map(|()| bytes)?),
         }
     };
-    if next(MAGIC.len() as u64)? != MAGIC {
-        return Err(r"it is not a .npy file: those start with \x93NUMPY".into());
+    match &next(MAGIC.len() as u64)?[..] {
+        MAGIC => {}
+        [b'P', b'K', 3, 4, ..] => return Err("it is a zip archive, as np.savez writes; name it .npz".into()),
+        _ => return Err(r"it is not a .npy file: those start with \x93NUMPY".into()),
     }
     let length = match next(2)?[..] {
         [1, 0] => next(2)?,

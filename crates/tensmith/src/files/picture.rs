@@ -25,7 +25,7 @@ pub(super) fn read(bytes: &[u8], port: Option<&Port>) -> Outcome<Tensor> {
     let picture = decode(bytes)?;
     let (height, width, color) = (picture.height() as usize, picture.width() as usize, picture.color());
     let (layout, dtype) = match port {
-        Some(port) => (fit(port, height, width)?, port.dtype),
+        Some(port) => (fit(port, height, width)?, port.dtype.inner()),
         None => {
             let channels = if color.has_alpha() { 4 } else { color.channel_count().into() };
             (
@@ -100,7 +100,7 @@ fn jpeg_is_whole(bytes: &[u8]) -> bool {
 fn fit(port: &Port, height: usize, width: usize) -> Outcome<Layout> {
     let refuse = |cause: String, help: &str| Err(Error::new(ErrorKind::Input, cause).with_help(help).into());
     let takes = format!("input {:?} takes {} {}", port.name, port.shape, port.dtype);
-    if !is_sample(port.dtype) {
+    if !is_sample(port.dtype.inner()) {
         return refuse(format!("{takes}, but a picture gives u8, u16 or floats"), "give it as a .npy file");
     }
     let layouts = Layout::candidates(&port.shape);

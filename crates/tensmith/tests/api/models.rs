@@ -1,7 +1,7 @@
 use crate::{assert_fails, onnx};
 use std::time::Duration;
 use tensmith::DType::*;
-use tensmith::{BenchOptions, ErrorKind, Extent, Model, Options, Source, Tensor, Tensors};
+use tensmith::{BenchOptions, ErrorKind, Extent, Isolation, Model, Options, Source, Tensor, Tensors};
 
 fn reference() -> Options {
     Options::new().device("reference")
@@ -81,6 +81,17 @@ fn failures_have_their_kind() {
     let kind = |device: &str| Model::load("absent.onnx", &Options::new().device(device)).unwrap_err().kind();
     assert_eq!((kind("tpu"), kind("reference")), (ErrorKind::Usage, ErrorKind::Model));
     assert_eq!(sum(&Options::new().device("cuda:99")).compile().unwrap_err().kind(), ErrorKind::Device);
+}
+
+#[test]
+fn a_worker_that_is_named_but_absent_is_an_error_only_where_one_is_needed() {
+    let options = Options::new().device("cpu").worker("/no/such/worker");
+    assert_fails(
+        sum(&options.clone().isolation(Isolation::All)).compile(),
+        "\"/no/such/worker\", but there is no such",
+    );
+    assert_fails(sum(&options.clone().timeout(Duration::from_secs(9))).compile(), "no such program");
+    assert!(sum(&options.isolation(Isolation::OpenCl)).inspect(None).is_ok());
 }
 
 #[test]

@@ -1,19 +1,29 @@
 //! Tiny ONNX models. The field numbers are those of onnx.proto.
 
-use tensmith::DType;
+use tensmith::{DType, Tensor};
 
 /// A name, a dtype, and extents with spaces between them: numbers, or the names of free dimensions.
 pub type Input<'a> = (&'a str, DType, &'a str);
-/// An operator, its arguments, and its result, which is also an output of the model.
+/// An operator, its arguments, and its result, which is also its name.
 pub type Node<'a> = (&'a str, &'a [&'a str], &'a str);
 
+/// Every node's result is an output.
 pub fn model(inputs: &[Input], nodes: &[Node]) -> Vec<u8> {
+    network(inputs, &[], nodes, &nodes.iter().map(|(.., result)| *result).collect::<Vec<_>>())
+}
+
+pub fn network(inputs: &[Input], weights: &[(&str, Tensor)], nodes: &[Node], outputs: &[&str]) -> Vec<u8> {
     let mut graph = nested(2, "test");
     for (operator, arguments, result) in nodes {
         let arguments = arguments.iter().flat_map(|name| nested(1, name)).collect();
         graph.extend(nested(1, [arguments, nested(2, result), nested(3, result), nested(4, operator)].concat()));
-        graph.extend(nested(12, nested(1, result)));
     }
+    for (name, tensor) in weights {
+        let shape = tensor.shape().iter().flat_map(|&extent| number(1, extent as u64)).collect();
+        let dtype = number(2, element_type(tensor.dtype()));
+        graph.extend(nested(5, [shape, dtype, nested(8, name), nested(9, tensor.bytes())].concat()));
+    }
+    graph.extend(outputs.iter().flat_map(|name| nested(12, nested(1, name))));
     for (name, dtype, shape) in inputs {
         let extent = |text: &str| nested(1, text.parse().map_or_else(|_| nested(2, text), |size| number(1, size)));
         let shape: Vec<_> = shape.split_whitespace().flat_map(extent).collect();

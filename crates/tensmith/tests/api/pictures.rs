@@ -81,6 +81,22 @@ fn a_palette_is_looked_up() {
 }
 
 #[test]
+fn one_bit_grey_and_grey_with_alpha_are_widened() {
+    let encoded = |color, depth, data: &[u8]| {
+        let mut file = Vec::new();
+        let mut encoder = png::Encoder::new(&mut file, 2, 1);
+        encoder.set_color(color);
+        encoder.set_depth(depth);
+        encoder.write_header().unwrap().write_image_data(data).unwrap();
+        file
+    };
+    let bilevel = encoded(png::ColorType::Grayscale, png::BitDepth::One, &[0b0100_0000]);
+    assert_eq!(fitted(&bilevel, U8, "h w 3").unwrap().bytes(), [0, 0, 0, 255, 255, 255]);
+    let translucent = encoded(png::ColorType::GrayscaleAlpha, png::BitDepth::Eight, &[10, 20, 30, 40]);
+    assert_eq!(fitted(&translucent, U8, "h w 4").unwrap().bytes(), [10, 10, 10, 20, 30, 30, 30, 40]);
+}
+
+#[test]
 fn a_photograph_is_turned_as_its_exif_says_whatever_its_extension() {
     let dark_on_the_left = [[0; 8], [255; 8]].concat().repeat(8);
     let plain = written("jpg", &bytes(&[8, 16], &dark_on_the_left)).unwrap();

@@ -74,6 +74,41 @@ fn fortran_order_is_read_as_the_same_array() {
 }
 
 #[test]
+fn fortran_order_and_big_endian_combine() {
+    let stored = [1f32, 4.0, 2.0, 5.0, 3.0, 6.0].map(f32::to_be_bytes).concat();
+    let expected = Tensor::from_slice(&[2, 3], &[1f32, 2.0, 3.0, 4.0, 5.0, 6.0]).unwrap();
+    assert_eq!(read("npz", &deflated("x.npy", &npy(3, "'>f4'", "True", "(2, 3)", &stored))).unwrap(), expected);
+}
+
+#[test]
+fn a_pb_file_may_hold_its_values_as_a_list() {
+    let listed = [&b"\x08\x02\x10\x01\x22\x08"[..], &1.5f32.to_le_bytes(), &(-2f32).to_le_bytes()].concat();
+    assert_eq!(read("pb", &listed).unwrap(), Tensor::from_slice(&[2], &[1.5f32, -2.0]).unwrap());
+}
+
+#[test]
+fn an_extension_may_be_in_any_case() {
+    let tensor = counting(U8, &[2, 2, 3]);
+    for format in FORMATS.into_iter().chain(["png", "jpg", "jpeg"]) {
+        let (lower, upper) = (written(format, &tensor).unwrap(), written(&format.to_uppercase(), &tensor).unwrap());
+        assert_eq!(read(&format.to_uppercase(), &upper).unwrap(), read(format, &lower).unwrap(), "{format}");
+    }
+}
+
+#[test]
+fn a_pointer_or_a_web_page_in_place_of_a_file_is_named() {
+    let pointer = b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n";
+    let page = "\u{feff}\r\n<!DOCTYPE html>\r\n<html></html>".as_bytes();
+    for format in FORMATS.into_iter().chain(["png", "jpg"]) {
+        assert_fails(read(format, pointer), "it is a Git LFS pointer");
+        assert_fails(read(format, page), "it is an HTML page");
+    }
+    assert_fails(tensmith::Source::from_bytes(pointer, &Default::default()), "is a Git LFS pointer");
+    assert_fails(tensmith::Source::from_bytes(page, &Default::default()), "is an HTML page");
+    assert_fails(read("npy", &written("npz", &counting(U8, &[1])).unwrap()), "name it .npz");
+}
+
+#[test]
 fn any_non_zero_bool_is_true() {
     let tensor = read("npy", &npy(1, "'|b1'", "False", "(2,)", &[0, 7])).unwrap();
     assert_eq!(tensor.as_slice(), Some(&[false, true][..]));

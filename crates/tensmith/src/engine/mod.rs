@@ -1,0 +1,172 @@
+//! A graph loaded on a device. It is loaded again when the device refuses its kernels, or loses them.
+
+mod recipe;
+mod shrink;
+
+pub(crate) use recipe::Recipe;
+
+use crate::inspect::{self, Launch};
+use crate::interpreter::Interpreter;
+use crate::isolation::Opened;
+use crate::{Error, ErrorKind, Options, Precision, Progress, Result};
+use shrink::Demand;
+use tensmith_codegen::Report;
+use tensmith_graph::Graph;
+use tensmith_plan::{Backend, Plan, Target, Tensor};
+use tensmith_remote::worker;
+use tensmith_runtime::{Error as RuntimeError, Executable, Stats};
+
+pub(crate) struct Engine {
+    /// Absent from when it is lost or refused until it is loaded again.
+    executable: Option<Box<dyn Executable>>,
+    /// Absent for the reference interpreter.
+    loader: Option<Loader>,
+}
+
+/// Compiles for one device, and remembers how far the schedules had to shrink for it.
+struct Loader {
+    opened: Opened,
+    options: Options,
+    /// The device's own target, less what the device has refused.
+    target: Target,
+    recipe: Recipe,
+    has_warned: bool,
+    /// Of the last plan.
+    demands: Vec<Demand>,
+    launches: Vec<Launch>,
+}
+
+impl Engine {
+    pub(crate) fn reference(graph: Graph) -> Self {
+        Self { executable: Some(Box::new(Interpreter::new(graph))), loader: None }
+    }
+
+    /// `recipe` is asked for only if the device could ever need the graph again.
+    pub(crate) fn new(
+        opened: Opened,
+        graph: Graph,
+        recipe: impl FnOnce(&Graph) -> Recipe,
+        options: &Options,
+    ) -> Result<Self> {
+        let target = opened.device.info().target.clone();
+        let is_final = !opened.in_worker && matches!(target.backend, Backend::Cpu { .. });
+        let mut loader = Loader {
+            opened,
+            options: options.clone(),
+            target,
+            recipe: if is_final { Recipe::None } else { recipe(&graph) },
+            has_warned: false,
+            demands: Vec::new(),
+            launches: Vec::new(),
+        };
+        Ok(Self { executable: Some(loader.load(graph)?), loader: Some(loader) })
+    }
+
+    /// Puts another graph in the place of this one, on the same device and within the same limits.
+    pub(crate) fn replace(&mut self, graph: Graph) -> Result<()> {
+        self.executable = None;
+        self.executable = Some(match &mut self.loader {
+            Some(loader) => {
+                loader.recipe = Recipe::Kept(graph.clone());
+                loader.load(graph)?
+            }
+            None => Box::new(Interpreter::new(graph)),
+        });
+        Ok(())
+    }
+
+    pub(crate) fn run(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        self.call(|executable| {
+            executable.set_inputs(inputs)?;
+            executable.run()?;
+            executable.outputs()
+        })
+    }
+
+    /// `action` must start by setting the inputs, as it may be done again on a new executable.
+    pub(crate) fn call<T>(
+        &mut self,
+        mut action: impl FnMut(&mut dyn Executable) -> Result<T, RuntimeError>,
+    ) -> Result<T> {
+        let mut is_fresh = false;
+        loop {
+            if let (None, Some(loader)) = (&self.executable, &mut self.loader) {
+                self.executable = Some(loader.load(loader.recipe.graph()?)?);
+                is_fresh = true;
+            }
+            let executable = self.executable.as_deref_mut().expect("only an engine with a loader drops its executable");
+            match (action(executable), &mut self.loader) {
+                (Err(refusal @ RuntimeError::Refused { .. }), Some(loader)) => {
+                    loader.shrink(refusal)?;
+                    self.executable = None;
+                }
+                (Err(lost @ RuntimeError::Lost { .. }), Some(_)) => {
+                    self.executable = None;
+                    // A worker that ended between two calls is no fault of this one.
+                    if is_fresh || !worker::needs_reload(&lost) {
+                        return Err(Error::runtime(lost));
+                    }
+                }
+                (result, _) => return result.map_err(Error::runtime),
+            }
+        }
+    }
+
+    pub(crate) fn launches(&self) -> &[Launch] {
+        self.loader.as_ref().map_or(&[], |loader| &loader.launches)
+    }
+
+    /// What kernels are being made for. The reference interpreter has none.
+    pub(crate) fn target(&self) -> Option<&Target> {
+        self.loader.as_ref().map(|loader| &loader.target)
+    }
+
+    pub(crate) fn stats(&self) -> Stats {
+        self.executable.as_ref().map(|executable| executable.stats()).unwrap_or_default()
+    }
+}
+
+impl Loader {
+    fn load(&mut self, mut graph: Graph) -> Result<Box<dyn Executable>> {
+        loop {
+            let (plan, report) = generate(graph, &self.target, &self.options)?;
+            self.launches = inspect::launches(&plan, &report);
+            self.demands = plan.kernels.iter().map(Demand::of).collect();
+            let progress = |done, total| self.options.report(Progress::Building { done, total });
+            progress(0, plan.kernels.len());
+            match self.opened.device.load(plan, &progress) {
+                Err(refusal @ RuntimeError::Refused { .. }) => self.shrink(refusal)?,
+                result => return result.map_err(Error::runtime),
+            }
+            graph = self.recipe.graph()?;
+        }
+    }
+
+    /// Lowers the target below what the refused kernel asked for, or fails if it is as low as it goes.
+    fn shrink(&mut self, refusal: RuntimeError) -> Result<()> {
+        let RuntimeError::Refused { kernel, limit, .. } = &refusal else { return Err(Error::runtime(refusal)) };
+        let demand = self.demands.iter().find(|demand| demand.kernel == *kernel);
+        let Some(smaller) = demand.and_then(|demand| shrink::below(&self.target, demand, *limit)) else {
+            let cause = format!("no schedule fits {}, not even the smallest: {refusal}", self.target.name);
+            let help =
+                "`tensmith doctor` tests the driver; if it passes, pin smaller sizes (--dim) or use --device cpu";
+            return Err(Error::new(ErrorKind::Device, cause).with_help(help));
+        };
+        self.target = smaller;
+        if !std::mem::replace(&mut self.has_warned, true) {
+            self.options.warn(&format!("{refusal}; falling back to a smaller schedule, which may be slower"));
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn generate(graph: Graph, target: &Target, options: &Options) -> Result<(Plan, Report)> {
+    options.report(Progress::Generating);
+    let precision = match options.precision {
+        Precision::F32 => tensmith_codegen::Precision::F32,
+        Precision::F16 => tensmith_codegen::Precision::F16,
+    };
+    tensmith_codegen::compile(tensmith_graph::simplify(graph), target, precision).map_err(|error| {
+        Error::new(ErrorKind::Compile, error).context(format_args!("cannot compile for {}", target.name))
+    })
+}
