@@ -3,7 +3,11 @@
 use crate::error::quoted;
 use crate::{DType, Error, ErrorKind, Port, Result, Shape, Tensor, Tensors};
 use fastrand::Rng;
-use tensmith_plan::{BindError, Scalar, Signature, Sym, Tensor as HostTensor};
+use tensmith_graph::memory;
+use tensmith_plan::{BindError, Scalar, Signature, Sym, Target, Tensor as HostTensor};
+
+/// Inputs up to this size are made up without asking the device.
+const SMALL_BYTES: usize = 128 << 20;
 
 pub(crate) fn in_order(signature: &Signature, given: &Tensors) -> Result<Vec<HostTensor>> {
     check_names(signature, given)?;
@@ -33,7 +37,12 @@ pub(crate) fn outputs_for(signature: &Signature, given: &Tensors) -> Result<Vec<
     signature.outputs.iter().map(describe).collect()
 }
 
-pub(crate) fn make_up(signature: &Signature, given: &Tensors) -> Result<Tensors> {
+/// `target` is asked for only where an input is large enough that the device might refuse it.
+pub(crate) fn make_up(
+    signature: &Signature,
+    given: &Tensors,
+    target: impl FnOnce() -> Result<Option<Target>>,
+) -> Result<Tensors> {
     check_names(signature, given)?;
     let mut known = vec![None; signature.dims.len()];
     for port in &signature.inputs {
@@ -49,6 +58,18 @@ pub(crate) fn make_up(signature: &Signature, given: &Tensors) -> Result<Tensors>
         let help = "a free dimension that no input gives is 1; pin it to another size (--dim NAME=N)";
         signature.check_requirements(&dims).map_err(|error| Error::bind(error).with_help(help))?;
     }
+    let missing = signature.inputs.iter().filter(|port| given.get(&port.name).is_none());
+    let sizes = missing
+        .filter_map(|port| Some((HostTensor::byte_len(port.dtype, &evaluate(&port.shape, &dims)).ok()?, &port.name)));
+    if let Some((bytes, name)) = sizes.clone().max().filter(|(bytes, _)| *bytes > SMALL_BYTES)
+        && let Some(Target { name: device, max_buffer_bytes: limit, .. }) = target()?
+        && bytes as u64 > limit
+    {
+        let cause = format!("input {name:?} needs {bytes} bytes, but the largest buffer on {device} is {limit} bytes");
+        return Err(Error::new(ErrorKind::Limit, cause));
+    }
+    let total = sizes.map(|(bytes, _)| bytes as u64).fold(0, u64::saturating_add);
+    memory::check_room(total, || "making up the inputs".into()).map_err(|error| Error::new(ErrorKind::Limit, error))?;
     let tensor = |(seed, port): (u64, &tensmith_plan::Port)| {
         let tensor = match given.get(&port.name) {
             Some(tensor) => tensor.clone(),

@@ -80,9 +80,10 @@ impl Source {
     /// Adds to `given` a seeded, made-up tensor for each input that it lacks.
     ///
     /// Floats lie in `0..1`, 8-bit integers span their range, and wider integers are 0 or 1, which suits indices and
-    /// masks. A free dimension that no given input has is 1.
+    /// masks. A free dimension that no given input has is 1. Before making a large one, it asks whether the device
+    /// could hold it.
     pub fn make_up_inputs(&self, given: &Tensors) -> Result<Tensors> {
-        inputs::make_up(&self.graph.signature, given)
+        inputs::make_up(&self.graph.signature, given, || target::find(None, self.device, &self.options))
     }
 
     /// Opens the device, then generates and builds the kernels.

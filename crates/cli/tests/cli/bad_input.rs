@@ -86,6 +86,7 @@ fn a_bad_output_is_found_before_the_device_is_opened() {
 #[test]
 fn an_input_too_large_to_make_up_is_refused() {
     Folder::new().fails(1, "bench upscale.onnx --dim height=9000000 --dim width=9000000", "1 TiB");
+    Folder::new().fails(1, "bench sub.onnx --dim n=130000000000", "making up the inputs");
 }
 
 #[test]

@@ -70,6 +70,20 @@ fn a_program_that_links_the_crate_finds_the_command_on_its_path() {
     assert_has(&on_path("/nowhere".as_ref()), &["none was found; tried ", "/nowhere/tensmith"]);
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_worker_that_was_killed_between_runs_costs_no_error() {
+    let folder = Folder::new();
+    let options = folder.isolated("cpu", &format!("echo $$ > {:?}", folder.path("pid")));
+    let mut model = tensmith::Model::load(folder.path("sub.onnx"), &options).unwrap();
+    // It stays a zombie until the model reaps it.
+    let kill = r"p=$(cat pid); kill -9 $p
+        while [ $(ls /proc/$p/task | wc -l) -gt 1 ] || grep -q '^State:.[^Z]' /proc/$p/status; do sleep 0.01; done";
+    exits(0, Command::new("sh").args(["-c", kill]).current_dir(folder.0.path()));
+    let outputs = model.run(&Tensors::from([("a", pair(5.0, 7.0)), ("b", pair(1.0, 2.0))])).unwrap();
+    assert_eq!(outputs["y"], pair(4.0, 5.0));
+}
+
 #[test]
 fn pocl_with_no_linker_is_explained() {
     let Some(device) = pocl() else { return };
@@ -121,6 +135,8 @@ fn a_tensor_larger_than_the_device_is_refused_before_any_kernel_is_built() {
             &format!("bench outer.onnx --dim n=520000 --device {device}"),
             "\"y\" needs 1081600000000 bytes",
         );
+        let huge_input = format!("bench sub.onnx --dim n=130000000000 --device {device}");
+        folder.fails(1, &huge_input, "needs 1040000000000 bytes, but the largest buffer");
         assert!(!folder.path("cache/kernels").exists());
     }
 }

@@ -34,7 +34,7 @@ impl Oracle {
         Ok((oracle, outputs.map_err(failed)?))
     }
 
-    /// The values of `nodes`, which are the outputs of `part` in the whole model's numbering.
+    /// The values of some of the whole model's `nodes`. `part` is a graph that has them as its outputs.
     pub(super) fn values(&self, nodes: &[NodeId], part: &Graph, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         let kept: Option<_> = nodes.iter().map(|node| self.kept.get(node).cloned()).collect();
         kept.map_or_else(|| reference::run(part, inputs).map_err(failed), Ok)
