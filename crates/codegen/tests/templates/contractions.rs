@@ -5,7 +5,16 @@ use tensmith_plan::{DType, Sym};
 
 fn products() -> Suite {
     let mut s = Suite::default();
-    for [m, k, n] in [[1, 1, 1], [1, 300, 67], [67, 13, 1], [7, 1, 3], [33, 17, 65], [129, 520, 129], [250, 72, 248]] {
+    for [m, k, n] in [
+        [1, 1, 1],
+        [1, 300, 67],
+        [67, 13, 1],
+        [7, 1, 3],
+        [33, 17, 65],
+        [129, 520, 129],
+        [250, 72, 248],
+        [120, 264, 250],
+    ] {
         s.case(format!("inputs {m}x{k}x{n}"), |s| {
             let (a, b) = (s.floats(&[m, k]), s.floats(&[k, n]));
             s.matmul(a, b)
@@ -19,7 +28,7 @@ fn products() -> Suite {
         });
     }
     s.case("both transposed", |s| {
-        let (a, b) = (s.floats(&[3, 40, 72]), s.floats(&[3, 37, 40]));
+        let (a, b) = (s.floats(&[3, 328, 120]), s.floats(&[3, 101, 328]));
         s.matmul_transposed(a, b, [true, true])
     });
     s.case("weights on the left, broadcast batch", |s| {

@@ -8,4 +8,5 @@ mod maps;
 mod random;
 mod reductions;
 mod setups;
+mod sizes;
 mod suite;

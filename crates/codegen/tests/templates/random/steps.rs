@@ -219,7 +219,9 @@ impl<'s> Generator<'s> {
             4 => {
                 let (start, end) = (self.any(&[0, 0, 1, 2, -1, -3]), self.any(&[i64::MAX, i64::MAX, i64::MIN, -1, 5]));
                 let step = self.any(&[1, 1, 2, 3, -1, -2]);
-                self.s.slice(x.node, axis, start, end, step)
+                // Elsewhere a step may need an axis not to be empty, and a batch must run at every size.
+                let plain = shape[axis].as_const().is_some() || shape[axis].as_dim().is_some();
+                plain.then(|| self.s.slice(x.node, axis, start, end, step))?
             }
             5 => {
                 let pads: Vec<[i64; 2]> =
@@ -227,7 +229,8 @@ impl<'s> Generator<'s> {
                 let fill = self.literal(dtype);
                 x.magnitude = x.magnitude.max(magnitude(fill));
                 let mode = self.any(&[PadMode::Constant(fill), PadMode::Constant(fill), PadMode::Edge, PadMode::Wrap]);
-                self.s.pad(x.node, &pads, mode)
+                let filled = shape.iter().all(|extent| extent.range().0 > 0);
+                self.s.pad(x.node, &pads, if filled { mode } else { PadMode::Constant(fill) })
             }
             6 => {
                 shape[axis] = self.extent();
