@@ -6,6 +6,7 @@ use crate::memory::{self, Lifetime};
 use crate::print::{self, Source};
 use crate::storage::Storage;
 use crate::template::{Argument, Emitted};
+use crate::views::base;
 use crate::{Error, KernelReport, Report, TensorReport};
 use std::collections::HashMap;
 use tensmith_graph::{Graph, Kind, NodeId, Origin};
@@ -129,7 +130,11 @@ fn buffer_for(argument: &Argument, graph: &Graph) -> Result<Buffer, Error> {
 /// The model's nodes behind a kernel, each once.
 fn origins(graph: &Graph, group: &Group) -> Vec<std::sync::Arc<Origin>> {
     let mut origins = Vec::new();
-    for origin in group.nodes.iter().filter_map(|&node| graph[node].origin.clone()) {
+    // Equal broadcasts of one literal were merged, so their origin may be any of their users.
+    let is_own = |node: &&NodeId| {
+        **node == group.root || !matches!(graph[base(graph, **node)].kind, Kind::Constant(_) | Kind::Iota(_))
+    };
+    for origin in group.nodes.iter().filter(is_own).filter_map(|&node| graph[node].origin.clone()) {
         if !origins.contains(&origin) {
             origins.push(origin);
         }

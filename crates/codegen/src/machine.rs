@@ -29,7 +29,12 @@ impl Machine {
 
     /// The likely value of a size.
     pub fn estimate(&self, size: &Sym) -> usize {
-        size.eval(&self.typical_dims).max(0) as usize
+        self.estimate_at(size, &[])
+    }
+
+    /// The same, where its variables have these values.
+    pub fn estimate_at(&self, size: &Sym, vars: &[i64]) -> usize {
+        size.eval_at(&self.typical_dims, vars).max(0) as usize
     }
 
     /// The likely distance that an address moves for one step of a variable.

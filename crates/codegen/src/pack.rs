@@ -63,6 +63,10 @@ impl Packing {
         })
     }
 
+    pub fn elements(&self) -> usize {
+        self.batch_offsets.len() * self.panels * self.depth * self.width
+    }
+
     pub fn address(&self, batch: &Sym, free: &Sym, summed: &Sym) -> Sym {
         let (panel, column) = free.divide(&self.width.into());
         ((batch * self.panels + panel) * self.depth + summed) * self.width + column
@@ -72,7 +76,7 @@ impl Packing {
         let Kind::Constant(source) = &graph[self.source].kind else {
             return Err(Error("internal error: weights were freed before they were packed".into()));
         };
-        let len = self.batch_offsets.len() * self.panels * self.depth * self.width;
+        let len = self.elements();
         let failed = |error: tensmith_plan::TensorError| Error(format!("cannot pack the model's weights: {error}"));
         let mut packed = Tensor::zeros(source.dtype(), &[len]).map_err(failed)?;
         match source.dtype().size() {

@@ -15,6 +15,8 @@ pub struct Builder<'a> {
     scopes: Vec<Scope>,
     values: Vec<Definition>,
     known: HashMap<(Expr, Type), Value>,
+    /// For each value that names an index, what it likely is in the first group. Others count as zero.
+    pub(super) likely: Vec<i64>,
     /// Estimated statements that one item executes.
     work: f64,
 }
@@ -49,6 +51,7 @@ impl<'a> Builder<'a> {
             scopes: vec![top],
             values: Vec::new(),
             known: HashMap::new(),
+            likely: Vec::new(),
             work: 0.0,
         }
     }
@@ -91,6 +94,7 @@ impl<'a> Builder<'a> {
     fn define(&mut self, ty: Type, expr: Option<Expr>, depth: usize) -> Value {
         let value = Value(self.values.len());
         self.kernel.types.push(ty);
+        self.likely.push(0);
         self.values.push(Definition { expr, depth, live: true });
         self.scopes[depth].defined.push(value);
         value
@@ -110,7 +114,7 @@ impl<'a> Builder<'a> {
     pub fn emit(&mut self, ty: Type, expr: Expr) -> Value {
         let outermost = match &expr {
             // Templates never read a buffer that they write.
-            Expr::Load(place, _) if matches!(place.array, Array::Global(_)) => {
+            Expr::Load(place, _) | Expr::Gather(place, _) if matches!(place.array, Array::Global(_)) => {
                 Some(self.scopes[self.depth()].reached_from)
             }
             Expr::Load(..) | Expr::Read(_) | Expr::Exchange(..) | Expr::LoadBlocks(..) | Expr::MatrixMultiply(_) => {
@@ -130,6 +134,17 @@ impl<'a> Builder<'a> {
             self.known.insert(key, value);
         }
         value
+    }
+
+    /// Copies of these values, numbered in a row from the one given back.
+    pub(super) fn renumber(&mut self, values: &[Value]) -> Value {
+        let first = Value(self.values.len());
+        for &value in values {
+            let depth = self.depth_of(value);
+            let copy = self.define(self.type_of(value), None, depth);
+            self.scopes[depth].body.push(Stmt::Let(copy, Expr::Op(tensmith_graph::Op::Cast, vec![value])));
+        }
+        first
     }
 
     pub fn constant(&mut self, scalar: Scalar) -> Value {
@@ -194,12 +209,7 @@ impl<'a> Builder<'a> {
 
     /// Opens a loop, to be ended by [`Builder::close`], and gives its index.
     pub fn open_loop(&mut self, extent: &Sym, unroll: Option<usize>) -> Sym {
-        let (least, most) = extent.range();
-        let trips = if extent.mentions(&|atom| matches!(atom, tensmith_plan::sym::Atom::Var(..))) {
-            most.min(1 << 10)
-        } else {
-            self.machine.estimate(extent) as i64
-        };
+        let (least, trips) = (extent.range().0, self.machine.estimate_at(extent, &self.likely));
         let limit = self.index(extent);
         self.open(None, least > 0, trips as f64);
         let depth = self.depth();

@@ -8,8 +8,10 @@ use tensmith_graph::Op;
 use tensmith_plan::sym::{Atom, Binary, Term};
 use tensmith_plan::{DType, Sym};
 
-/// The lane of a vector of `n` lanes is variable `LANE + n`.
-const LANE: usize = usize::MAX / 2;
+/// Variables above this differ from lane to lane. `LANE + n` is the lane's own number in a vector of `n`, and
+/// `LANE + n + WIDTHS * (1 + v)` is held, for each lane, by the `n` values from `v` on.
+const LANE: usize = usize::MAX / 2 + 1;
+const WIDTHS: usize = 32;
 
 /// The lane within a vector of this width.
 pub fn lane(lanes: usize) -> Sym {
@@ -18,13 +20,21 @@ pub fn lane(lanes: usize) -> Sym {
 
 /// The width of the vector that these expressions speak of, or 1.
 pub fn lanes_in<'a>(syms: impl IntoIterator<Item = &'a Sym>) -> usize {
-    let width = |sym: &Sym| [16, 8, 4, 2].into_iter().find(|lanes| sym.uses(LANE + lanes));
-    syms.into_iter().find_map(width).unwrap_or(1)
+    let lanes = std::cell::Cell::new(1);
+    let varies = |atom: &Atom| matches!(atom, Atom::Var(id, _) if *id > LANE && lanes.replace(id % WIDTHS) > 0);
+    syms.into_iter().any(|sym| sym.mentions(&varies));
+    lanes.get()
 }
 
 /// The expression in one lane.
 pub fn at_lane(sym: &Sym, lane: usize) -> Sym {
-    sym.replace(&|atom| matches!(atom, Atom::Var(id, _) if *id > LANE).then(|| lane.into()))
+    sym.replace(&|atom| match atom {
+        Atom::Var(id, extent) if *id > LANE => match (id - LANE) / WIDTHS {
+            0 => Some(lane.into()),
+            first => Some(Sym::var(first - 1 + lane, &**extent)),
+        },
+        _ => None,
+    })
 }
 
 /// The guards that can fail, each freed from the lane where all lanes agree.
@@ -52,9 +62,18 @@ impl Builder<'_> {
         self.kernel.resident_groups = Some(groups);
     }
 
-    /// An integer value, promised to lie in `0..extent`, as an index.
+    /// An integer or a vector of them, promised to lie in `0..extent`, as an index.
     pub fn as_index(&mut self, value: Value, extent: impl Into<Sym>) -> Sym {
-        let value = self.cast(value, self.kernel.index_dtype());
+        let (dtype, lanes) = (self.kernel.index_dtype(), self.type_of(value).lanes);
+        if lanes > 1 {
+            let in_lane = |lane| {
+                let element = self.extract(value, lane);
+                self.cast(element, dtype)
+            };
+            let values: Vec<_> = (0..lanes).map(in_lane).collect();
+            return Sym::var(LANE + lanes + WIDTHS * (1 + self.renumber(&values).0), extent);
+        }
+        let value = self.cast(value, dtype);
         match self.as_constant(value) {
             Some(constant) => (constant.as_int() as i64).into(),
             None => Sym::var(value.0, extent),
@@ -64,6 +83,7 @@ impl Builder<'_> {
     /// Computes an index, promised to lie in `0..extent`, and hides its form from later simplification.
     pub fn named(&mut self, sym: &Sym, extent: impl Into<Sym>) -> Sym {
         let value = self.index(sym);
+        self.likely[value.0] = self.machine.estimate_at(sym, &self.likely) as i64;
         self.as_index(value, extent)
     }
 

@@ -44,13 +44,16 @@ pub enum Expr {
     ItemId,
     /// With C's meaning: signed integers must not overflow, nor divisors be zero. The builder sees to that.
     Op(Op, Vec<Value>),
-    /// The same bits as another 32-bit type.
+    ShiftRight(Value, Value),
+    /// The same bits as another type of that size.
     Bitcast(Value),
     /// A vector of one value for each lane, or of one value for all.
     Pack(Vec<Value>),
     Lane(Value, usize),
     /// Zero, and no access, where the guard is false.
     Load(Place, Option<Value>),
+    /// For each lane, the 32 bits that lie that many bytes from the place.
+    Gather(Place, Value),
     Read(Register),
     /// The value held by the item of this warp whose number differs by this mask.
     Exchange(Value, usize),
@@ -84,15 +87,33 @@ pub enum Stmt {
         from: Place,
         guard: Option<Value>,
     },
-    /// Closes a batch of copies.
+    /// Four warps start to add a `64x16 * 16xN` product to their sums, each of which is four elements of a 16x8 block.
+    /// An operand is the start of a swizzled tile, and whether that runs along its free axis.
+    MultiplyAsync {
+        sums: Vec<Register>,
+        operands: [(Place, bool); 2],
+    },
+    Signal(Signal),
+}
+
+/// Orders asynchronous work.
+#[derive(Clone, Copy, Debug)]
+pub enum Signal {
+    /// Closes a batch.
     CommitCopies,
     /// Waits until at most this many batches are unfinished.
     WaitCopies(usize),
+    /// Makes this item's writes to local memory visible to asynchronous multiplies.
+    ShowToTensorCores,
+    BeginMultiplies,
+    CommitMultiplies,
+    WaitMultiplies(usize),
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Global {
     pub dtype: DType,
+    pub len: Sym,
     pub written: bool,
 }
 
@@ -158,6 +179,8 @@ impl Expr {
             Self::Bitcast(value) | Self::Lane(value, _) | Self::Exchange(value, _) => vec![*value],
             Self::Read(register) => vec![register.0],
             Self::Load(place, guard) => [place.offset].into_iter().chain(*guard).collect(),
+            Self::ShiftRight(value, bits) => vec![*value, *bits],
+            Self::Gather(place, offsets) => vec![place.offset, *offsets],
             Self::LoadBlocks(place, _) => vec![place.offset],
         }
     }
@@ -173,7 +196,10 @@ impl Stmt {
             Self::Store(place, value) => vec![place.offset, *value],
             Self::Prefetch(place) => vec![place.offset],
             Self::CopyAsync { to, from, guard } => [to.offset, from.offset].into_iter().chain(*guard).collect(),
-            Self::Barrier | Self::CommitCopies | Self::WaitCopies(_) => Vec::new(),
+            Self::MultiplyAsync { sums, operands } => {
+                sums.iter().map(|sum| sum.0).chain(operands.iter().map(|(place, _)| place.offset)).collect()
+            }
+            Self::Barrier | Self::Signal(_) => Vec::new(),
         }
     }
 }

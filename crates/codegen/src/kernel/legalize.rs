@@ -114,6 +114,14 @@ impl Builder<'_> {
             }
             _ => {}
         }
+        // A round trip through an unsigned narrow type only clears the high bits.
+        if let Some(Expr::Op(Op::Cast, source)) = self.expr_of(value)
+            && (matches!(from, DType::U8 | DType::U16), self.type_of(source[0]).dtype, to)
+                == (true, DType::I32, DType::I32)
+        {
+            let args = [source[0], self.int(to, Scalar::highest(from).bits() as i64)];
+            return self.plain(Op::And, &args);
+        }
         // Narrow types convert only to and from the 32-bit type of their own kind.
         let step = |narrow: DType| if narrow.is_float() { DType::F32 } else { DType::I32 };
         let between = match (from, to) {

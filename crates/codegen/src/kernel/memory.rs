@@ -3,14 +3,15 @@
 
 use super::index::open_guards;
 use super::{Array, Builder, Expr, Global, Local, Place, Stmt, Type, Value, at_lane, lane, lanes_in};
+use tensmith_graph::Op;
 use tensmith_plan::{DType, Sym};
 
 /// Bytes, enough for any vector.
 const LOCAL_ALIGNMENT: usize = 64;
 
 impl Builder<'_> {
-    pub fn global(&mut self, dtype: DType, written: bool) -> Array {
-        self.kernel.globals.push(Global { dtype: in_memory(dtype), written });
+    pub fn global(&mut self, dtype: DType, len: Sym, written: bool) -> Array {
+        self.kernel.globals.push(Global { dtype: in_memory(dtype), len, written });
         Array::Global(self.kernel.globals.len() - 1)
     }
 
@@ -40,6 +41,11 @@ impl Builder<'_> {
     pub fn load(&mut self, array: Array, address: &Sym, guards: &[Sym]) -> Value {
         let dtype = self.kernel.dtype_of(array);
         let Some(place) = self.place(array, address, guards) else {
+            if open_guards(guards).is_empty()
+                && let Some(gathered) = self.gather(array, address)
+            {
+                return gathered;
+            }
             let lanes = each_lane(address, guards).map(|(address, guards)| self.load(array, &address, &guards));
             let lanes = lanes.collect();
             return self.pack(lanes);
@@ -48,6 +54,45 @@ impl Builder<'_> {
             Some(guard) if self.as_constant(guard).is_some() => self.int(dtype, 0),
             guard => self.emit(Type { dtype, lanes: place.lanes }, Expr::Load(place, guard)),
         }
+    }
+
+    /// Scattered lanes in one instruction, on a CPU that has it and where they lie within 2 GiB of each other.
+    fn gather(&mut self, array: Array, address: &Sym) -> Option<Value> {
+        let Array::Global(global) = array else { return None };
+        let (Global { dtype, len, .. }, lanes) = (self.kernel.globals[global].clone(), lanes_in([address]));
+        let terms = address.terms().iter().map(|term| Sym::from(term.clone()));
+        let varying = terms.filter(|term| lanes_in([term]) > 1).fold(Sym::default(), |sum, term| sum + term);
+        let (size, shared) = (dtype.size(), address - &varying);
+        let ((low, high), limit) = ((&varying * size).range(), i64::from(i32::MAX));
+        let has_word = size == 4 || (size < 4 && Sym::from(4).is_at_most(&len * size));
+        if !self.machine.is_cpu() || lanes < 8 || !has_word || low < -limit || high > limit {
+            return None;
+        }
+        let in_lane = |lane| {
+            let offset = self.index(&(at_lane(&varying, lane) * size));
+            self.cast(offset, DType::I32)
+        };
+        let offsets = (0..lanes).map(in_lane).collect();
+        let (offsets, ty) = (self.pack(offsets), Type { dtype: DType::I32, lanes });
+        let place = Place { array, offset: self.index(&shared), lanes: 1, aligned: true };
+        if size == 4 {
+            let words = self.emit(ty, Expr::Gather(place, offsets));
+            return Some(self.bitcast(words, dtype));
+        }
+        // A narrow element near the array's end comes from the last whole word, shifted down.
+        let last = self.index(&((len - shared) * size - 4).lesser(limit));
+        let (last, eight) = (self.cast(last, DType::I32), self.int(DType::I32, 8));
+        let starts = self.op(Op::Min, &[offsets, last]);
+        let (words, skipped) = (self.emit(ty, Expr::Gather(place, starts)), self.plain(Op::Sub, &[offsets, starts]));
+        let bits = self.plain(Op::Mul, &[skipped, eight]);
+        let shifted = self.emit(ty, Expr::ShiftRight(words, bits));
+        Some(match dtype {
+            DType::F16 => {
+                let halves = self.cast(shifted, DType::U16);
+                self.bitcast(halves, dtype)
+            }
+            _ => self.cast(shifted, dtype),
+        })
     }
 
     /// Casts to the array's dtype, and does nothing where a guard fails.

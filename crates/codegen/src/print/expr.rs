@@ -55,6 +55,10 @@ impl Printer<'_> {
                     _ => format!("{} ? {load} : {zero}", self.name(*guard)),
                 }
             }
+            (Expr::Gather(place, _), _) => {
+                format!("{}({}, {})", self.prelude.gather(ty.lanes), self.pointer(place), args[1])
+            }
+            (Expr::ShiftRight(..), _) => args.join(" >> "),
             (Expr::Read(_), _) => args[0].clone(),
             (Expr::Exchange(_, mask), _) => format!("__shfl_xor_sync(0xffffffff, {}, {mask})", args[0]),
             (Expr::LoadBlocks(place, transposed), _) => {

@@ -4,7 +4,7 @@ mod dialect;
 mod expr;
 mod prelude;
 
-use crate::kernel::{Array, Expr, Kernel, Place, Stmt, Type, Value};
+use crate::kernel::{Array, Expr, Kernel, Place, Signal, Stmt, Type, Value};
 use dialect::Dialect;
 use prelude::Prelude;
 use std::fmt::Write;
@@ -119,7 +119,7 @@ impl Printer<'_> {
 
     fn local_arrays(&mut self) {
         if self.dialect == Dialect::Cuda && !self.kernel.locals.is_empty() {
-            self.line("extern __shared__ __align__(128) char scratch[];");
+            self.line("extern __shared__ __align__(1024) char scratch[];");
         }
         for (i, local) in self.kernel.locals.iter().enumerate() {
             let (element, name) = (self.type_name(Type::scalar(local.dtype)), self.array_name(Array::Local(i)));
@@ -182,8 +182,25 @@ impl Printer<'_> {
                 let guard = guard.map_or("1", |guard| self.name(guard));
                 format!("{copy}({}, {}, {guard});", self.pointer(to), self.pointer(from))
             }
-            Stmt::CommitCopies => r#"asm volatile("cp.async.commit_group;" ::: "memory");"#.into(),
-            Stmt::WaitCopies(left) => format!(r#"asm volatile("cp.async.wait_group {left};" ::: "memory");"#),
+            Stmt::MultiplyAsync { sums, operands: [a, b] } => {
+                let function = self.prelude.multiply_async(sums.len());
+                let sums: String = sums.iter().map(|sum| format!(", {}", self.name(sum.0))).collect();
+                format!("{function}<{}, {}>({}, {}{sums});", a.1, b.1, self.pointer(&a.0), self.pointer(&b.0))
+            }
+            Stmt::Signal(signal) => {
+                let instruction = match signal {
+                    Signal::CommitCopies => "cp.async.commit_group".into(),
+                    Signal::WaitCopies(left) => format!("cp.async.wait_group {left}"),
+                    Signal::ShowToTensorCores => "fence.proxy.async.shared::cta".into(),
+                    Signal::BeginMultiplies => "wgmma.fence.sync.aligned".into(),
+                    Signal::CommitMultiplies => "wgmma.commit_group.sync.aligned".into(),
+                    Signal::WaitMultiplies(left) => format!("wgmma.wait_group.sync.aligned {left}"),
+                };
+                match instruction.starts_with("wgmma") {
+                    true => format!(r#"{}("{instruction};");"#, self.prelude.call("on_hopper")),
+                    false => format!(r#"asm volatile("{instruction};" ::: "memory");"#),
+                }
+            }
         };
         self.line(text);
     }

@@ -10,30 +10,52 @@ use tensmith_plan::DType;
 #[derive(Default)]
 pub struct Prelude {
     pub types: BTreeSet<Type>,
-    /// The lanes of each conversion between half and single precision.
-    conversions: BTreeSet<usize>,
-    helpers: BTreeSet<&'static str>,
+    helpers: BTreeSet<Helper>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Helper {
+    Plain(&'static str),
+    /// Between half and single precision, with this many lanes.
+    Conversion(usize),
+    Gather(usize),
+    /// With this many 16x8 blocks of sums.
+    MultiplyAsync(usize),
 }
 
 impl Prelude {
     /// Notes that a helper is needed, and gives back its name.
     pub fn call(&mut self, helper: &'static str) -> &'static str {
-        self.helpers.insert(helper);
+        self.helpers.insert(Helper::Plain(helper));
         helper
     }
 
     /// The function that gives this type from the other of `F16` and `F32`.
     pub fn half_conversion(&mut self, to: Type) -> String {
-        self.conversions.insert(to.lanes);
+        self.helpers.insert(Helper::Conversion(to.lanes));
         self.types.extend([to.of(DType::F16), to.of(DType::F32)]);
         format!("{}{}", if to.dtype == DType::F16 { "to_half" } else { "from_half" }, suffix(to.lanes))
     }
 
+    pub fn gather(&mut self, lanes: usize) -> String {
+        self.helpers.insert(Helper::Gather(lanes));
+        format!("gather{lanes}")
+    }
+
+    pub fn multiply_async(&mut self, blocks: usize) -> String {
+        self.helpers.insert(Helper::MultiplyAsync(blocks));
+        format!("multiply_async{blocks}")
+    }
+
     pub fn text(&self, dialect: Dialect) -> String {
         let mut text = self.type_definitions(dialect);
-        let conversions = self.conversions.iter().map(|&lanes| (format!("half{lanes}"), conversion(dialect, lanes)));
-        let helpers = self.helpers.iter().map(|&name| (name.to_owned(), helper(dialect, name).to_owned()));
-        for (name, body) in conversions.chain(helpers) {
+        for &needed in &self.helpers {
+            let (name, body) = match needed {
+                Helper::Plain(name) => (name.to_owned(), helper(dialect, name).to_owned()),
+                Helper::Conversion(lanes) => (format!("half{lanes}"), conversion(dialect, lanes)),
+                Helper::Gather(lanes) => (format!("gather{lanes}"), gather(dialect, lanes)),
+                Helper::MultiplyAsync(blocks) => (format!("multiply_async{blocks}"), multiply_async(blocks)),
+            };
             text += &format!("#ifndef HAS_{0}\n#define HAS_{0}\n{body}#endif\n", name.to_uppercase());
         }
         text
@@ -88,11 +110,33 @@ fn conversion(dialect: Dialect, lanes: usize) -> String {
     template.replace("$N", &suffix(lanes))
 }
 
+/// C and OpenCL C share the text.
+fn gather(dialect: Dialect, lanes: usize) -> String {
+    let template = include_str!("helpers/gather.c").replace("$N", &lanes.to_string());
+    let vector = dialect.type_name(Type { dtype: DType::I32, lanes });
+    template.replace("$VECTOR", &vector).replace("$GLOBAL ", dialect.space(crate::kernel::Array::Global(0)))
+}
+
+/// The instruction names every register of the sums, so there is a function for each width.
+fn multiply_async(blocks: usize) -> String {
+    let list = |count: usize, item: &dyn Fn(usize) -> String| (0..count).map(item).collect::<Vec<_>>().join(", ");
+    include_str!("helpers/multiply_async.cu")
+        .replace("$BLOCKS", &blocks.to_string())
+        .replace("$COLUMNS", &(8 * blocks).to_string())
+        .replace("$PARAMETERS", &list(blocks, &|i| format!("f32x4 &c{i}")))
+        .replace("$ADDRESSES", &list(blocks, &|i| format!("&c{i}")))
+        .replace("$REGISTERS", &list(4 * blocks, &|i| format!("%{i}")))
+        .replace("$OPERANDS", &list(4 * blocks, &|i| format!(r#""+f"(c{}.lane[{}])"#, i / 4, i % 4)))
+        .replace("$TILES", &list(2, &|i| format!("%{}", 4 * blocks + i)))
+        .replace("$TRANSPOSED", &list(2, &|i| format!("%{}", 4 * blocks + 2 + i)))
+}
+
 fn helper(dialect: Dialect, name: &str) -> &'static str {
     match name {
         "fetch_soon" if dialect == Dialect::OpenCl => include_str!("helpers/fetch_soon.cl"),
         "fetch_soon" => "#define fetch_soon(address) __builtin_prefetch(address, 0, 2)\n",
         "negate" => include_str!("helpers/negate.cu"),
+        "on_hopper" => include_str!("helpers/on_hopper.cu"),
         "load_if" => include_str!("helpers/load_if.cu"),
         "copy_async" => include_str!("helpers/copy_async.cu"),
         "load_blocks" => include_str!("helpers/load_blocks.cu"),

@@ -89,11 +89,14 @@ impl<'a> Emitter<'a> {
         if let Some((_, array)) = self.arguments.iter().find(|(known, _)| *known == argument) {
             return *array;
         }
-        let array = match &argument {
-            Argument::Tensor(node) => self.builder.global(self.storage.dtypes[*node], *node == self.group.root),
-            Argument::Packed(packing) => self.builder.global(packing.dtype, false),
-            Argument::Status => self.builder.global(DType::I32, true),
+        let (dtype, len, written) = match &argument {
+            Argument::Tensor(node) => {
+                (self.storage.dtypes[*node], self.graph[*node].elements(), *node == self.group.root)
+            }
+            Argument::Packed(packing) => (packing.dtype, packing.elements().into(), false),
+            Argument::Status => (DType::I32, 1.into(), true),
         };
+        let array = self.builder.global(dtype, len, written);
         self.arguments.push((argument, array));
         array
     }
@@ -209,25 +212,25 @@ impl<'a> Emitter<'a> {
         let Kind::Gather { index: source, extents, checked } = &node.kind else {
             unreachable!("%{id} is not a gather")
         };
-        let positions: Vec<Value> = node.inputs[1..].iter().map(|&input| self.value(input, index, guards)).collect();
-        let read = |e: &mut Self, lane: usize, index: &[Sym], guards: &[Sym]| {
-            let (mut vars, mut guards) = (index.to_vec(), guards.to_vec());
-            for (&position, extent) in positions.iter().zip(extents) {
-                let position = e.extract(position, lane);
-                let position = if *checked { e.check_position(id, position, extent, &guards) } else { position };
-                vars.push(e.as_index(position, extent));
+        let (mut vars, mut inner_guards) = (index.to_vec(), guards.to_vec());
+        for (&input, extent) in node.inputs[1..].iter().zip(extents) {
+            let mut position = self.value(input, index, guards);
+            if *checked {
+                let lanes = self.type_of(position).lanes.max(lanes_in(guards));
+                let check = |lane| {
+                    let (element, guards) =
+                        (self.extract(position, lane), guards.iter().map(|guard| at_lane(guard, lane)));
+                    self.check_position(id, element, extent, &guards.collect::<Vec<_>>())
+                };
+                let lanes = (0..lanes).map(check).collect();
+                position = self.pack(lanes);
+                // Nothing can be read from an empty axis.
+                inner_guards.push(extent - 1);
             }
-            // Nothing can be read from an empty axis.
-            guards.extend(extents.iter().filter(|_| *checked).map(|extent| extent - 1));
-            e.value(node.inputs[0], &source.iter().map(|i| i.at(&vars)).collect::<Vec<_>>(), &guards)
-        };
-        if positions.iter().all(|&position| self.type_of(position).lanes == 1) {
-            return read(self, 0, index, guards);
+            vars.push(self.as_index(position, extent));
         }
-        let in_lane = |syms: &[Sym], lane| syms.iter().map(|sym| at_lane(sym, lane)).collect::<Vec<_>>();
-        let lanes = 0..lanes_in(index.iter().chain(guards));
-        let values = lanes.map(|lane| read(self, lane, &in_lane(index, lane), &in_lane(guards, lane))).collect();
-        self.pack(values)
+        let source: Vec<Sym> = source.iter().map(|i| i.at(&vars)).collect();
+        self.value(node.inputs[0], &source, &inner_guards)
     }
 
     /// Counts a negative position from the end. One that is still outside is reported, and becomes zero.

@@ -8,12 +8,15 @@ use super::Emitter;
 use crate::kernel::lane;
 use crate::machine::floor_power_of_two;
 use crate::views::{pick, scatter};
+use tensmith_graph::Kind;
 use tensmith_plan::Sym;
 
 /// Elements in a CPU task: enough to repay handing it out, and few enough to balance.
 const TASK_ELEMENTS: (usize, usize) = (1 << 12, 1 << 16);
 /// A transposing task is this many rows by this many columns, so that it uses up each cache line that it loads.
 const TRANSPOSE_TILE: (usize, usize) = (64, 32);
+/// A strip's rows are read side by side, so they must be few enough for the hardware to prefetch them all.
+const STRIP_ROWS: usize = 8;
 /// The work-items that keep one multiprocessor busy.
 const ITEMS_A_UNIT: usize = 1024;
 const MAX_ROWS_AN_ITEM: usize = 8;
@@ -43,7 +46,7 @@ impl Grid<'_> {
         } else {
             self.transposed = None;
         }
-        let emit = |e: &mut Emitter<'a>, split: usize| {
+        let emit = |e: &mut Emitter<'a>, (split, strips): (usize, bool)| {
             let (row_axes, column_axes) = self.order.split_at(split);
             let shapes = [row_axes, column_axes].map(|axes| pick(self.shape, axes));
             let visit = |e: &mut Emitter<'a>, row: &Sym, column: &Sym| {
@@ -53,16 +56,26 @@ impl Grid<'_> {
                 body(e, &index);
             };
             let [rows, columns] = shapes.each_ref().map(Sym::product);
-            if e.machine.is_cpu() { self.tasks(e, rows, columns, visit) } else { self.items(e, rows, columns, visit) }
+            if e.machine.is_cpu() {
+                self.tasks(e, rows, columns, strips, visit)
+            } else {
+                self.items(e, rows, columns, visit)
+            }
         };
-        e.cheapest(splits, emit).unwrap_or_default()
+        let gathers = e.group.nodes.iter().any(|&node| matches!(e.graph[node].kind, Kind::Gather { .. }));
+        let strips =
+            splits.clone().filter(|&split| split > 0 && gathers && e.machine.is_cpu()).map(|split| (split, true));
+        let variants: Vec<_> = splits.clone().map(|split| (split, false)).chain(strips).collect();
+        e.cheapest(variants, emit).unwrap_or_default()
     }
 
+    /// In `strips`, the loop over rows is the inner one, so a gather looks up each column's positions once for them all.
     fn tasks<'a>(
         &self,
         e: &mut Emitter<'a>,
         rows: Sym,
         columns: Sym,
+        strips: bool,
         visit: impl Fn(&mut Emitter<'a>, &Sym, &Sym),
     ) -> String {
         let width = e.machine.estimate(&columns).max(1);
@@ -70,18 +83,35 @@ impl Grid<'_> {
         let size = ((total / (8 * e.machine.units())).clamp(TASK_ELEMENTS.0, TASK_ELEMENTS.1) / self.weight).max(1);
         let (block_rows, block_columns) = match self.transposed {
             Some(_) => TRANSPOSE_TILE,
+            None if strips => {
+                let r = crate::knob("TS_STRIP").map_or(STRIP_ROWS, |t| t[0]);
+                (r, (size / r).max(1).next_multiple_of(self.lanes))
+            }
             None => ((size / width).max(1), size.next_multiple_of(self.lanes)),
         };
+        // A block that covers all columns has just their number, so the estimate of its work is exact.
+        let block_columns = columns.as_const().map_or(block_columns, |all| block_columns.min(all.max(1) as usize));
         let blocks = [rows.ceil_div(block_rows), columns.ceil_div(block_columns)];
         let (task, _) = e.launch(Sym::product(&blocks), 1);
         let block = e.coordinates(&task, &blocks);
         let (height, width) =
             (e.block_length(&rows, block_rows, &block[0]), e.block_length(&columns, block_columns, &block[1]));
-        e.repeat(&height, None, |e, row| {
-            let row = e.named(&(&block[0] * block_rows + row), &rows);
-            e.sweep(&width, self.lanes, |e, column| visit(e, &row, &(&block[1] * block_columns + column)));
-        });
-        format!("{} lanes, tasks of {block_rows}x{}", self.lanes, block_columns.min(columns.range().1 as usize))
+        let row = |e: &mut Emitter, row: Sym| e.named(&(&block[0] * block_rows + row), &rows);
+        let start = &block[1] * block_columns;
+        if strips {
+            e.sweep(&width, self.lanes, |e, column| {
+                e.repeat(&height, Some(1), |e, i| {
+                    let row = row(e, i);
+                    visit(e, &row, &(&start + column));
+                });
+            });
+        } else {
+            e.repeat(&height, None, |e, i| {
+                let row = row(e, i);
+                e.sweep(&width, self.lanes, |e, column| visit(e, &row, &(&start + column)));
+            });
+        }
+        format!("{} lanes, {} of {block_rows}x{block_columns}", self.lanes, if strips { "strips" } else { "tasks" })
     }
 
     fn items<'a>(

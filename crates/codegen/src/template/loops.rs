@@ -67,7 +67,7 @@ impl Emitter<'_> {
         pieces(extent, lanes).iter().for_each(|piece| self.visit(piece, &body));
     }
 
-    /// The length of block number `block`, when `total` is cut into blocks of `size`. It is a constant where all are
+    /// The length of block number `block`, which must exist, when `total` is cut into blocks of `size`. It is a constant where all are
     /// full, and otherwise keeps any power of two that divides them all, so that no needless tail is emitted.
     pub fn block_length(&mut self, total: &Sym, size: usize, block: &Sym) -> Sym {
         if total.is_multiple_of(size as i64) {
@@ -76,7 +76,8 @@ impl Emitter<'_> {
         let step = [16, 8, 4].into_iter().find(|&step| size.is_multiple_of(step) && total.is_multiple_of(step as i64));
         let step = step.unwrap_or(1);
         let steps = (total / step - block * (size / step)).lesser(size / step);
-        if steps.as_const().is_some() { steps * step } else { self.named(&steps, size / step + 1) * step }
+        // No block is empty, which lets loads move out of a loop over one.
+        if steps.as_const().is_some() { steps * step } else { (self.named(&(steps - 1), size / step) + 1) * step }
     }
 
     /// Emits each variant on trial, and keeps the one that executes the fewest statements. The first wins a tie.

@@ -23,7 +23,7 @@ const TILES: [([usize; 2], [usize; 2]); 7] = [
 pub fn emit(e: &mut Emitter, product: &mut Product) -> Option<String> {
     let tilings = TILES.iter().flat_map(|&(tile, blocks)| {
         let items = tile[A] * tile[B] / (blocks[A] * blocks[B] * LANES * LANES);
-        [16, 8].map(|depth| (Tiling { tile, depth, stages: 2, items, dtype: DType::F32 }, blocks))
+        [16, 8].map(|depth| (Tiling { tile, depth, stages: 2, items, dtype: DType::F32, swizzled: false }, blocks))
     });
     let fitting = tilings.filter(|(tiling, _)| tiling.fits(e, tiling.bytes([false; 2])));
     let (mut tiling, mut blocks) = fitting.min_by_key(|(tiling, _)| tiling.cost(e, product, 24))?;
@@ -36,6 +36,7 @@ pub fn emit(e: &mut Emitter, product: &mut Product) -> Option<String> {
             stages: 2,
             items: t[0] * t[1] / t[2] / t[3] / 16,
             dtype: DType::F32,
+            swizzled: false,
         };
         resident = t[5];
     }
@@ -50,8 +51,11 @@ pub fn emit(e: &mut Emitter, product: &mut Product) -> Option<String> {
     tiling.run(e, product, &operands, 1, |e, stage, _| {
         e.repeat(&tiling.depth.into(), Some(tiling.depth), |e, k| {
             let [a, b] = [A, B].map(|side| {
-                let address = |block| operands[side].address(stage, &(first(side, block) + lane(LANES)), &k);
-                (0..blocks[side]).map(|block| e.load(operands[side].array, &address(block), &[])).collect::<Vec<_>>()
+                let load = |block| {
+                    let address = operands[side].address(e, stage, &(first(side, block) + lane(LANES)), &k);
+                    e.load(operands[side].array, &address, &[])
+                };
+                (0..blocks[side]).map(load).collect::<Vec<_>>()
             });
             sums.add(e, |e, row| e.extract(a[row / LANES], row % LANES), &b);
         });

@@ -8,7 +8,7 @@
 //! |---|---|---|
 //! | CPU, and OpenCL on a CPU | `panels` | vector FMA |
 //! | GPU with local memory on chip | `stages` | `fma` |
-//! | CUDA with half operands | `stages`, copied asynchronously | `mma` |
+//! | CUDA with half operands | `stages`, copied asynchronously | `tensor_cores`: `mma`, or `wgmma` on Hopper |
 //! | GPU with local memory in RAM | none (`direct`) | vector FMA |
 
 mod blocking;
@@ -18,6 +18,8 @@ mod mma;
 mod panels;
 mod product;
 mod stages;
+mod tensor_cores;
+mod wgmma;
 
 use super::Emitter;
 use crate::kernel::{Register, Value};
@@ -31,7 +33,7 @@ pub fn emit<'a>(e: &mut Emitter<'a>, accesses: &'a [Access; 2]) -> String {
         Processor::Cpu { registers, l2_bytes, .. } => {
             return panels::emit(e, product, registers as usize, l2_bytes as usize);
         }
-        Processor::Gpu { .. } if e.machine.uses_tensor_cores(product.dtype) => mma::emit(e, &mut product),
+        Processor::Gpu { .. } if e.machine.uses_tensor_cores(product.dtype) => tensor_cores::emit(e, &mut product),
         Processor::Gpu { local_on_chip: true, .. } => fma::emit(e, &mut product),
         Processor::Gpu { .. } => None,
     };

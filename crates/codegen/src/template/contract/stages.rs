@@ -2,12 +2,15 @@
 //! ahead of the one that it multiplies, with one barrier a step.
 
 use super::product::{A, B, Product};
-use crate::kernel::{Array, Stmt, Value, lane};
+use crate::kernel::{Array, Signal, Stmt, Value, lane};
 use crate::template::Emitter;
+use tensmith_graph::Op;
 use tensmith_plan::{DType, Sym};
 
 /// Operands move in pieces of this size. Rows in local memory are padded by one, which spreads them over the banks.
 const PIECE_BYTES: usize = 16;
+/// Halves in a row of a swizzled stage, and that stage's depth.
+pub const SWIZZLED_ROW: usize = 64;
 
 #[derive(Clone, Copy)]
 pub struct Tiling {
@@ -19,6 +22,9 @@ pub struct Tiling {
     pub items: usize,
     /// As staged.
     pub dtype: DType,
+    /// Whether Hopper's tensor cores read the stages by themselves. Rows are then not padded: instead each piece's
+    /// place in its row is XORed with the row's number.
+    pub swizzled: bool,
 }
 
 /// One operand's stages.
@@ -39,10 +45,10 @@ impl Tiling {
         PIECE_BYTES / self.dtype.size()
     }
 
-    /// The elements of one stage, with room for either orientation.
+    /// The elements of one stage.
     fn stage_len(&self, side: usize, along_depth: bool) -> usize {
-        let (extent, lanes) = (self.tile[side], self.lanes());
-        if along_depth { extent * (self.depth + lanes) } else { self.depth * (extent + lanes) }
+        let (extent, padding) = (self.tile[side], if self.swizzled { 0 } else { self.lanes() });
+        if along_depth { extent * (self.depth + padding) } else { self.depth * (extent + padding) }
     }
 
     /// Local memory for the stages, where each operand keeps that orientation.
@@ -89,34 +95,35 @@ impl Tiling {
         let fetch = |e: &mut Emitter, step: &Sym| {
             let held: Vec<_> = operands.iter().flat_map(|operand| operand.fetch(e, product, step, has_async)).collect();
             if has_async {
-                e.push(Stmt::CommitCopies);
+                e.push(Stmt::Signal(Signal::CommitCopies));
             }
             held
         };
         let put = |e: &mut Emitter, held: Vec<Held>| {
             held.iter().for_each(|piece| e.store(piece.array, &piece.address, &piece.guards, piece.value));
         };
-        let (steps, ahead) = (product.depth.ceil_div(self.depth), self.stages - 1);
+        // Hopper may still be reading the last step's stage, so one more is out of use.
+        let (steps, ahead) = (product.depth.ceil_div(self.depth), self.stages - 1 - usize::from(self.swizzled));
+        let signal = |e: &mut Emitter, wanted: bool, signal| wanted.then(|| e.push(Stmt::Signal(signal)));
         e.repeat(&ahead.into(), Some(1), |e, step| {
             let held = fetch(e, &step);
             put(e, held);
         });
         e.repeat(&steps, Some(1), |e, step| {
-            if has_async {
-                e.push(Stmt::WaitCopies(ahead - 1));
-            }
+            signal(e, has_async, Signal::WaitCopies(ahead - 1));
+            signal(e, self.swizzled, Signal::ShowToTensorCores);
             // Past this, the stage to multiply is whole, and the one to refill is no longer being read.
             e.push(Stmt::Barrier);
-            // Where there are several parts, the first keeps the multipliers busy while the loads are being issued.
-            let (stage, early) = (e.named(&(&step % self.stages), self.stages), usize::from(parts > 1));
+            // On tensor cores, the first part runs while the loads are being issued.
+            let (stage, early) = (e.named(&(&step % self.stages), self.stages), usize::from(self.dtype == DType::F16));
             (0..early).for_each(|part| multiply(e, &stage, part));
             let held = fetch(e, &(&step + ahead));
             (early..parts).for_each(|part| multiply(e, &stage, part));
             put(e, held);
+            signal(e, self.swizzled, Signal::WaitMultiplies(1));
         });
-        if has_async {
-            e.push(Stmt::WaitCopies(0));
-        }
+        signal(e, self.swizzled, Signal::WaitMultiplies(0));
+        signal(e, has_async, Signal::WaitCopies(0));
     }
 }
 
@@ -130,16 +137,31 @@ struct Held {
 
 impl Staged {
     /// The local address of row or column `x` at depth `k`, both counted within the stage.
-    pub fn address(&self, stage: &Sym, x: &Sym, k: &Sym) -> Sym {
+    pub fn address(&self, e: &mut Emitter, stage: &Sym, x: &Sym, k: &Sym) -> Sym {
+        let (address, lanes) = (self.address_before_swizzle(stage, x, k), self.tiling.lanes());
+        if !self.tiling.swizzled {
+            return address;
+        }
+        let (row, piece) = if self.along_depth { (x, k / lanes) } else { (k, x % SWIZZLED_ROW / lanes) };
+        let both = [e.index(&piece), e.index(&(row % lanes))];
+        let moved = e.op(Op::Xor, &both);
+        address + (e.as_index(moved, lanes) - piece) * lanes
+    }
+
+    pub fn address_before_swizzle(&self, stage: &Sym, x: &Sym, k: &Sym) -> Sym {
         let (tiling, lanes) = (&self.tiling, self.tiling.lanes());
-        let within =
-            if self.along_depth { x * (tiling.depth + lanes) + k } else { k * (tiling.tile[self.side] + lanes) + x };
+        let within = match (tiling.swizzled, self.along_depth) {
+            (false, true) => x * (tiling.depth + lanes) + k,
+            (false, false) => k * (tiling.tile[self.side] + lanes) + x,
+            (true, true) => x * SWIZZLED_ROW + k,
+            (true, false) => (x / SWIZZLED_ROW * tiling.depth + k) * SWIZZLED_ROW + x % SWIZZLED_ROW,
+        };
         stage * tiling.stage_len(self.side, self.along_depth) + within
     }
 
     /// Starts to load this item's pieces of a step. Past the operand's edges they are zero.
     fn fetch(&self, e: &mut Emitter, product: &Product, step: &Sym, has_async: bool) -> Vec<Held> {
-        let Tiling { tile, depth, stages, items, dtype } = self.tiling;
+        let Tiling { tile, depth, stages, items, dtype, .. } = self.tiling;
         let (lanes, extent, item) = (self.tiling.lanes(), tile[self.side], e.item().0);
         let (count, mut held) = (extent * depth / lanes, Vec::new());
         for round in 0..count.div_ceil(items) {
@@ -148,7 +170,7 @@ impl Staged {
             let (line, offset) = piece.divide(&(if self.read_along_depth { depth } else { extent } / lanes).into());
             let offset = offset * lanes + lane(lanes);
             let (x, k) = if self.read_along_depth { (line, offset) } else { (offset, line) };
-            let address = self.address(&(step % stages), &x, &k);
+            let address = self.address(e, &(step % stages), &x, &k);
             let (x, k) = (&self.start + x, step * depth + k);
             let guards = [mine.clone(), product.edges(self.side, [&x, &k], [extent, depth])].concat();
 
