@@ -22,6 +22,26 @@ need_opencl() {
     need_packages ocl-icd-libopencl1 pocl-opencl-icd oclgrind
 }
 
+# Intel's OpenCL for the CPU has the half arithmetic that PoCL lacks. It is proprietary, so only tests use it.
+# Installs it into .data/intel, and points TENSMITH_TEST_INTEL_VENDORS at it unless that is set already.
+need_intel_opencl() {
+    [[ -z ${TENSMITH_TEST_INTEL_VENDORS:-} && $(uname -sm) == "Linux x86_64" ]] || return 0
+    local prefix=$PWD/.data/intel
+    local vendors=$prefix/etc/OpenCL/vendors
+    # The registration holds a full path, so a checkout that has moved needs it installed again.
+    if [[ ! -f $(cat "$vendors"/*.icd 2>/dev/null) ]]; then
+        if ! command -v micromamba >/dev/null; then
+            echo "note: the tests on Intel's OpenCL runtime need micromamba (https://mamba.readthedocs.io) to install" \
+                "it, or TENSMITH_TEST_INTEL_VENDORS set to a folder that holds only its .icd file" >&2
+            return
+        fi
+        echo "Installing Intel's OpenCL runtime into .data/intel (600 MB)" >&2
+        rm -rf "$prefix"
+        micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge intel-opencl-rt >&2
+    fi
+    export TENSMITH_TEST_INTEL_VENDORS=$vendors
+}
+
 # Builds and runs the NEON kernels on another kind of processor. An ARM machine runs them as it is.
 need_arm_tools() {
     [[ $(uname -m) == aarch64 ]] || need_packages qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
