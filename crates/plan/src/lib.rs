@@ -15,10 +15,10 @@ mod tensor_serial;
 
 pub use dtype::DType;
 pub use outline::Outline;
-pub use plan::{Buffer, BufferId, Kernel, Launch, Plan, Role, Step};
+pub use plan::{Buffer, BufferId, Image, Kernel, Launch, Plan, Role, Step};
 pub use scalar::Scalar;
 pub use signature::{BindError, Port, Requirement, Signature};
 pub use sym::Sym;
-pub use target::{Backend, Isa, Processor, Target};
+pub use target::{Backend, Family, Features, Isa, Processor, Target};
 pub use tensor::{Bytes, Element, MAX_RANK, MAX_TENSOR_BYTES, Tensor, TensorError, shape_text};
 pub use tensor_serial::TensorType;

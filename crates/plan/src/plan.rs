@@ -1,4 +1,4 @@
-use crate::{Signature, Sym, Target, Tensor};
+use crate::{DType, Signature, Sym, Target, Tensor};
 use serde::{Deserialize, Serialize};
 
 /// A compiled model: kernels, the buffers that they use, and the order to launch them in.
@@ -56,6 +56,28 @@ pub struct Kernel {
     pub local_bytes: u64,
     /// Whether scalars are 64 bits rather than 32. Always true for C.
     pub wide: bool,
+}
+
+/// A buffer that a kernel reads, and never writes, as texels of four channels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Image {
+    /// A position in [`Launch::buffers`].
+    pub argument: usize,
+    /// Of a channel: `F32` or `F16`.
+    pub dtype: DType,
+    /// With none, the argument is an `image1d_buffer_t` over a buffer of any role: as many of its whole texels as
+    /// [`Features::image_line`](crate::Features::image_line) allows.
+    ///
+    /// With one, it is an `image2d_t` of that many texels a row. The buffer is then a constant that fills one or more
+    /// whole rows, and every launch takes it in this same way.
+    #[serde(default)]
+    pub width: Option<u32>,
+}
+
+impl Image {
+    pub fn texel_bytes(&self) -> usize {
+        4 * self.dtype.size()
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 //!
 //! Limits are ones that every device of that name meets. Unit counts are typical, and only steer schedules.
 
-use crate::{Backend, Isa, Processor, Target};
+use crate::{Backend, Family, Features, Isa, Processor, Target};
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
@@ -38,6 +38,7 @@ struct OpenClGpu {
     local_on_chip: bool,
     max_buffer_bytes: u64,
     has_f64: bool,
+    features: Features,
 }
 
 /// The least memory that OpenCL 1.2's full profile allows. The group size is a choice: the standard promises only 1.
@@ -49,16 +50,39 @@ const OPENCL_1_2: OpenClGpu = OpenClGpu {
     local_on_chip: true,
     max_buffer_bytes: 128 * MIB,
     has_f64: false,
+    features: Features { family: Family::Other, half_arithmetic: false, image_side: 0, image_line: 0 },
+};
+
+/// A line of 65,536 texels is the least that the full profile allows.
+const MALI: OpenClGpu = OpenClGpu {
+    local_on_chip: false,
+    features: Features { family: Family::Mali, half_arithmetic: true, image_side: 65536, image_line: 65536 },
+    ..OPENCL_1_2
+};
+
+const ADRENO: OpenClGpu = OpenClGpu {
+    max_group: 1024,
+    max_buffer_bytes: 512 * MIB,
+    features: Features { family: Family::Adreno, half_arithmetic: true, image_side: 16384, image_line: 65536 },
+    ..OPENCL_1_2
 };
 
 const OPENCL_GPUS: [OpenClGpu; 7] = [
     OPENCL_1_2,
-    OpenClGpu { name: "mali-t860", units: 4, local_on_chip: false, has_f64: true, ..OPENCL_1_2 },
-    OpenClGpu { name: "mali-g52", units: 2, max_group: 384, local_on_chip: false, ..OPENCL_1_2 },
-    OpenClGpu { name: "mali-g610", units: 4, max_group: 1024, local_on_chip: false, ..OPENCL_1_2 },
-    OpenClGpu { name: "adreno-650", units: 3, max_group: 1024, max_buffer_bytes: 512 * MIB, ..OPENCL_1_2 },
-    OpenClGpu { name: "adreno-730", units: 4, max_group: 1024, max_buffer_bytes: 512 * MIB, ..OPENCL_1_2 },
-    OpenClGpu { name: "powervr-ge8320", units: 1, max_group: 512, local_bytes: 4 * KIB, ..OPENCL_1_2 },
+    OpenClGpu { name: "mali-t860", units: 4, has_f64: true, ..MALI },
+    OpenClGpu { name: "mali-g52", units: 2, max_group: 384, ..MALI },
+    OpenClGpu { name: "mali-g610", units: 4, max_group: 1024, ..MALI },
+    OpenClGpu { name: "adreno-650", units: 3, ..ADRENO },
+    OpenClGpu { name: "adreno-730", units: 4, ..ADRENO },
+    OpenClGpu {
+        name: "powervr-ge8320",
+        units: 1,
+        max_group: 512,
+        local_bytes: 4 * KIB,
+        // Images are the least that the embedded profile allows.
+        features: Features { family: Family::PowerVr, half_arithmetic: true, image_side: 2048, image_line: 2048 },
+        ..OPENCL_1_2
+    },
 ];
 
 impl Target {
@@ -85,6 +109,7 @@ fn cpu(name: &str) -> Option<Target> {
         local_bytes: MIB,
         max_buffer_bytes: crate::MAX_TENSOR_BYTES,
         has_f64: true,
+        features: Features::default(),
     })
 }
 
@@ -98,6 +123,7 @@ fn opencl(name: &str) -> Option<Target> {
         local_bytes: gpu.local_bytes,
         max_buffer_bytes: gpu.max_buffer_bytes,
         has_f64: gpu.has_f64,
+        features: gpu.features,
     })
 }
 
@@ -114,6 +140,7 @@ fn cuda(name: &str) -> Option<Target> {
         local_bytes: shared_kib * KIB,
         max_buffer_bytes: 256 * GIB,
         has_f64: true,
+        features: Features::default(),
     })
 }
 

@@ -14,6 +14,32 @@ pub struct Target {
     /// The largest single allocation.
     pub max_buffer_bytes: u64,
     pub has_f64: bool,
+    #[serde(default)]
+    pub features: Features,
+}
+
+/// What an OpenCL device has beyond the core of OpenCL 1.2. Other back ends have the default, which is nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Features {
+    pub family: Family,
+    /// `cl_khr_fp16`. Any device can load and store halves.
+    pub half_arithmetic: bool,
+    /// The largest width and height of a 2D image whose texels are four `f32` or four `f16`. Zero without such images.
+    pub image_side: u32,
+    /// The most texels in an `image1d_buffer_t`. Zero without images.
+    pub image_line: u64,
+}
+
+/// The makes of GPU that want schedules or handling of their own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Family {
+    #[default]
+    Other,
+    Mali,
+    Adreno,
+    PowerVr,
 }
 
 /// The language that kernels are printed in, and what builds them.

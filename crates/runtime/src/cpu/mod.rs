@@ -44,6 +44,7 @@ impl Cpu {
             local_bytes: SCRATCH_BYTES as u64,
             max_buffer_bytes: host::memory_bytes(),
             has_f64: true,
+            features: Default::default(),
         };
         let driver = Compiler::find().map_or_else(|_| "no C compiler".into(), |compiler| compiler.to_string());
         let info = DeviceInfo { id: "cpu".into(), driver, target };

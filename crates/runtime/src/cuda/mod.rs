@@ -155,6 +155,7 @@ fn describe(api: &Api, ordinal: i32, driver: &str) -> Result<Found> {
         local_bytes: attribute(api::DEVICE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?.into(),
         max_buffer_bytes: memory as u64,
         has_f64: true,
+        features: Default::default(),
     };
     Ok(Found { device, sm, info: DeviceInfo { id: format!("cuda:{ordinal}"), driver: driver.into(), target } })
 }

@@ -25,6 +25,12 @@ pub const DEVICE_TYPE_ALL: u64 = 0xFFFF_FFFF;
 pub const FP_CORRECTLY_ROUNDED_DIVIDE_SQRT: u64 = 1 << 7;
 pub const QUEUE_PROFILING_ENABLE: u64 = 1 << 1;
 pub const MEM_READ_WRITE: u64 = 1;
+pub const MEM_READ_ONLY: u64 = 1 << 2;
+pub const MEM_OBJECT_IMAGE2D: u32 = 0x10F1;
+pub const MEM_OBJECT_IMAGE1D_BUFFER: u32 = 0x10F6;
+pub const RGBA: u32 = 0x10B5;
+pub const HALF_FLOAT: u32 = 0x10DD;
+pub const FLOAT: u32 = 0x10DE;
 pub const CONTEXT_PLATFORM: isize = 0x1084;
 pub const DEVICE_PARTITION_BY_COUNTS: isize = 0x1087;
 
@@ -35,6 +41,9 @@ pub const DEVICE_MAX_COMPUTE_UNITS: u32 = 0x1002;
 pub const DEVICE_MAX_WORK_GROUP_SIZE: u32 = 0x1004;
 pub const DEVICE_MAX_WORK_ITEM_SIZES: u32 = 0x1005;
 pub const DEVICE_MAX_MEM_ALLOC_SIZE: u32 = 0x1010;
+pub const DEVICE_IMAGE2D_MAX_WIDTH: u32 = 0x1011;
+pub const DEVICE_IMAGE2D_MAX_HEIGHT: u32 = 0x1012;
+pub const DEVICE_IMAGE_SUPPORT: u32 = 0x1016;
 pub const DEVICE_MAX_PARAMETER_SIZE: u32 = 0x1017;
 pub const DEVICE_SINGLE_FP_CONFIG: u32 = 0x101B;
 pub const DEVICE_GLOBAL_MEM_SIZE: u32 = 0x101F;
@@ -45,6 +54,7 @@ pub const DRIVER_VERSION: u32 = 0x102D;
 pub const DEVICE_VERSION: u32 = 0x102F;
 pub const DEVICE_EXTENSIONS: u32 = 0x1030;
 pub const DEVICE_NATIVE_VECTOR_WIDTH_FLOAT: u32 = 0x103A;
+pub const DEVICE_IMAGE_MAX_BUFFER_SIZE: u32 = 0x1040;
 pub const DEVICE_PARTITION_PROPERTIES: u32 = 0x1044;
 pub const PROGRAM_BINARY_SIZES: u32 = 0x1165;
 pub const PROGRAM_BINARIES: u32 = 0x1166;
@@ -62,6 +72,14 @@ pub const INSTALL_HELP: &str = "install your GPU's OpenCL driver, or PoCL for th
 type Unused = *const c_void;
 pub type EventCallback = extern "C" fn(event: Handle, status: i32, data: *mut c_void);
 
+/// `cl_image_format`.
+#[derive(Clone, Copy, Default, PartialEq)]
+#[repr(C)]
+pub struct ImageFormat {
+    pub order: u32,
+    pub channel: u32,
+}
+
 symbols! {
     struct Api {
         fn clGetPlatformIDs(room: u32, platforms: *mut Handle, count: *mut u32) -> i32;
@@ -74,6 +92,9 @@ symbols! {
         ) -> Handle;
         fn clCreateCommandQueue(context: Handle, device: Handle, properties: u64, status: *mut i32) -> Handle;
         fn clCreateBuffer(context: Handle, flags: u64, size: usize, host: *mut c_void, status: *mut i32) -> Handle;
+        fn clGetSupportedImageFormats(
+            context: Handle, flags: u64, kind: u32, room: u32, formats: *mut ImageFormat, count: *mut u32
+        ) -> i32;
         fn clCreateProgramWithSource(
             context: Handle, count: u32, strings: *const *const c_char, lengths: *const usize, status: *mut i32
         ) -> Handle;

@@ -1,17 +1,18 @@
 //! Finds the OpenCL devices of every platform, and describes them.
 
 use super::api::{self as cl, Api, INSTALL_HELP};
-use super::pocl;
+use super::{pocl, vendor};
 use crate::library::{Handle, Missing, call, text};
 use crate::{DeviceInfo, Error, Result, host};
 use std::ptr::null_mut;
 use std::sync::{Mutex, OnceLock};
-use tensmith_plan::{Backend, Processor, Target};
+use tensmith_plan::{Backend, Features, Processor, Target};
 
 #[derive(Clone)]
 pub(super) struct Found {
     pub platform: Handle,
     pub device: Handle,
+    /// Its images are in doubt until a `Context` has asked for their formats.
     pub info: DeviceInfo,
     /// Tells one device and driver from another. No one string does: all Adrenos have the same name.
     pub identity: String,
@@ -143,17 +144,32 @@ fn describe(api: &Api, platform: Handle, device: Handle, index: usize) -> Result
             local_on_chip: number(cl::DEVICE_LOCAL_MEM_TYPE)? == cl::LOCAL.into(),
         }
     };
+    let (name, version) = (string(cl::DEVICE_NAME)?, string(cl::DEVICE_VERSION)?);
+    let (driver_version, extensions) = (string(cl::DRIVER_VERSION)?, string(cl::DEVICE_EXTENSIONS)?);
+    let has = |wanted| extensions.split(' ').any(|extension| extension == wanted);
+    let mut features = Features {
+        family: vendor::family([&name, &version, &driver_version]),
+        half_arithmetic: has("cl_khr_fp16"),
+        ..Features::default()
+    };
+    // A driver older than 1.2 has no images over buffers, and refuses the question.
+    if let (Ok(1), Ok(line @ 1..)) = (number(cl::DEVICE_IMAGE_SUPPORT), number(cl::DEVICE_IMAGE_MAX_BUFFER_SIZE)) {
+        let side = number(cl::DEVICE_IMAGE2D_MAX_WIDTH)?.min(number(cl::DEVICE_IMAGE2D_MAX_HEIGHT)?);
+        // Kernels address texels with an `int`.
+        (features.image_side, features.image_line) = (side.min(i32::MAX as u64) as u32, line.min(i32::MAX as u64));
+    }
     let target = Target {
-        name: string(cl::DEVICE_NAME)?,
+        name: vendor::full_name(&name, &version),
         backend: Backend::OpenCl,
         processor,
         units: number(cl::DEVICE_MAX_COMPUTE_UNITS)? as u32,
         local_bytes: number(cl::DEVICE_LOCAL_MEM_SIZE)?,
         max_buffer_bytes: number(cl::DEVICE_MAX_MEM_ALLOC_SIZE)?,
-        has_f64: string(cl::DEVICE_EXTENSIONS)?.split(' ').any(|extension| extension == "cl_khr_fp64"),
+        has_f64: has("cl_khr_fp64"),
+        features,
     };
-    let driver = format!("{} {}", platform_text(api, platform, cl::PLATFORM_NAME)?, string(cl::DRIVER_VERSION)?);
-    let versions = [platform_text(api, platform, cl::PLATFORM_VERSION)?, string(cl::DEVICE_VERSION)?];
+    let driver = format!("{} {driver_version}", platform_text(api, platform, cl::PLATFORM_NAME)?);
+    let versions = [platform_text(api, platform, cl::PLATFORM_VERSION)?, version];
     Ok(Found {
         platform,
         device,
@@ -171,6 +187,13 @@ fn describe(api: &Api, platform: Handle, device: Handle, index: usize) -> Result
 }
 
 impl Found {
+    pub fn without_images(&self) -> Self {
+        let mut found = self.clone();
+        let features = &mut found.info.target.features;
+        (features.image_side, features.image_line) = (0, 0);
+        found
+    }
+
     /// The part of a CPU device that has at most `threads` units. Any other device is given whole.
     pub fn limited_to(&self, api: &Api, threads: usize) -> Result<Self> {
         // Each part is made once and never released, as PoCL's threads look at it after its last command is complete.

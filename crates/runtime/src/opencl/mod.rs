@@ -6,10 +6,12 @@ mod discover;
 mod event;
 mod examine;
 mod flight;
+mod image;
 mod kernel;
 pub(crate) mod pocl;
 mod program;
 mod session;
+mod vendor;
 
 pub(crate) use examine::examine;
 
@@ -42,6 +44,21 @@ struct Context {
     object: Object,
 }
 
+impl Context {
+    fn new(api: &'static Api, found: Found) -> Result<Self> {
+        let properties = [api::CONTEXT_PLATFORM, found.platform.0 as isize, 0];
+        // SAFETY: the properties end in zero, and the device is of that platform.
+        let object = unsafe {
+            create!(api, clCreateContext(properties.as_ptr(), 1, &found.device, null(), null()), clReleaseContext)?
+        };
+        let mut context = Self { api, found, object };
+        if context.found.info.target.features.image_side > 0 && !image::has_formats(&context) {
+            context.found = context.found.without_images();
+        }
+        Ok(context)
+    }
+}
+
 pub(crate) struct OpenCl {
     context: Arc<Context>,
     store: Store,
@@ -59,17 +76,16 @@ impl OpenCl {
         };
         let found = found.ok_or_else(|| Error::no_device(&wanted, devices.iter().map(|found| &found.info)))?;
         let found = found.limited_to(api, options.threads.unwrap_or_else(host::cores))?;
-
-        let properties = [api::CONTEXT_PLATFORM, found.platform.0 as isize, 0];
-        // SAFETY: the properties end in zero, and the device is of that platform.
-        let object = unsafe {
-            create!(api, clCreateContext(properties.as_ptr(), 1, &found.device, null(), null()), clReleaseContext)?
-        };
-        Ok(Self { context: Arc::new(Context { api, found, object }), store: Store::new(&options.cache)? })
+        Ok(Self { context: Arc::new(Context::new(api, found)?), store: Store::new(&options.cache)? })
     }
 
     pub fn list(found: &mut Vec<DeviceInfo>) -> Result<()> {
-        found.extend(discover::devices()?.iter().map(|device| device.info.clone()));
+        let api = Api::get()?;
+        for device in discover::devices()? {
+            // A device that is busy or broken is still listed. Opening it says what is wrong.
+            let opened = Context::new(api, device.clone());
+            found.push(opened.map_or_else(|_| device.without_images().info, |context| context.found.info));
+        }
         Ok(())
     }
 }
