@@ -44,7 +44,7 @@ pub enum Expr {
     ItemId,
     /// With C's meaning: signed integers must not overflow, nor divisors be zero. The builder sees to that.
     Op(Op, Vec<Value>),
-    ShiftRight(Value, Value),
+    
     /// The same bits as another type of that size.
     Bitcast(Value),
     /// A vector of one value for each lane, or of one value for all.
@@ -52,8 +52,9 @@ pub enum Expr {
     Lane(Value, usize),
     /// Zero, and no access, where the guard is false.
     Load(Place, Option<Value>),
-    /// For each lane, the 32 bits that lie that many bytes from the place.
-    Gather(Place, Value),
+    /// For each lane, a word that starts with the element that many bytes from the place. The second value is where the
+    /// array's last word starts.
+    Gather(Place, [Value; 2]),
     Read(Register),
     /// The value held by the item of this warp whose number differs by this mask.
     Exchange(Value, usize),
@@ -179,8 +180,8 @@ impl Expr {
             Self::Bitcast(value) | Self::Lane(value, _) | Self::Exchange(value, _) => vec![*value],
             Self::Read(register) => vec![register.0],
             Self::Load(place, guard) => [place.offset].into_iter().chain(*guard).collect(),
-            Self::ShiftRight(value, bits) => vec![*value, *bits],
-            Self::Gather(place, offsets) => vec![place.offset, *offsets],
+            
+            Self::Gather(place, [offsets, last]) => vec![place.offset, *offsets, *last],
             Self::LoadBlocks(place, _) => vec![place.offset],
         }
     }

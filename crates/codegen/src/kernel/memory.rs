@@ -3,7 +3,6 @@
 
 use super::index::open_guards;
 use super::{Array, Builder, Expr, Global, Local, Place, Stmt, Type, Value, at_lane, lane, lanes_in};
-use tensmith_graph::Op;
 use tensmith_plan::{DType, Sym};
 
 /// Bytes, enough for any vector.
@@ -56,14 +55,14 @@ impl Builder<'_> {
         }
     }
 
-    /// Scattered lanes in one instruction, on a CPU that has it and where they lie within 2 GiB of each other.
+    /// Scattered lanes in one instruction, on a CPU that has it and where they lie within 1 GiB of a place.
     fn gather(&mut self, array: Array, address: &Sym) -> Option<Value> {
         let Array::Global(global) = array else { return None };
         let (Global { dtype, len, .. }, lanes) = (self.kernel.globals[global].clone(), lanes_in([address]));
         let terms = address.terms().iter().map(|term| Sym::from(term.clone()));
         let varying = terms.filter(|term| lanes_in([term]) > 1).fold(Sym::default(), |sum, term| sum + term);
         let (size, shared) = (dtype.size(), address - &varying);
-        let ((low, high), limit) = ((&varying * size).range(), i64::from(i32::MAX));
+        let ((low, high), limit) = ((&varying * size).range(), i64::from(i32::MAX / 2));
         let has_word = size == 4 || (size < 4 && Sym::from(4).is_at_most(&len * size));
         if !self.machine.is_cpu() || lanes < 8 || !has_word || low < -limit || high > limit {
             return None;
@@ -75,23 +74,16 @@ impl Builder<'_> {
         let offsets = (0..lanes).map(in_lane).collect();
         let (offsets, ty) = (self.pack(offsets), Type { dtype: DType::I32, lanes });
         let place = Place { array, offset: self.index(&shared), lanes: 1, aligned: true };
-        if size == 4 {
-            let words = self.emit(ty, Expr::Gather(place, offsets));
-            return Some(self.bitcast(words, dtype));
-        }
-        // A narrow element near the array's end comes from the last whole word, shifted down.
         let last = self.index(&((len - shared) * size - 4).lesser(limit));
-        let (last, eight) = (self.cast(last, DType::I32), self.int(DType::I32, 8));
-        let starts = self.op(Op::Min, &[offsets, last]);
-        let (words, skipped) = (self.emit(ty, Expr::Gather(place, starts)), self.plain(Op::Sub, &[offsets, starts]));
-        let bits = self.plain(Op::Mul, &[skipped, eight]);
-        let shifted = self.emit(ty, Expr::ShiftRight(words, bits));
+        let last = self.cast(last, DType::I32);
+        let words = self.emit(ty, Expr::Gather(place, [offsets, last]));
         Some(match dtype {
+            DType::F32 => self.bitcast(words, dtype),
             DType::F16 => {
-                let halves = self.cast(shifted, DType::U16);
+                let halves = self.cast(words, DType::U16);
                 self.bitcast(halves, dtype)
             }
-            _ => self.cast(shifted, dtype),
+            _ => self.cast(words, dtype),
         })
     }
 

@@ -56,9 +56,9 @@ impl Printer<'_> {
                 }
             }
             (Expr::Gather(place, _), _) => {
-                format!("{}({}, {})", self.prelude.gather(ty.lanes), self.pointer(place), args[1])
+                format!("{}({}, {})", self.prelude.gather(ty.lanes), self.pointer(place), args[1..].join(", "))
             }
-            (Expr::ShiftRight(..), _) => args.join(" >> "),
+            
             (Expr::Read(_), _) => args[0].clone(),
             (Expr::Exchange(_, mask), _) => format!("__shfl_xor_sync(0xffffffff, {}, {mask})", args[0]),
             (Expr::LoadBlocks(place, transposed), _) => {
