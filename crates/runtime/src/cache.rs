@@ -49,7 +49,7 @@ pub(crate) enum Origin {
     Cached,
 }
 
-pub(crate) struct Key(blake3::Hash);
+pub struct Key(blake3::Hash);
 
 impl Key {
     /// `parts` are everything that the built code depends on.
@@ -73,7 +73,7 @@ impl Key {
 
 /// An open cache. No failure of it is an error: it only costs a build.
 #[derive(Clone)]
-pub(crate) struct Store {
+pub struct Store {
     folder: Option<PathBuf>,
     pub limit_bytes: u64,
 }
@@ -88,6 +88,11 @@ impl Store {
             folder: cache.folder().map(|folder| folder.join("kernels")),
             limit_bytes: limit.saturating_mul(1 << 20),
         })
+    }
+
+    /// For content other than kernels.
+    pub fn in_folder(folder: Option<PathBuf>, limit_bytes: u64) -> Self {
+        Self { folder, limit_bytes }
     }
 
     pub fn is_on(&self) -> bool {
@@ -142,7 +147,7 @@ impl Store {
     }
 
     /// Loads cached code, or builds it if there is none that loads. Only code that loads is kept.
-    pub fn load_or_build<T>(
+    pub(crate) fn load_or_build<T>(
         &self,
         key: &Key,
         build: impl FnOnce() -> Result<Vec<u8>>,

@@ -48,6 +48,10 @@ pub enum Error {
     /// ruined its context. Only a new process can use it again.
     #[error("{cause}")]
     Lost { cause: String, help: Option<String> },
+    /// An agent or a tracker is out of reach, has gone or turned the client away, or a lease ran out. No kernel is to
+    /// blame: one that crashes or hangs on an agent gives `Lost`.
+    #[error("{cause}")]
+    Remote { cause: String, help: Option<String> },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -62,11 +66,15 @@ impl Error {
     pub fn help(&self) -> Option<&str> {
         match self {
             Self::Unavailable { help, .. } => Some(help),
-            Self::Lost { help, .. } => help.as_deref(),
+            Self::Lost { help, .. } | Self::Remote { help, .. } => help.as_deref(),
             Self::Input(error) => error.help.as_deref(),
             Self::Build(error) => Some(&error.help),
             _ => None,
         }
+    }
+
+    pub fn remote(cause: impl Into<String>, help: impl Into<String>) -> Self {
+        Self::Remote { cause: cause.into(), help: Some(help.into()) }
     }
 
     pub(crate) fn unavailable(cause: impl Into<String>, help: impl Into<String>) -> Self {

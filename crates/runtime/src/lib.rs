@@ -25,7 +25,7 @@ mod select;
 mod validate;
 mod watch;
 
-pub use cache::Cache;
+pub use cache::{Cache, Key, Store};
 pub use cpu::cc_flags;
 pub use cuda::nvrtc;
 pub use device::{Device, DeviceInfo, Executable, Options, Progress, Stats};
