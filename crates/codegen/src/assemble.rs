@@ -30,6 +30,7 @@ pub fn assemble(
         kernels: Vec::new(),
         steps: Vec::new(),
         faults: crate::template::faults(&graph),
+        code: Vec::new(),
     };
     let mut last_use: HashMap<NodeId, usize> = HashMap::new();
     for (step, group) in groups.iter().enumerate() {
@@ -64,7 +65,8 @@ pub fn assemble(
             let result = format!("{} {}", shape_text(&root.shape), storage.dtypes[group.root]);
             let (name, source) = label(source, &origins, &result, plan.kernels.len());
             let (group_size, local_bytes) = (launch.kernel.group_size as u32, launch.kernel.local_bytes() as u64);
-            plan.kernels.push(Kernel { name, source, group_size, local_bytes, wide: launch.kernel.wide });
+            let wide = launch.kernel.wide;
+            plan.kernels.push(Kernel { name, source, group_size, local_bytes, wide, images: Vec::new() });
             plan.kernels.len() - 1
         });
         let nodes =
@@ -76,8 +78,9 @@ pub fn assemble(
         let (shape, order) = (graph[node].shape.clone(), storage.layouts.orders[node].clone());
         let (buffer, last_use) = (homes[&Argument::Tensor(node)], last_use[&node]);
         let result = TensorReport { node, dtype: storage.dtypes[node], shape, order, buffer, last_use };
-        let (template, schedule) = (launch.template, launch.schedule);
-        report.kernels.push(KernelReport { template, schedule, stored_because: group.stored_because, result });
+        let (template, schedule, stored_because) =
+            (launch.template.into(), launch.schedule, group.stored_because.into());
+        report.kernels.push(KernelReport { template, schedule, is_tuned: false, stored_because, result });
     }
     Ok((plan, report))
 }

@@ -1,8 +1,11 @@
 //! What the compiler decided, for `inspect`. The runtime does not need it.
+//!
+//! Artifacts store it by field name, so a new field needs a `#[serde(default)]`.
 
+use serde::{Deserialize, Serialize};
 use tensmith_plan::{BufferId, DType, Sym};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Report {
     /// The text form of the graph that was fused.
     pub graph: String,
@@ -10,19 +13,22 @@ pub struct Report {
     pub kernels: Vec<KernelReport>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct KernelReport {
     /// "map", "reduce" or "contraction".
-    pub template: &'static str,
+    pub template: String,
     /// The schedule in a few words, such as "6x64 tiles, packed panels".
     pub schedule: String,
+    /// Whether the schedule came from tuning records.
+    #[serde(default)]
+    pub is_tuned: bool,
     /// Why the result goes to memory rather than into the next kernel.
-    pub stored_because: &'static str,
+    pub stored_because: String,
     pub result: TensorReport,
 }
 
 /// The tensor that a launch writes.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TensorReport {
     /// Its number in the graph's text.
     pub node: usize,

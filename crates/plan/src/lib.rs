@@ -2,6 +2,7 @@
 //!
 //! Internal to Tensmith. The `tensmith` crate is the public API.
 
+mod code;
 mod dtype;
 mod outline;
 mod plan;
@@ -13,6 +14,7 @@ mod target;
 mod tensor;
 mod tensor_serial;
 
+pub use code::{Arch, Code, CodeKind};
 pub use dtype::DType;
 pub use outline::Outline;
 pub use plan::{Buffer, BufferId, Image, Kernel, Launch, Plan, Role, Step};
@@ -20,5 +22,5 @@ pub use scalar::Scalar;
 pub use signature::{BindError, Port, Requirement, Signature};
 pub use sym::Sym;
 pub use target::{Backend, Family, Features, Isa, Processor, Target};
-pub use tensor::{Bytes, Element, MAX_RANK, MAX_TENSOR_BYTES, Tensor, TensorError, shape_text};
+pub use tensor::{Bytes, Element, MAX_RANK, MAX_TENSOR_BYTES, Shared, Tensor, TensorError, shape_text};
 pub use tensor_serial::TensorType;

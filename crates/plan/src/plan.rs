@@ -1,9 +1,12 @@
-use crate::{DType, Signature, Sym, Target, Tensor};
+use crate::{Code, DType, Signature, Sym, Target, Tensor};
 use serde::{Deserialize, Serialize};
 
 /// A compiled model: kernels, the buffers that they use, and the order to launch them in.
 ///
 /// To store or send one without a second copy of its weights, see [`Plan::split`].
+///
+/// Artifacts store it by field name, and must open for ever. So in it, and in every type that it holds, nothing may be
+/// renamed or removed, and a new field needs a `#[serde(default)]` that means what older plans meant.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plan {
     pub target: Target,
@@ -14,6 +17,9 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// What a kernel means by writing `n` to the status buffer is `faults[n - 1]`.
     pub faults: Vec<String>,
+    /// The kernels, built ahead of time. With none, the device builds their source.
+    #[serde(default)]
+    pub code: Vec<Code>,
 }
 
 /// A position in [`Plan::buffers`].
@@ -56,6 +62,9 @@ pub struct Kernel {
     pub local_bytes: u64,
     /// Whether scalars are 64 bits rather than 32. Always true for C.
     pub wide: bool,
+    /// The buffers that it takes as images. OpenCL only.
+    #[serde(default)]
+    pub images: Vec<Image>,
 }
 
 /// A buffer that a kernel reads, and never writes, as texels of four channels.

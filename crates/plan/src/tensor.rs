@@ -3,7 +3,8 @@ use bytemuck::{NoUninit, Pod, Zeroable};
 use half::f16;
 use std::fmt;
 use std::io::{self, Read};
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
+use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 
 /// The most axes that a model's tensor may have.
@@ -48,6 +49,31 @@ impl DerefMut for Bytes {
     }
 }
 
+impl AsRef<[u8]> for Bytes {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
+/// Memory that several tensors may lie in, such as a mapped file.
+pub type Shared = Arc<dyn AsRef<[u8]> + Send + Sync + RefUnwindSafe>;
+
+#[derive(Clone)]
+enum Data {
+    Own(Arc<Bytes>),
+    Part(Shared, Range<usize>),
+}
+
+impl Deref for Data {
+    type Target = [u8];
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Own(bytes) => bytes,
+            Self::Part(whole, range) => &(**whole).as_ref()[range.clone()],
+        }
+    }
+}
+
 /// Why a host tensor could not be made.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs)]
@@ -77,7 +103,7 @@ elements!(f16 => F16, f32 => F32, f64 => F64);
 pub struct Tensor {
     dtype: DType,
     shape: Vec<usize>,
-    data: Arc<Bytes>,
+    data: Data,
 }
 
 impl Tensor {
@@ -92,8 +118,15 @@ impl Tensor {
 
     /// A tensor of zeros.
     pub fn zeros(dtype: DType, shape: &[usize]) -> Result<Self, TensorError> {
-        let data = Arc::new(Bytes::zeroed(Self::byte_len(dtype, shape)?)?);
+        let data = Data::Own(Arc::new(Bytes::zeroed(Self::byte_len(dtype, shape)?)?));
         Ok(Self { dtype, shape: shape.to_vec(), data })
+    }
+
+    /// The tensor that lies in `whole` from `start`, uncopied. `None` if it does not fit there or is not aligned to 64.
+    pub fn within(whole: &Shared, start: usize, dtype: DType, shape: &[usize]) -> Option<Self> {
+        let range = start..start.checked_add(Self::byte_len(dtype, shape).ok()?)?;
+        let is_aligned = (**whole).as_ref().get(range.clone())?.as_ptr().cast::<Line>().is_aligned();
+        is_aligned.then(|| Self { dtype, shape: shape.to_vec(), data: Data::Part(whole.clone(), range) })
     }
 
     /// Copies little-endian, row-major elements. Any non-zero byte of a `Bool` is true.
@@ -179,7 +212,13 @@ impl Tensor {
 
     /// The elements' bytes, copied first if a clone shares them.
     pub fn bytes_mut(&mut self) -> &mut [u8] {
-        Arc::<Bytes>::make_mut(&mut self.data)
+        if let Data::Part(..) = self.data {
+            let mut own = Bytes { lines: vec![Line::zeroed(); self.data.len().div_ceil(64)], len: self.data.len() };
+            own.copy_from_slice(&self.data);
+            self.data = Data::Own(Arc::new(own));
+        }
+        let Data::Own(bytes) = &mut self.data else { unreachable!("it was just copied") };
+        Arc::<Bytes>::make_mut(bytes)
     }
 
     /// The elements, if they are of type `T`.

@@ -18,7 +18,14 @@ fn plan() -> Plan {
             Buffer { role: Role::Constant(weights), bytes: 4000.into() },
             Buffer { role: Role::Output(0), bytes: &n * 4 },
         ],
-        kernels: vec![Kernel { name: "k".into(), source: "text".into(), group_size: 8, local_bytes: 0, wide: false }],
+        kernels: vec![Kernel {
+            name: "k".into(),
+            source: "text".into(),
+            group_size: 8,
+            local_bytes: 0,
+            wide: false,
+            images: vec![Image { argument: 1, dtype: DType::F32, width: Some(25) }],
+        }],
         steps: vec![Step::Launch(Launch {
             kernel: 0,
             buffers: vec![0, 1, 2],
@@ -27,6 +34,7 @@ fn plan() -> Plan {
             nodes: vec!["Add é".into()],
         })],
         faults: vec!["a fault".into()],
+        code: Vec::new(),
     }
 }
 

@@ -71,9 +71,10 @@ fn load(device: &dyn Device) -> Result<Box<dyn Executable>> {
         target,
         signature: Signature { inputs: port("x"), outputs: port("y"), ..Signature::default() },
         buffers: [Role::Input(0), Role::Output(0)].map(|role| Buffer { role, bytes: (4 * ELEMENTS).into() }).into(),
-        kernels: vec![Kernel { name: "add".into(), source, group_size: 1, local_bytes: 0, wide: true }],
+        kernels: vec![Kernel { name: "add".into(), source, group_size: 1, local_bytes: 0, wide: true, images: vec![] }],
         steps: vec![Step::Launch(launch)],
         faults: Vec::new(),
+        code: Vec::new(),
     };
     device.load(plan, &|_, _| {})
 }

@@ -147,7 +147,7 @@ impl Inspection {
 pub(crate) fn launches(plan: &Plan, report: &Report) -> Vec<Launch> {
     let describe = |(Step::Launch(launch), kernel): (&Step, &KernelReport)| Launch {
         name: plan.kernels[launch.kernel].name.clone(),
-        template: kernel.template.into(),
+        template: kernel.template.clone(),
         schedule: kernel.schedule.clone(),
         nodes: launch.nodes.clone(),
         result: Stored {
@@ -158,7 +158,7 @@ pub(crate) fn launches(plan: &Plan, report: &Report) -> Vec<Launch> {
             buffer: kernel.result.buffer,
             last_use: kernel.result.last_use,
         },
-        stored_because: kernel.stored_because.into(),
+        stored_because: kernel.stored_because.clone(),
     };
     plan.steps.iter().zip(&report.kernels).map(describe).collect()
 }

@@ -10,7 +10,7 @@ fn compiled(suite: Suite, profile: &str, precision: Precision) -> (Plan, Report)
 }
 
 fn templates(report: &Report) -> Vec<&str> {
-    report.kernels.iter().map(|kernel| kernel.template).collect()
+    report.kernels.iter().map(|kernel| kernel.template.as_str()).collect()
 }
 
 fn stack_of_convolutions(layers: usize) -> Suite {

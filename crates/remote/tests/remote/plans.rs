@@ -20,7 +20,7 @@ fn kernel(backend: Backend, name: &str, body: &str) -> Kernel {
         ),
     };
     let source = format!("{head}\nif (i < n) {{ {body} }}\n}}\n");
-    Kernel { name: name.into(), source, group_size: 1, local_bytes: 0, wide: true }
+    Kernel { name: name.into(), source, group_size: 1, local_bytes: 0, wide: true, images: vec![] }
 }
 
 /// `y[i] = TABLE[x[i]] + 1`, in two launches. The second starts with `mischief`.
@@ -46,6 +46,7 @@ pub fn lookup_with(device: &dyn Device, mischief: &str) -> Plan {
         ],
         steps: vec![launch(0, [0, 1, 2], "Gather lookup"), launch(1, [2, 1, 3], "Add shift")],
         faults: vec!["an index is out of range".into()],
+        code: Vec::new(),
         target,
     }
 }

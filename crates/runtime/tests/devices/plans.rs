@@ -27,7 +27,7 @@ pub fn kernel(backend: Backend, name: &str, wide: bool, body: &str) -> Kernel {
         ),
     };
     let source = format!("{head}\nif (i < n) {{ {body} }}\n}}\n");
-    Kernel { name: name.into(), source, group_size: 1, local_bytes: 0, wide }
+    Kernel { name: name.into(), source, group_size: 1, local_bytes: 0, wide, images: Vec::new() }
 }
 
 pub fn launch(kernel: usize, [a, b, c]: [BufferId; 3], k: impl Into<Sym>, node: &str) -> Step {
@@ -55,6 +55,7 @@ pub fn lookup(device: &Arc<dyn Device>) -> Plan {
         ],
         steps: vec![launch(0, [0, 1, 2], 4, "Gather lookup"), launch(1, [2, 1, 3], -n, "Add shift")],
         faults: vec!["an index is out of range".into()],
+        code: Vec::new(),
         target,
     }
 }
