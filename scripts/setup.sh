@@ -47,6 +47,60 @@ need_arm_tools() {
     [[ $(uname -m) == aarch64 ]] || need_packages qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 }
 
+# Sets the array CROSS_CARGO to a command that builds for ARM Linux and for Android, as in
+#   "${CROSS_CARGO[@]}" build --target aarch64-unknown-linux-gnu
+# A missing standard library comes with conda-forge's Rust where there is micromamba, and else from rustup.
+need_arm_rust() {
+    need_arm_tools
+    local target absent=() targets=(aarch64-unknown-linux-gnu aarch64-linux-android)
+    local prefix=$PWD/.data/rust version=1.93.1
+    [[ $(uname -m) == aarch64 ]] || export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
+    for target in "${targets[@]}"; do
+        [[ -d $(rustc --print target-libdir --target "$target") ]] || absent+=("$target")
+    done
+    CROSS_CARGO=(cargo)
+    ((${#absent[@]})) || return 0
+    if [[ ! -e $prefix/complete ]]; then
+        if ! command -v micromamba >/dev/null; then
+            rustup target add "${absent[@]}" >&2
+            return
+        fi
+        echo "Installing Rust $version for ARM into .data/rust" >&2
+        rm -rf "$prefix"
+        local packages=("rust=$version" "rust-std-$(rustc --print host-tuple)=$version")
+        for target in "${targets[@]}"; do
+            packages+=("rust-std-$target=$version")
+        done
+        # Its dependencies are a second C toolchain.
+        micromamba create --yes --quiet --no-deps --prefix "$prefix" --override-channels --channel conda-forge \
+            "${packages[@]}" >&2 || return
+        touch "$prefix/complete"
+    fi
+    # A folder of its own, or the two compilers would rebuild each other's macros.
+    CROSS_CARGO=(env "RUSTC=$prefix/bin/rustc" "CARGO_TARGET_DIR=$PWD/target/cross" cargo)
+}
+
+# Unpacks Debian's arm64 PoCL into .data/arm64, which leaves the system's packages alone. scripts/qemu-arm uses it.
+need_arm_opencl() {
+    need_arm_tools
+    local root=$PWD/.data/arm64
+    [[ $(uname -m) != aarch64 && ! -e $root/complete ]] || return 0
+    echo "Unpacking arm64 PoCL into .data/arm64" >&2
+    rm -rf "$root"
+    mkdir -p "$root"/apt/{lists,archives}/partial
+    touch "$root/apt/status"
+    local package apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o APT::Sandbox::User="$(id -un)"
+        -o Dir::State::Lists="$root/apt/lists" -o Dir::State::status="$root/apt/status" -o Dir::Cache="$root/apt"
+        -o Debug::NoLocking=true)
+    "${apt[@]}" update >&2 || return
+    "${apt[@]}" install --download-only --no-install-recommends pocl-opencl-icd ocl-icd-libopencl1 >&2 || return
+    for package in "$root"/apt/archives/*.deb; do
+        dpkg --extract "$package" "$root" || return
+    done
+    rm -rf "$root/apt"
+    touch "$root/complete"
+}
+
 # Makes .venv, and points TENSMITH_NVRTC at its copy of NVRTC unless that is set already.
 need_python() {
     if [[ ! -x .venv/bin/pip ]]; then
