@@ -6,6 +6,7 @@ mod assemble;
 mod axes;
 mod fuse;
 mod kernel;
+mod label;
 mod layout;
 mod lower;
 mod machine;
@@ -15,13 +16,16 @@ mod print;
 mod report;
 mod storage;
 mod template;
+pub mod tune;
 mod views;
 
 pub use report::{KernelReport, Report, TensorReport};
+pub use template::Schedule;
 
 use machine::Machine;
 use tensmith_graph::Graph;
 use tensmith_plan::{Plan, Target};
+use tune::Tuned;
 
 /// How `f32` tensors inside a model are kept. Inputs and outputs keep their dtypes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,19 +44,43 @@ pub struct Error(String);
 
 /// Takes the graph by value so that each weight is freed as soon as it is packed.
 pub fn compile(graph: Graph, target: &Target, precision: Precision) -> Result<(Plan, Report), Error> {
-    let machine = Machine::new(target, precision, &graph.signature);
-    let graph = lower::separate_outputs(graph);
-    let graph = lower::demote_contractions(graph, &machine)?;
-    let graph = lower::stage_operands(graph, &machine);
-    let graph = lower::split_reductions(graph, &machine);
-    let layouts = layout::choose(&graph, &machine);
-    let groups = fuse::fuse(&graph, &machine);
-    let storage = storage::choose(&graph, &groups, layouts, &machine);
-    let launches = groups.iter().map(|group| template::emit(&graph, group, &storage, &machine));
-    let launches = launches.collect::<Result<_, _>>()?;
-    assemble::assemble(graph, &groups, launches, &storage, &machine)
+    compile_tuned(graph, target, precision, &Tuned::new())
 }
 
-pub(crate) fn knob(name: &str) -> Option<Vec<usize>> {
-    Some(std::env::var(name).ok()?.split(',').map(|x| x.parse().unwrap()).collect())
+/// The same, with these schedules in place of the defaults. One that does not apply leaves a note in the report.
+pub fn compile_tuned(
+    graph: Graph,
+    target: &Target,
+    precision: Precision,
+    tuned: &Tuned,
+) -> Result<(Plan, Report), Error> {
+    let (fused, mut notes) = (Fused::new(graph, target, precision, tuned)?, Vec::new());
+    let launches = fused.groups.iter().map(|group| tune::variants(&fused, group, tuned, &mut notes));
+    let launches = launches.collect::<Result<_, _>>()?;
+    let (plan, report) = assemble::assemble(fused, launches)?;
+    Ok((plan, Report { notes, ..report }))
+}
+
+/// A graph with every decision made but its kernels' schedules.
+struct Fused {
+    graph: Graph,
+    groups: Vec<fuse::Group>,
+    storage: storage::Storage,
+    machine: Machine,
+}
+
+impl Fused {
+    fn new(graph: Graph, target: &Target, precision: Precision, tuned: &Tuned) -> Result<Self, Error> {
+        let machine = Machine::new(target, precision, &graph.signature);
+        let tile = tune::winograd_tile(&graph, &machine, tuned);
+        let graph = lower::winograd::transform_convolutions(graph, &machine, tile)?;
+        let graph = lower::separate_outputs(graph);
+        let graph = lower::demote_contractions(graph, &machine)?;
+        let graph = lower::stage_operands(graph, &machine);
+        let graph = lower::split_reductions(graph, &machine);
+        let layouts = layout::choose(&graph, &machine);
+        let groups = fuse::fuse(&graph, &machine);
+        let storage = storage::choose(&graph, &groups, layouts, &machine);
+        Ok(Self { graph, groups, storage, machine })
+    }
 }

@@ -1,11 +1,12 @@
 //! What passes and templates ask about the target, and the sizes that they assume for free dimensions.
 
 use crate::Precision;
-use tensmith_plan::{Backend, DType, Processor, Signature, Sym, Target};
+use tensmith_plan::{Backend, DType, Family, Processor, Signature, Sym, Target};
 
 /// The size assumed for a free dimension when choosing schedules. Any size runs correctly.
 const TYPICAL_EXTENT: i64 = 128;
 
+#[derive(Clone)]
 pub struct Machine {
     pub target: Target,
     pub precision: Precision,
@@ -27,6 +28,13 @@ impl Machine {
         Self { target: target.clone(), precision, typical_dims }
     }
 
+    /// The same machine, with these as the likely values of these free dimensions.
+    pub fn expecting(&self, values: impl IntoIterator<Item = (usize, i64)>) -> Self {
+        let mut machine = self.clone();
+        values.into_iter().for_each(|(dim, value)| machine.typical_dims[dim] = value);
+        machine
+    }
+
     /// The likely value of a size.
     pub fn estimate(&self, size: &Sym) -> usize {
         self.estimate_at(size, &[])
@@ -41,12 +49,21 @@ impl Machine {
     pub fn stride(&self, address: &Sym, var: usize) -> u64 {
         let mut at = vec![0; var + 1];
         let origin = address.eval_at(&self.typical_dims, &at);
-        at[var] = 1;
-        address.eval_at(&self.typical_dims, &at).abs_diff(origin)
+        // An address that divides the variable stands still for some steps.
+        let moved = |step| {
+            at[var] = step;
+            Some(address.eval_at(&self.typical_dims, &at).abs_diff(origin)).filter(|&distance| distance > 0)
+        };
+        [1, 2, 4].into_iter().find_map(moved).unwrap_or(0)
     }
 
     pub fn is_cpu(&self) -> bool {
         matches!(self.target.processor, Processor::Cpu { .. })
+    }
+
+    /// Whether it is a make of GPU that is found in phones.
+    pub fn is_phone(&self) -> bool {
+        self.target.features.family != Family::Other
     }
 
     pub fn units(&self) -> usize {

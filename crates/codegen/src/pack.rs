@@ -25,8 +25,24 @@ pub struct Packing {
 }
 
 impl Packing {
-    /// Plans to pack `element`, which is in the contraction's variables, in blocks of `[width, depth]`. There is no plan
-    /// unless it is a constant whose address falls into a part for each role.
+    /// Whether `element`, which is in the contraction's variables, is a constant whose address falls into a part for
+    /// each role.
+    pub fn is_possible(graph: &Graph, element: &Element, axes: &Axes, side: usize) -> bool {
+        let source = &graph[element.node];
+        let Kind::Constant(tensor) = &source.kind else { return false };
+        let address = Sym::flatten(&element.index, &source.shape);
+        let classes = [&axes.batch, &axes.free[side], &axes.summed];
+        let separable = address.terms().iter().map(|term| Sym::from(term.clone())).all(|term| {
+            classes.iter().filter(|class| class.iter().any(|&var| term.uses(var))).count() == 1
+                && !term.mentions(&|atom| matches!(atom, Atom::Dim(_)))
+        });
+        let size =
+            classes.iter().try_fold(1_i64, |size, class| Some(size.saturating_mul(axes.size(class).as_const()?)));
+        // A broadcast constant would grow without bound.
+        separable && size.is_some_and(|size| size <= 4 * tensor.len() as i64) && element.guards.is_empty()
+    }
+
+    /// Plans to pack an element in blocks of `[width, depth]`, where that is possible.
     pub fn new(
         graph: &Graph,
         element: &Element,
@@ -35,20 +51,11 @@ impl Packing {
         block: [usize; 2],
         dtype: DType,
     ) -> Option<Self> {
-        let source = &graph[element.node];
-        let Kind::Constant(tensor) = &source.kind else { return None };
-        let address = Sym::flatten(&element.index, &source.shape);
-        let classes = [&axes.batch, &axes.free[side], &axes.summed];
-        let separable = address.terms().iter().map(|term| Sym::from(term.clone())).all(|term| {
-            classes.iter().filter(|class| class.iter().any(|&var| term.uses(var))).count() == 1
-                && !term.mentions(&|atom| matches!(atom, Atom::Dim(_)))
-        });
-        let sizes = classes.iter().map(|class| axes.size(class).as_const()).collect::<Option<Vec<_>>>()?;
-        // A broadcast constant would grow without bound.
-        let compact = sizes.iter().copied().fold(1, i64::saturating_mul) <= 4 * tensor.len() as i64;
-        if !separable || !compact || !element.guards.is_empty() {
+        if !Self::is_possible(graph, element, axes, side) {
             return None;
         }
+        let address = Sym::flatten(&element.index, &graph[element.node].shape);
+        let classes = [&axes.batch, &axes.free[side], &axes.summed];
         let origin = address.eval(&[]);
         let [batch, free_offsets, summed_offsets] = classes.map(|class| offsets(&address, axes, class));
         Some(Self {

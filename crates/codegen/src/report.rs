@@ -11,11 +11,14 @@ pub struct Report {
     pub graph: String,
     /// One for each step of the plan.
     pub kernels: Vec<KernelReport>,
+    /// One for each tuned schedule that does not apply.
+    #[serde(default)]
+    pub notes: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct KernelReport {
-    /// "map", "reduce" or "contraction".
+    /// "map", "reduce", "transform" or "contraction".
     pub template: String,
     /// The schedule in a few words, such as "6x64 tiles, packed panels".
     pub schedule: String,

@@ -117,6 +117,7 @@ impl<'a> Builder<'a> {
             Expr::Load(place, _) | Expr::Gather(place, _) if matches!(place.array, Array::Global(_)) => {
                 Some(self.scopes[self.depth()].reached_from)
             }
+            Expr::Texel(..) => Some(self.scopes[self.depth()].reached_from),
             Expr::Load(..) | Expr::Read(_) | Expr::Exchange(..) | Expr::LoadBlocks(..) | Expr::MatrixMultiply(_) => {
                 None
             }

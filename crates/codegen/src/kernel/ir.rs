@@ -44,7 +44,6 @@ pub enum Expr {
     ItemId,
     /// With C's meaning: signed integers must not overflow, nor divisors be zero. The builder sees to that.
     Op(Op, Vec<Value>),
-    
     /// The same bits as another type of that size.
     Bitcast(Value),
     /// A vector of one value for each lane, or of one value for all.
@@ -52,6 +51,10 @@ pub enum Expr {
     Lane(Value, usize),
     /// Zero, and no access, where the guard is false.
     Load(Place, Option<Value>),
+    /// A texel of an image, at one or two coordinates. Zero, and no access, where the guard is false.
+    Texel(Array, Vec<Value>, Option<Value>),
+    /// In halves: four vectors, each times its lane of the first operand, added up and to a last operand if there is one.
+    HalfProducts(Vec<Value>),
     /// For each lane, a word that starts with the element that many bytes from the place. The second value is where the
     /// array's last word starts.
     Gather(Place, [Value; 2]),
@@ -116,6 +119,20 @@ pub struct Global {
     pub dtype: DType,
     pub len: Sym,
     pub written: bool,
+    pub form: Form,
+}
+
+/// The elements in a texel.
+pub const TEXEL: usize = 4;
+
+/// How a kernel takes a buffer argument.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    Buffer,
+    /// As a one-dimensional image.
+    Line,
+    /// As a two-dimensional image, with this many texels a row.
+    Plane(usize),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -175,12 +192,12 @@ impl Expr {
     pub fn operands(&self) -> Vec<Value> {
         match self {
             Self::Const(_) | Self::Argument(_) | Self::GroupId | Self::ItemId => Vec::new(),
-            Self::Op(_, values) | Self::Pack(values) => values.clone(),
+            Self::Op(_, values) | Self::Pack(values) | Self::HalfProducts(values) => values.clone(),
             Self::MatrixMultiply(values) => values.to_vec(),
             Self::Bitcast(value) | Self::Lane(value, _) | Self::Exchange(value, _) => vec![*value],
             Self::Read(register) => vec![register.0],
             Self::Load(place, guard) => [place.offset].into_iter().chain(*guard).collect(),
-            
+            Self::Texel(_, at, guard) => at.iter().copied().chain(*guard).collect(),
             Self::Gather(place, [offsets, last]) => vec![place.offset, *offsets, *last],
             Self::LoadBlocks(place, _) => vec![place.offset],
         }

@@ -109,6 +109,12 @@ impl Builder<'_> {
         }
         match self.expr_of(value) {
             Some(&Expr::Const(scalar)) => return self.constant(scalar.cast(to)),
+            // The texture unit converts halves as it reads them.
+            Some(texel @ &Expr::Texel(array, ..))
+                if self.kernel.dtype_of(array) == DType::F16 && matches!(to, DType::F16 | DType::F32) =>
+            {
+                return self.emit(ty.of(to), texel.clone());
+            }
             Some(Expr::Op(Op::Cast, source)) if self.type_of(source[0]).dtype == to && holds(from, to) => {
                 return source[0];
             }

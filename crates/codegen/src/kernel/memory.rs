@@ -2,15 +2,15 @@
 //! otherwise one for each lane.
 
 use super::index::open_guards;
-use super::{Array, Builder, Expr, Global, Local, Place, Stmt, Type, Value, at_lane, lane, lanes_in};
+use super::{Array, Builder, Expr, Form, Global, Local, Place, Stmt, TEXEL, Type, Value, at_lane, lane, lanes_in};
 use tensmith_plan::{DType, Sym};
 
 /// Bytes, enough for any vector.
 const LOCAL_ALIGNMENT: usize = 64;
 
 impl Builder<'_> {
-    pub fn global(&mut self, dtype: DType, len: Sym, written: bool) -> Array {
-        self.kernel.globals.push(Global { dtype: in_memory(dtype), len, written });
+    pub fn global(&mut self, dtype: DType, len: Sym, written: bool, form: Form) -> Array {
+        self.kernel.globals.push(Global { dtype: in_memory(dtype), len, written, form });
         Array::Global(self.kernel.globals.len() - 1)
     }
 
@@ -52,6 +52,27 @@ impl Builder<'_> {
         match self.condition(guards) {
             Some(guard) if self.as_constant(guard).is_some() => self.int(dtype, 0),
             guard => self.emit(Type { dtype, lanes: place.lanes }, Expr::Load(place, guard)),
+        }
+    }
+
+    /// Whether the lanes are one texel, under one guard.
+    pub fn is_texel(&self, address: &Sym, guards: &[Sym]) -> bool {
+        let first = at_lane(address, 0);
+        &first + lane(TEXEL) == *address && first.is_multiple_of(TEXEL as i64) && lanes_in(&open_guards(guards)) == 1
+    }
+
+    /// As [`Builder::load`], from an image of this form. The lanes must be one texel.
+    pub fn texel(&mut self, array: Array, form: Form, address: &Sym, guards: &[Sym]) -> Value {
+        let (dtype, texel) = (self.kernel.dtype_of(array), at_lane(address, 0) / TEXEL);
+        let at = if let Form::Plane(width) = form { vec![&texel % width, &texel / width] } else { vec![texel] };
+        let coordinate = |at| {
+            let index = self.index(at);
+            self.cast(index, DType::I32)
+        };
+        let at = at.iter().map(coordinate).collect();
+        match self.condition(guards) {
+            Some(guard) if self.as_constant(guard).is_some() => self.int(dtype, 0),
+            guard => self.emit(Type { dtype, lanes: TEXEL }, Expr::Texel(array, at, guard)),
         }
     }
 

@@ -1,6 +1,6 @@
 //! Checks a kernel's scopes and types, so that a template's mistake is named here and not by a driver.
 
-use super::{Array, Expr, Kernel, Place, Stmt, Type, Value};
+use super::{Array, Expr, Form, Kernel, Place, Stmt, TEXEL, Type, Value};
 use tensmith_graph::Op;
 use tensmith_plan::DType;
 
@@ -43,7 +43,10 @@ impl Kernel {
         let is_index = |value: &Value| ty(value) == Type::scalar(self.index_dtype());
         let is_flag = |value: &Value| ty(value) == Type::scalar(DType::Bool);
         let holds = |place: &Place, held: Type| {
-            is_index(&place.offset) && held == Type { dtype: self.dtype_of(place.array), lanes: place.lanes }
+            let is_image = matches!(place.array, Array::Global(i) if self.globals[i].form != Form::Buffer);
+            !is_image
+                && is_index(&place.offset)
+                && held == Type { dtype: self.dtype_of(place.array), lanes: place.lanes }
         };
         match stmt {
             Stmt::Let(result, Expr::Op(op, args)) => {
@@ -61,6 +64,13 @@ impl Kernel {
             }
             Stmt::Let(_, Expr::Lane(vector, lane)) => *lane < ty(vector).lanes,
             Stmt::Let(result, Expr::Load(place, guard)) => holds(place, ty(result)) && guard.iter().all(is_flag),
+            Stmt::Let(result, Expr::Texel(_, at, guard)) => {
+                let is_coordinate = |value| ty(value) == Type::scalar(DType::I32);
+                ty(result).lanes == TEXEL && at.iter().all(is_coordinate) && guard.iter().all(is_flag)
+            }
+            Stmt::Let(_, Expr::HalfProducts(operands)) => {
+                operands.iter().all(|operand| ty(operand) == Type { dtype: DType::F16, lanes: TEXEL })
+            }
             Stmt::Declare(register, value) | Stmt::Assign(register, value) => ty(&register.0) == ty(value),
             Stmt::Store(place, value) => {
                 holds(place, ty(value)) && !matches!(place.array, Array::Global(i) if !self.globals[i].written)

@@ -4,6 +4,7 @@ mod demote;
 mod outputs;
 mod split;
 mod stage;
+pub mod winograd;
 
 pub use demote::demote_contractions;
 pub use outputs::separate_outputs;

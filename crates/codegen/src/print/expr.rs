@@ -1,7 +1,7 @@
 //! The right-hand side of a definition. Operands are always names or literals, so precedence never arises.
 
 use super::{Dialect, Printer};
-use crate::kernel::{Expr, Type, Value};
+use crate::kernel::{Expr, TEXEL, Type, Value};
 use tensmith_graph::Op;
 use tensmith_plan::{DType, Scalar};
 
@@ -58,7 +58,17 @@ impl Printer<'_> {
             (Expr::Gather(place, _), _) => {
                 format!("{}({}, {})", self.prelude.gather(ty.lanes), self.pointer(place), args[1..].join(", "))
             }
-            
+            (Expr::Texel(array, at, guard), _) => {
+                let function =
+                    if ty.dtype == DType::F16 { self.prelude.call_on_halves("read_halves") } else { "read_imagef" };
+                let at = if at.len() == 1 { args[0].clone() } else { format!("(int2)({}, {})", args[0], args[1]) };
+                let read = format!("{function}({}, {at})", self.array_name(*array));
+                guard.map_or(read.clone(), |guard| format!("{} ? {read} : ({name})(0)", self.name(guard)))
+            }
+            (Expr::HalfProducts(_), _) => {
+                let from_zero = if args.len() == 1 + TEXEL { format!(", ({name})(0)") } else { String::new() };
+                format!("{}({}{from_zero})", self.prelude.call_on_halves("half_products"), args.join(", "))
+            }
             (Expr::Read(_), _) => args[0].clone(),
             (Expr::Exchange(_, mask), _) => format!("__shfl_xor_sync(0xffffffff, {}, {mask})", args[0]),
             (Expr::LoadBlocks(place, transposed), _) => {

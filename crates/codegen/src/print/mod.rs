@@ -4,7 +4,7 @@ mod dialect;
 mod expr;
 mod prelude;
 
-use crate::kernel::{Array, Expr, Kernel, Place, Signal, Stmt, Type, Value};
+use crate::kernel::{Array, Expr, Form, Kernel, Place, Signal, Stmt, Type, Value};
 use dialect::Dialect;
 use prelude::Prelude;
 use std::fmt::Write;
@@ -88,7 +88,11 @@ impl Printer<'_> {
             let (element, name) = (self.type_name(Type::scalar(global.dtype)), self.array_name(Array::Global(i)));
             let (space, access) = (self.dialect.space(Array::Global(i)), if global.written { "" } else { "const " });
             let restrict = if self.dialect == Dialect::OpenCl { "restrict" } else { "__restrict__" };
-            arguments.push(format!("{space}{access}{element} *{restrict} {name}"));
+            arguments.push(match global.form {
+                Form::Buffer => format!("{space}{access}{element} *{restrict} {name}"),
+                Form::Line => format!("read_only image1d_buffer_t {name}"),
+                Form::Plane(_) => format!("read_only image2d_t {name}"),
+            });
         }
         arguments.extend((0..kernel.dims.len()).map(|i| format!("{index} dim{i}")));
         let size = kernel.group_size;

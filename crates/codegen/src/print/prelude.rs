@@ -3,7 +3,7 @@
 
 use super::Dialect;
 use super::dialect::{held_as, int_word};
-use crate::kernel::Type;
+use crate::kernel::{TEXEL, Type};
 use std::collections::BTreeSet;
 use tensmith_plan::DType;
 
@@ -15,9 +15,9 @@ pub struct Prelude {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Helper {
-    Plain(&'static str),
-    /// Between half and single precision, with this many lanes.
+    /// Between half and single precision, with this many lanes. It comes first, as other helpers use it.
     Conversion(usize),
+    Plain(&'static str),
     Gather(usize),
     /// With this many 16x8 blocks of sums.
     MultiplyAsync(usize),
@@ -28,6 +28,12 @@ impl Prelude {
     pub fn call(&mut self, helper: &'static str) -> &'static str {
         self.helpers.insert(Helper::Plain(helper));
         helper
+    }
+
+    /// The same, for a helper that works on texels of halves.
+    pub fn call_on_halves(&mut self, helper: &'static str) -> &'static str {
+        self.helpers.insert(Helper::Conversion(TEXEL));
+        self.call(helper)
     }
 
     /// The function that gives this type from the other of `F16` and `F32`.
@@ -135,6 +141,8 @@ fn helper(dialect: Dialect, name: &str) -> &'static str {
     match name {
         "fetch_soon" if dialect == Dialect::OpenCl => include_str!("helpers/fetch_soon.cl"),
         "fetch_soon" => "#define fetch_soon(address) __builtin_prefetch(address, 0, 2)\n",
+        "read_halves" => include_str!("helpers/read_halves.cl"),
+        "half_products" => include_str!("helpers/half_products.cl"),
         "negate" => include_str!("helpers/negate.cu"),
         "on_hopper" => include_str!("helpers/on_hopper.cu"),
         "load_if" => include_str!("helpers/load_if.cu"),

@@ -1,8 +1,11 @@
 //! Computes any element of any node of a group, on demand. All fusion happens here: a template asks for the elements
 //! that its loops visit, and gets the loads and arithmetic of everything that was not stored.
 
+use super::images::Images;
+use super::knobs::Knobs;
+use crate::Fused;
 use crate::fuse::Group;
-use crate::kernel::{Array, Builder, Kernel, Value, at_lane, lanes_in};
+use crate::kernel::{Array, Builder, Form, Kernel, Value, at_lane, lanes_in};
 use crate::machine::Machine;
 use crate::pack::Packing;
 use crate::storage::Storage;
@@ -17,6 +20,8 @@ use tensmith_plan::{DType, Scalar, Sym};
 pub enum Argument {
     Tensor(NodeId),
     Packed(Packing),
+    /// Packed in one panel, which is an image.
+    Plane(Packing),
     Status,
 }
 
@@ -26,7 +31,10 @@ pub struct Emitter<'a> {
     pub graph: &'a Graph,
     pub group: &'a Group,
     pub storage: &'a Storage,
-    arguments: Vec<(Argument, Array)>,
+    pub(super) knobs: Knobs,
+    pub(super) images: Images,
+    /// In the order of the kernel's own.
+    pub(super) arguments: Vec<(Argument, Form)>,
     /// The element of each anchor that the template has in hand. Fusion made sure that no other is asked for.
     anchors: HashMap<NodeId, Value>,
     computed: HashMap<(NodeId, Vec<Sym>, Vec<Sym>), Value>,
@@ -68,13 +76,15 @@ pub fn faults(graph: &Graph) -> Vec<String> {
 }
 
 impl<'a> Emitter<'a> {
-    pub fn new(graph: &'a Graph, group: &'a Group, storage: &'a Storage, machine: &'a Machine, wide: bool) -> Self {
-        let builder = Builder::new(machine, wide);
+    pub fn new(fused: &'a Fused, group: &'a Group, machine: &'a Machine, wide: bool, knobs: Knobs) -> Self {
+        let (builder, Fused { graph, storage, .. }) = (Builder::new(machine, wide), fused);
         Self {
             builder,
             graph,
             group,
             storage,
+            knobs,
+            images: Images::None,
             arguments: Vec::new(),
             anchors: HashMap::new(),
             computed: HashMap::new(),
@@ -86,19 +96,26 @@ impl<'a> Emitter<'a> {
     }
 
     pub fn argument(&mut self, argument: Argument) -> Array {
-        if let Some((_, array)) = self.arguments.iter().find(|(known, _)| *known == argument) {
-            return *array;
+        self.argument_as(argument, Form::Buffer)
+    }
+
+    pub(super) fn argument_as(&mut self, argument: Argument, form: Form) -> Array {
+        if let Some(position) = self.arguments.iter().position(|known| known.1 == form && known.0 == argument) {
+            return Array::Global(position);
         }
-        let (dtype, len, written) = match &argument {
-            Argument::Tensor(node) => {
-                (self.storage.dtypes[*node], self.graph[*node].elements(), *node == self.group.root)
-            }
-            Argument::Packed(packing) => (packing.dtype, packing.elements().into(), false),
-            Argument::Status => (DType::I32, 1.into(), true),
-        };
-        let array = self.builder.global(dtype, len, written);
-        self.arguments.push((argument, array));
-        array
+        let (dtype, len) = self.describe(&argument);
+        let written = [Argument::Status, Argument::Tensor(self.group.root)].contains(&argument);
+        self.arguments.push((argument, form));
+        self.builder.global(dtype, len, written, form)
+    }
+
+    /// An argument's dtype and number of elements.
+    pub(super) fn describe(&self, argument: &Argument) -> (DType, Sym) {
+        match argument {
+            Argument::Tensor(node) => (self.storage.dtypes[*node], self.graph[*node].elements()),
+            Argument::Packed(packing) | Argument::Plane(packing) => (packing.dtype, packing.elements().into()),
+            Argument::Status => (DType::I32, 1.into()),
+        }
     }
 
     pub fn output(&mut self) -> Array {
@@ -150,8 +167,7 @@ impl<'a> Emitter<'a> {
             return self.int(node.dtype, 0);
         }
         if self.is_loaded(id) {
-            let (array, address) = (self.argument(Argument::Tensor(id)), self.address(id, index));
-            return self.load(array, &address, guards);
+            return self.fetch(Argument::Tensor(id), &self.address(id, index), guards);
         }
         match &node.kind {
             Kind::Constant(tensor) => self.constant(tensor.get(0)),

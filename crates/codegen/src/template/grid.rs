@@ -5,6 +5,7 @@
 //! column, leaves the other's loop by itself.
 
 use super::Emitter;
+use super::knobs::{powers, powers_for};
 use crate::kernel::lane;
 use crate::machine::floor_power_of_two;
 use crate::views::{pick, scatter};
@@ -20,6 +21,9 @@ const STRIP_ROWS: usize = 8;
 /// The work-items that keep one multiprocessor busy.
 const ITEMS_A_UNIT: usize = 1024;
 const MAX_ROWS_AN_ITEM: usize = 8;
+/// The most loads that are written out for an item's rows. A phone, whose caches are small, gains by half as many by
+/// default: neighbouring windows share them.
+const MAX_LOADS_AN_ITEM: usize = 72;
 
 pub struct Grid<'s> {
     pub shape: &'s [Sym],
@@ -30,23 +34,31 @@ pub struct Grid<'s> {
     pub lanes: usize,
     /// How many elements are read for each index.
     pub weight: usize,
+    /// Whether a vector may run on past the end of the innermost axis.
+    pub merges: bool,
 }
 
 type Body<'b, 'a> = &'b dyn Fn(&mut Emitter<'a>, &[Sym]);
 
 impl Grid<'_> {
     /// Runs the body for every index, and describes the schedule.
-    pub fn emit<'a>(mut self, e: &mut Emitter<'a>, body: Body<'_, 'a>) -> String {
+    pub fn emit<'a>(mut self, e: &mut Emitter<'a>, body: Body<'_, 'a>) -> Option<String> {
         self.order.retain(|&axis| !self.shape[axis].is(1));
         let axes = self.order.len().max(1);
-        let mut splits = if self.lanes == 1 { 0..1 } else { 0..axes };
+        let mut splits = if self.lanes == 1 {
+            0..1
+        } else if self.merges {
+            0..axes
+        } else {
+            axes - 1..axes
+        };
         if let Some(position) = self.order[..axes - 1].iter().position(|&axis| Some(axis) == self.transposed) {
             self.order[position..axes - 1].rotate_left(1);
             splits = axes - 1..axes;
         } else {
             self.transposed = None;
         }
-        let emit = |e: &mut Emitter<'a>, (split, strips): (usize, bool)| {
+        let emit = |e: &mut Emitter<'a>, split: usize, strips: bool| {
             let (row_axes, column_axes) = self.order.split_at(split);
             let shapes = [row_axes, column_axes].map(|axes| pick(self.shape, axes));
             let visit = |e: &mut Emitter<'a>, row: &Sym, column: &Sym| {
@@ -63,10 +75,10 @@ impl Grid<'_> {
             }
         };
         let gathers = e.group.nodes.iter().any(|&node| matches!(e.graph[node].kind, Kind::Gather { .. }));
-        let strips =
-            splits.clone().filter(|&split| split > 0 && gathers && e.machine.is_cpu()).map(|split| (split, true));
-        let variants: Vec<_> = splits.clone().map(|split| (split, false)).chain(strips).collect();
-        e.cheapest(variants, emit).unwrap_or_default()
+        let has_strips = gathers && e.machine.is_cpu();
+        e.cheapest("split", splits, |e, split| {
+            e.cheapest("strips", 0..1 + usize::from(has_strips && split > 0), |e, strips| emit(e, split, strips == 1))
+        })
     }
 
     /// In `strips`, the loop over rows is the inner one, so a gather looks up each column's positions once for them all.
@@ -77,18 +89,22 @@ impl Grid<'_> {
         columns: Sym,
         strips: bool,
         visit: impl Fn(&mut Emitter<'a>, &Sym, &Sym),
-    ) -> String {
+    ) -> Option<String> {
         let width = e.machine.estimate(&columns).max(1);
         let total = e.machine.estimate(&rows).saturating_mul(width).saturating_mul(self.weight);
-        let size = ((total / (8 * e.machine.units())).clamp(TASK_ELEMENTS.0, TASK_ELEMENTS.1) / self.weight).max(1);
-        let (block_rows, block_columns) = match self.transposed {
-            Some(_) => TRANSPOSE_TILE,
-            None if strips => {
-                let r = crate::knob("TS_STRIP").map_or(STRIP_ROWS, |t| t[0]);
-                (r, (size / r).max(1).next_multiple_of(self.lanes))
-            }
-            None => ((size / width).max(1), size.next_multiple_of(self.lanes)),
+        let usual = (total / (8 * e.machine.units())).clamp(TASK_ELEMENTS.0, TASK_ELEMENTS.1);
+        let size = |e: &mut Emitter| (e.pick("task", [usual / 4, usual * 4], usual) / self.weight).max(1);
+        let (block_rows, block_columns) = if self.transposed.is_some() {
+            let (rows, columns) = TRANSPOSE_TILE;
+            (e.pick("rows", powers(16, 128), rows), e.pick("columns", powers(16, 128), columns))
+        } else if strips {
+            let rows = e.pick("rows", powers(2, 32), STRIP_ROWS);
+            (rows, (size(e) / rows).max(1).next_multiple_of(self.lanes))
+        } else {
+            let size = size(e);
+            ((size / width).max(1), size.next_multiple_of(self.lanes))
         };
+        e.settle(true)?;
         // A block that covers all columns has just their number, so the estimate of its work is exact.
         let block_columns = columns.as_const().map_or(block_columns, |all| block_columns.min(all.max(1) as usize));
         let blocks = [rows.ceil_div(block_rows), columns.ceil_div(block_columns)];
@@ -111,7 +127,11 @@ impl Grid<'_> {
                 e.sweep(&width, self.lanes, |e, column| visit(e, &row, &(&start + column)));
             });
         }
-        format!("{} lanes, {} of {block_rows}x{block_columns}", self.lanes, if strips { "strips" } else { "tasks" })
+        Some(format!(
+            "{} lanes, {} of {block_rows}x{block_columns}",
+            self.lanes,
+            if strips { "strips" } else { "tasks" }
+        ))
     }
 
     fn items<'a>(
@@ -120,16 +140,24 @@ impl Grid<'_> {
         rows: Sym,
         columns: Sym,
         visit: impl Fn(&mut Emitter<'a>, &Sym, &Sym),
-    ) -> String {
+    ) -> Option<String> {
         let (height, busy) = (e.machine.estimate(&rows), e.machine.units() * ITEMS_A_UNIT);
         let total = height.saturating_mul(e.machine.estimate(&columns));
         // Rows that do not start on a whole vector cannot be loaded as vectors, and a small grid needs all its items.
         let aligned = rows.is(1) || columns.is_multiple_of(self.lanes as i64);
-        let lanes = if aligned && (self.weight == 1 || total >= busy / 2) { self.lanes } else { 1 };
-        let depth = floor_power_of_two((total / lanes / busy).min(height).min(MAX_ROWS_AN_ITEM / self.weight));
+        let widest = if aligned { self.lanes } else { 1 };
+        let lanes = e.pick("lanes", [1, widest], if self.weight == 1 || total >= busy / 2 { widest } else { 1 });
+        let loads = if e.machine.is_phone() { MAX_LOADS_AN_ITEM / 2 } else { MAX_ROWS_AN_ITEM };
+        let most = |loads: usize| (loads / self.weight).clamp(1, MAX_ROWS_AN_ITEM);
+        let usual = floor_power_of_two((total / lanes / busy).min(height).min(most(loads)));
+        let depth = e.pick("rows", powers_for(height, 1, most(MAX_LOADS_AN_ITEM)), usual);
+        let usual = e.machine.group_size(if total < busy || e.machine.is_phone() { 128 } else { 256 });
+        let size = e.pick("items", powers(32, e.machine.group_size(256)), usual);
+        e.choose_images(false);
+        e.settle(true)?;
 
         let blocks = [rows.ceil_div(depth), columns.ceil_div(lanes)];
-        let (count, size) = (Sym::product(&blocks), e.machine.group_size(if total < busy { 128 } else { 256 }));
+        let count = Sym::product(&blocks);
         let (group, item) = e.launch(count.ceil_div(size), size);
         let position = group * size + item;
         e.when(&[&count - 1 - &position], |e| {
@@ -154,6 +182,6 @@ impl Grid<'_> {
                 e.repeat(&(&columns % lanes), Some(1), |e, i| visit_rows(e, &first + i))
             });
         });
-        format!("{depth}x{lanes} an item, groups of {size}")
+        Some(format!("{depth}x{lanes} an item, groups of {size}"))
     }
 }

@@ -80,18 +80,23 @@ impl Emitter<'_> {
         if steps.as_const().is_some() { steps * step } else { (self.named(&(steps - 1), size / step) + 1) * step }
     }
 
-    /// Emits each variant on trial, and keeps the one that executes the fewest statements. The first wins a tie.
-    pub fn cheapest<V, R>(
+    /// Nested loops, with the innermost written out for as long as they total at most `unrolled` steps. `unroll` is the
+    /// hint for an innermost loop that stays one.
+    pub fn nest(
         &mut self,
-        variants: impl IntoIterator<Item = V>,
-        emit: impl Fn(&mut Self, V) -> R,
-    ) -> Option<R> {
-        let trials = variants.into_iter().map(|variant| {
-            let mut trial = self.clone();
-            (emit(&mut trial, variant), trial)
-        });
-        let (result, best) = trials.min_by(|a, b| a.1.work().total_cmp(&b.1.work()))?;
-        *self = best;
-        Some(result)
+        extents: &[Sym],
+        outer: &[Sym],
+        unrolled: usize,
+        unroll: Option<usize>,
+        body: &dyn Fn(&mut Self, &[Sym]),
+    ) {
+        let Some((extent, inner)) = extents.split_first() else { return body(self, outer) };
+        let deeper = |e: &mut Self, i: Sym| e.nest(inner, &[outer, &[i]].concat(), unrolled, unroll, body);
+        match (extent.as_const(), Sym::product(extents).as_const()) {
+            (Some(count), Some(steps)) if steps <= unrolled as i64 && count <= steps => {
+                (0..count).for_each(|i| deeper(self, i.into()))
+            }
+            _ => self.repeat(extent, unroll.filter(|_| inner.is_empty()), deeper),
+        }
     }
 }

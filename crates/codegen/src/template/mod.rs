@@ -3,21 +3,26 @@
 mod contract;
 mod emitter;
 mod grid;
+mod images;
+mod knobs;
 mod loops;
 mod map;
 mod reduce;
+mod transform;
 
 pub use emitter::{Argument, faults};
+pub use knobs::Schedule;
 
-use crate::Error;
 use crate::fuse::Group;
-use crate::kernel::Kernel;
+use crate::kernel::{Form, Kernel};
 use crate::machine::Machine;
-use crate::storage::Storage;
+use crate::{Error, Fused};
 use emitter::Emitter;
+use knobs::Knobs;
 use tensmith_graph::{Graph, Kind};
 use tensmith_plan::sym::Atom;
 use tensmith_plan::{DType, Requirement, Sym};
+use transform::Transform;
 
 /// The most elements that 32-bit indices serve. The spare bit is for tiles that overhang and for padding.
 const NARROW_LIMIT: i64 = 1 << 30;
@@ -27,10 +32,15 @@ pub struct Emitted {
     pub arguments: Vec<Argument>,
     pub requirements: Vec<Requirement>,
     pub template: &'static str,
+    /// In words, and as the value of each knob.
     pub schedule: String,
+    pub knobs: Schedule,
+    pub is_tuned: bool,
 }
 
-pub fn emit(graph: &Graph, group: &Group, storage: &Storage, machine: &Machine) -> Result<Emitted, Error> {
+/// `None` if the schedule is not one of the group's.
+pub fn emit(fused: &Fused, group: &Group, machine: &Machine, wanted: &Schedule) -> Result<Option<Emitted>, Error> {
+    let graph = &fused.graph;
     let whose = || {
         let origin = group.nodes.iter().find_map(|&node| graph[node].origin.as_deref());
         origin.map_or("the model".into(), |origin| format!("node {:?} ({:?})", origin.name, origin.operator))
@@ -39,20 +49,41 @@ pub fn emit(graph: &Graph, group: &Group, storage: &Storage, machine: &Machine) 
         return Err(Error(format!("{} computes in f64, which {} does not have", whose(), machine.target.name)));
     }
     let requirements = if machine.is_cpu() { None } else { narrow_requirements(graph, group) };
-    let mut e = Emitter::new(graph, group, storage, machine, requirements.is_none());
-    let (template, schedule) = match group.anchors.first().map(|&anchor| &graph[anchor].kind) {
-        _ if graph[group.root].elements().is(0) => {
+    let mut e = Emitter::new(fused, group, machine, requirements.is_none(), Knobs::new(wanted.clone()));
+    let (template, Some(schedule)) = run(&mut e) else { return Ok(None) };
+    let Some(knobs) = e.knobs.schedule() else { return Ok(None) };
+    let images = e.arguments.iter().any(|(_, form)| *form != Form::Buffer);
+    let schedule = if images { schedule + ", through images" } else { schedule };
+    let ((kernel, arguments), requirements) = (e.finish(), requirements.unwrap_or_default());
+    kernel.verify().map_err(|why| Error(format!("internal error in the {template} kernel of {}: {why}", whose())))?;
+    Ok(Some(Emitted { kernel, arguments, requirements, template, schedule, knobs, is_tuned: false }))
+}
+
+/// Every schedule of the group that fits the machine.
+pub fn space(fused: &Fused, group: &Group, machine: &Machine) -> Vec<Schedule> {
+    Knobs::list(|knobs| {
+        let mut e = Emitter::new(fused, group, machine, true, knobs);
+        run(&mut e);
+        e.knobs
+    })
+}
+
+/// Runs the group's template, and gives its name and what it says of its schedule.
+fn run(e: &mut Emitter) -> (&'static str, Option<String>) {
+    let graph = e.graph;
+    match e.group.anchors.first().map(|&anchor| &graph[anchor].kind) {
+        _ if graph[e.group.root].elements().is(0) => {
             e.launch(0.into(), 1);
             e.output();
-            ("map", "empty".into())
+            ("map", Some("empty".into()))
         }
-        Some(Kind::Contract { accesses, .. }) => ("contraction", contract::emit(&mut e, accesses)),
-        Some(_) => ("reduce", reduce::emit(&mut e)),
-        None => ("map", map::emit(&mut e)),
-    };
-    let (kernel, arguments) = e.finish();
-    kernel.verify().map_err(|why| Error(format!("internal error in the {template} kernel of {}: {why}", whose())))?;
-    Ok(Emitted { kernel, arguments, requirements: requirements.unwrap_or_default(), template, schedule })
+        Some(Kind::Contract { accesses, .. }) => ("contraction", contract::emit(e, accesses)),
+        Some(_) => match Transform::of(e) {
+            Some(transform) => ("transform", transform.emit(e)),
+            None => ("reduce", reduce::emit(e)),
+        },
+        None => ("map", map::emit(e)),
+    }
 }
 
 /// What the free dimensions must meet for 32-bit indices to do, or `None` if the kernel needs 64 bits in any case.

@@ -6,6 +6,7 @@
 use super::Emitter;
 use super::emitter::working;
 use super::grid::Grid;
+use super::knobs::{powers, powers_for};
 use super::loops::pieces;
 use crate::kernel::{Expr, Stmt, Value, lane, lanes_in};
 use crate::machine::floor_power_of_two;
@@ -40,36 +41,45 @@ struct Rows {
 /// Called with values for all variables, and with guards that fail past the row's end.
 type Visit<'v, 'a> = &'v dyn Fn(&mut Emitter<'a>, &[Sym], &[Sym]);
 
-pub fn emit(e: &mut Emitter) -> String {
+pub fn emit(e: &mut Emitter) -> Option<String> {
     let (graph, machine, layouts, anchor) = (e.graph, e.machine, &e.storage.layouts, e.group.anchors[0]);
     let (order, along) = layouts.reduced_order(graph, anchor, machine);
     let space = graph[anchor].space();
     let rows = Rows { extents: pick(&space, &order), order, space: space.len() };
     let (shape, weight) = (&graph[anchor].shape, machine.estimate(&Sym::product(&rows.extents)).max(1));
-    let grid = |lanes| Grid { shape, order: layouts.reading_orders[anchor].clone(), transposed: None, lanes, weight };
+    let order = &layouts.reading_orders[anchor];
+    let grid = |lanes| Grid { shape, order: order.clone(), transposed: None, lanes, weight, merges: true };
     if !along {
-        let schedule = grid(machine.lanes()).emit(e, &|e, row| rows.emit(e, &Walk::Serial, row, &[]));
-        format!("across rows, {schedule}")
+        let schedule = grid(machine.lanes()).emit(e, &|e, row| rows.emit(e, &Walk::Serial, row, &[]))?;
+        Some(format!("across rows, {schedule}"))
     } else if machine.is_cpu() {
-        let emit = |e: &mut Emitter, outer_axes| {
+        e.cheapest("outer_axes", 0..rows.order.len(), |e, outer_axes| {
             grid(1).emit(e, &|e, row| rows.emit(e, &Walk::Vectors { outer_axes }, row, &[]))
-        };
-        e.cheapest(0..rows.order.len(), emit);
-        format!("along rows, {} lanes", machine.lanes())
+        })?;
+        Some(format!("along rows, {} lanes", machine.lanes()))
     } else {
         rows.emit_teams(e, shape)
     }
 }
 
 impl Rows {
-    fn emit_teams(&self, e: &mut Emitter, shape: &[Sym]) -> String {
-        let (count, length) = (Sym::product(shape), Sym::product(&self.extents));
-        let lanes = if length.is_multiple_of(e.machine.lanes() as i64) { e.machine.lanes() } else { 1 };
-        let vectors = e.machine.estimate(&length) / lanes;
+    fn emit_teams(&self, e: &mut Emitter, shape: &[Sym]) -> Option<String> {
+        let (machine, count, length) = (e.machine, Sym::product(shape), Sym::product(&self.extents));
+        let widest = if length.is_multiple_of(machine.lanes() as i64) { machine.lanes() } else { 1 };
+        let lanes = e.pick("lanes", [1], widest);
+        let vectors = machine.estimate(&length) / lanes;
+        // Each reduction passes a value from every item through local memory, twice at most.
+        let bytes: usize = e.group.anchors.iter().map(|&anchor| 2 * e.graph[anchor].dtype.size().max(4)).sum();
+        let most = machine.group_size((machine.target.local_bytes as usize / bytes).min(RADIX * RADIX));
         // About four vectors an item, but a whole warp where the row can feed one.
-        let size = e.machine.group_size(vectors.div_ceil(4).next_power_of_two().max(vectors.min(WARP)).min(256));
-        let spare = floor_power_of_two(e.machine.estimate(&count) / e.machine.units());
-        let teams = e.machine.group_size((size * spare).clamp(WARP, 128).max(size)) / size;
+        let usual = floor_power_of_two(vectors.div_ceil(4).next_power_of_two().max(vectors.min(WARP)).min(most));
+        let size = e.pick("team", powers_for(vectors, 1, most).filter(|size| 16 * size >= usual), usual);
+        let (spare, fewest) =
+            (floor_power_of_two(machine.estimate(&count) / machine.units()), size.max(WARP).min(most));
+        let teams = e.pick("items", powers(fewest, most), (size * spare).min(128).clamp(fewest, most)) / size;
+        e.choose_images(false);
+        e.settle(true)?;
+
         let (group, item) = e.launch(count.ceil_div(teams), teams * size);
         // A team past the last row repeats it, as all items must reach the barriers.
         let row = group * teams + &item / size;
@@ -79,7 +89,7 @@ impl Rows {
         let mut index = vec![Sym::default(); shape.len()];
         scatter(&mut index, order, row.unflatten(&pick(shape, order)));
         self.emit(e, &Walk::Team { member: item % size, size, lanes }, &index, &wanted);
-        format!("along rows, {size} items a row, {lanes} lanes")
+        Some(format!("along rows, {size} items a row, {lanes} lanes"))
     }
 
     /// Everything for one row. The result is stored only where the `wanted` guards hold.
@@ -149,45 +159,28 @@ impl Rows {
             scatter(&mut vars, &self.order, position);
             visit(e, &vars, inside);
         };
+        // A GPU hides its memory's latency only with several loads in flight.
+        let unroll = (!e.machine.is_cpu()).then_some(8);
         match walk {
             Walk::Serial => {
-                nest(e, &self.extents, &[], UNROLLED_STEPS, &|e, position| visit_at(e, position.to_vec(), &[]))
+                e.nest(&self.extents, &[], UNROLLED_STEPS, unroll, &|e, position| visit_at(e, position.to_vec(), &[]))
             }
             Walk::Vectors { outer_axes } => {
                 let (outer, inner) = self.extents.split_at(*outer_axes);
                 let piece = &pieces(&Sym::product(inner), e.machine.lanes())[part];
-                nest(e, outer, &[], 1, &|e, outer| {
+                e.nest(outer, &[], 1, unroll, &|e, outer| {
                     e.visit(piece, |e, i| visit_at(e, [outer, &i.unflatten(inner)].concat(), &[]));
                 });
             }
             Walk::Team { member, size, lanes } => {
                 let length = Sym::product(&self.extents);
-                nest(e, &[length.ceil_div(size * lanes)], &[], UNROLLED_STEPS, &|e, step| {
+                e.nest(&[length.ceil_div(size * lanes)], &[], UNROLLED_STEPS, unroll, &|e, step| {
                     let i = (&step[0] * *size + member) * *lanes + lane(*lanes);
                     let inside = Some(&length - 1 - &i).filter(|_| !length.is_multiple_of((size * lanes) as i64));
                     visit_at(e, i.unflatten(&self.extents), inside.as_slice());
                 });
             }
         }
-    }
-}
-
-/// Nested loops, with the innermost written out for as long as they total at most `unrolled` steps.
-fn nest<'a>(
-    e: &mut Emitter<'a>,
-    extents: &[Sym],
-    outer: &[Sym],
-    unrolled: usize,
-    body: &dyn Fn(&mut Emitter<'a>, &[Sym]),
-) {
-    let Some((extent, inner)) = extents.split_first() else { return body(e, outer) };
-    let deeper = |e: &mut Emitter<'a>, i: Sym| nest(e, inner, &[outer, &[i]].concat(), unrolled, body);
-    match (extent.as_const(), Sym::product(extents).as_const()) {
-        (Some(count), Some(steps)) if steps <= unrolled as i64 && count <= steps => {
-            (0..count).for_each(|i| deeper(e, i.into()))
-        }
-        // A GPU hides its memory's latency only with several loads in flight.
-        _ => e.repeat(extent, (inner.is_empty() && !e.machine.is_cpu()).then_some(8), deeper),
     }
 }
 

@@ -3,6 +3,7 @@
 //! A process chooses its OpenCL driver once, so each test starts itself again with Oclgrind as the only one.
 
 use crate::setups::{self, missing};
+use crate::spaces::seeds;
 use crate::suite::{Suite, made_up};
 use std::process::Command;
 use tensmith_codegen::{Precision, compile};
@@ -44,7 +45,7 @@ fn findings(limits: &[(&str, &str)], body: impl FnOnce()) -> Option<String> {
 }
 
 /// Small, since Oclgrind interprets, but with an overhang in every schedule.
-fn every_template() {
+fn every_template() -> Suite {
     let mut s = Suite::default();
     let free = s.dim("free");
     s.case("map", |s| {
@@ -83,18 +84,36 @@ fn every_template() {
         let x = s.conv(x, depthwise, None, &window, 12)?;
         s.pool(Pooling::Max, x, &[3, 3], &window, false)
     });
-    s.check_with(Precision::F32, &[&[1], &[17]]);
+    s.case("channels in fours", |s| {
+        let (x, first, second) = (s.floats(&[1, 3, 3, 2]), s.weights(&[8, 3, 1, 1]), s.weights(&[12, 8, 3, 3]));
+        let x = s.conv(x, first, None, &Window::default(), 1)?;
+        s.conv(x, second, None, &Window { padding: Padding::SameUpper, ..Window::default() }, 1)
+    });
+    s
+}
+
+fn defaults() {
+    every_template().check_with(Precision::F32, &[&[1], &[17]]);
+}
+
+#[test]
+fn random_schedules_run_clean() {
+    let random = || {
+        every_template().check_schedules(Precision::F32, &[&[17]], &seeds(1));
+        every_template().check_schedules(Precision::F16, &[&[3]], &seeds(1));
+    };
+    assert_eq!(findings(&[], random).unwrap_or_default(), "");
 }
 
 #[test]
 fn templates_run_clean() {
-    assert_eq!(findings(&[], every_template).unwrap_or_default(), "");
+    assert_eq!(findings(&[], defaults).unwrap_or_default(), "");
 }
 
 #[test]
 fn templates_run_clean_on_a_small_device() {
     let limits = [("OCLGRIND_MAX_WGSIZE", "32"), ("OCLGRIND_LOCAL_MEM_SIZE", "4096")];
-    assert_eq!(findings(&limits, every_template).unwrap_or_default(), "");
+    assert_eq!(findings(&limits, defaults).unwrap_or_default(), "");
 }
 
 #[test]

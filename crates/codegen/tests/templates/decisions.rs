@@ -5,18 +5,18 @@ use tensmith_codegen::{Precision, Report, compile};
 use tensmith_graph::{Op, Origin, Padding, Window, of};
 use tensmith_plan::{DType, Plan, Role, Target};
 
-fn compiled(suite: Suite, profile: &str, precision: Precision) -> (Plan, Report) {
+pub fn compiled(suite: Suite, profile: &str, precision: Precision) -> (Plan, Report) {
     compile(tensmith_graph::simplify(suite.finish()), &Target::profile(profile).unwrap(), precision).unwrap()
 }
 
-fn templates(report: &Report) -> Vec<&str> {
+pub fn templates(report: &Report) -> Vec<&str> {
     report.kernels.iter().map(|kernel| kernel.template.as_str()).collect()
 }
 
 fn stack_of_convolutions(layers: usize) -> Suite {
     let mut s = Suite::default();
     s.case("stack", |s| {
-        let mut x = s.floats(&[1, 64, 16, 16]);
+        let mut x = s.floats(&[1, 64, 8, 8]);
         for _ in 0..layers {
             let (weights, bias) = (s.weights(&[64, 64, 3, 3]), s.weights(&[64]));
             let y = s.conv(x, weights, Some(bias), &Window { padding: Padding::SameUpper, ..Window::default() }, 1)?;
@@ -59,15 +59,6 @@ fn half_precision_uses_tensor_cores_and_leaves_outputs_alone() {
     assert!(plan.kernels.iter().all(|kernel| kernel.source.contains("mma.sync")));
     let (plan, _) = compiled(stack_of_convolutions(3), "sm_80", Precision::F32);
     assert!(plan.kernels.iter().all(|kernel| !kernel.source.contains("mma.sync")));
-}
-
-#[test]
-fn local_memory_is_used_only_where_it_is_on_chip() {
-    for (profile, staged) in [("mali-g610", false), ("adreno-650", true)] {
-        let (plan, _) = compiled(stack_of_convolutions(1), profile, Precision::F32);
-        assert_eq!(plan.kernels[0].local_bytes > 0, staged, "{profile}");
-        assert!(plan.kernels[0].local_bytes <= plan.target.local_bytes);
-    }
 }
 
 #[test]

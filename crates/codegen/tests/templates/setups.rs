@@ -4,7 +4,7 @@
 
 use crate::emulated;
 use std::sync::{Arc, OnceLock};
-use tensmith_plan::{Backend, Isa, Plan, Processor, Target, Tensor};
+use tensmith_plan::{Backend, Family, Features, Isa, Plan, Processor, Target, Tensor};
 use tensmith_runtime::{Cache, Device, DeviceSpec, Options, list, nvrtc, open};
 
 pub struct Setup {
@@ -116,7 +116,12 @@ fn variants(own: &Target) -> Vec<(&'static str, Target)> {
             variants.extend([("baseline", with_isa(Isa::Baseline)), ("cramped", cramped.clone())])
         }
         (Backend::Cpu { .. }, _) => {}
-        (Backend::OpenCl, _) => variants.extend([("staged", as_gpu(256, true)), ("unstaged", as_gpu(32, false))]),
+        (Backend::OpenCl, _) => {
+            // Where the device has no half arithmetic, the kernels' own stand-in for it runs.
+            let features = Features { family: Family::Adreno, half_arithmetic: true, ..own.features };
+            let phone = Target { features, ..as_gpu(256, true) };
+            variants.extend([("staged", as_gpu(256, true)), ("unstaged", as_gpu(32, false)), ("phone", phone)]);
+        }
         (Backend::Cuda { .. }, _) => variants.push(("one unit", Target { units: 1, ..own.clone() })),
     }
     if own.backend == Backend::OpenCl

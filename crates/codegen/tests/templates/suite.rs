@@ -1,7 +1,9 @@
 //! Many small cases in one graph, since each OpenCL program costs a second to build.
 
 use crate::setups;
-use tensmith_codegen::{Precision, compile};
+use crate::spaces::random_schedules;
+use tensmith_codegen::tune::Tuned;
+use tensmith_codegen::{Precision, compile_tuned};
 use tensmith_graph::{Builder, Error, Graph, NodeId, Origin, reference, simplify};
 use tensmith_plan::{DType, Port, Scalar, Sym, Tensor};
 
@@ -85,11 +87,17 @@ impl Suite {
 
     /// Compiles once for each setup, and runs with each list of values for the free dimensions.
     pub fn check_with(self, precision: Precision, dims: &[&[i64]]) {
+        self.check_schedules(precision, dims, &[None]);
+    }
+
+    /// The same for each seed, which picks a random schedule for every kernel. `None` stands for the defaults.
+    pub fn check_schedules(self, precision: Precision, dims: &[&[i64]], seeds: &[Option<u64>]) {
         let graph = self.finish();
         let inputs: Vec<Vec<Tensor>> = dims.iter().map(|dims| made_up(&graph, dims)).collect();
         let tolerance =
             |dtype| if precision == Precision::F16 || dtype == DType::F16 { F16_TOLERANCE } else { F32_TOLERANCE };
-        compare_everywhere(&graph, precision, &inputs, |_, got, want| {
+        let tunings: Vec<_> = seeds.iter().map(|seed| seed.map(|seed| (seed, dims))).collect();
+        compare_schedules(&graph, precision, &inputs, &tunings, |_, got, want| {
             let finite = (0..want.len()).map(|i| want.get(i).as_f64().abs()).filter(|x| x.is_finite());
             let allowed = finite.fold(0.0, f64::max) * tolerance(want.dtype());
             first_difference(got, want, |_| allowed)
@@ -127,17 +135,33 @@ pub fn compare_everywhere(
     inputs: &[Vec<Tensor>],
     difference: impl Fn(usize, &Tensor, &Tensor) -> Option<String>,
 ) {
+    compare_schedules(graph, precision, inputs, &[None], difference);
+}
+
+/// A tuning is a seed, and the values of the free dimensions to pick schedules for.
+fn compare_schedules(
+    graph: &Graph,
+    precision: Precision,
+    inputs: &[Vec<Tensor>],
+    tunings: &[Option<(u64, &[&[i64]])>],
+    difference: impl Fn(usize, &Tensor, &Tensor) -> Option<String>,
+) {
     let expected: Vec<_> = inputs.iter().map(|inputs| reference::run(graph, inputs).unwrap()).collect();
     let (simplified, mut failures) = (simplify(graph.clone()), Vec::new());
-    for setup in setups::all() {
-        let (plan, _) =
-            compile(simplified.clone(), &setup.target, precision).unwrap_or_else(|e| panic!("{}: {e}", setup.name));
+    for (setup, tuning) in setups::all().iter().flat_map(|setup| tunings.iter().map(move |tuning| (setup, tuning))) {
+        let random = |(seed, dims)| random_schedules(&simplified, &setup.target, precision, dims, seed);
+        let (tuned, name) = match tuning {
+            Some(tuning) => (random(*tuning), format!("{} with seed {}", setup.name, tuning.0)),
+            None => (Tuned::new(), setup.name.clone()),
+        };
+        let (plan, report) = compile_tuned(simplified.clone(), &setup.target, precision, &tuned)
+            .unwrap_or_else(|e| panic!("{name}: {e}"));
+        assert_eq!(report.notes, [""; 0], "{name}");
+        assert_eq!(report.kernels.iter().any(|kernel| kernel.is_tuned), tuning.is_some(), "{name}");
         for (run, (outputs, expected)) in setup.run(plan, inputs).iter().zip(&expected).enumerate() {
             assert_eq!(outputs.len(), expected.len());
             for (i, ((got, want), port)) in outputs.iter().zip(expected).zip(&graph.signature.outputs).enumerate() {
-                failures.extend(
-                    difference(i, got, want).map(|why| format!("{}, run {run}, {}: {why}", setup.name, port.name)),
-                );
+                failures.extend(difference(i, got, want).map(|why| format!("{name}, run {run}, {}: {why}", port.name)));
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use super::product::{B, Product};
 use crate::template::Emitter;
+use crate::template::knobs::powers_for;
 
 /// The deepest block. A panel of B this deep stays in the second-level cache beside a block of A.
 const MAX_DEPTH: usize = 512;
@@ -27,16 +28,24 @@ impl Blocking {
     }
 
     /// `copies` is the cost, in cycles an element, of bringing each operand into a task.
-    pub fn choose(e: &Emitter, product: &Product, registers: usize, l2_bytes: usize, copies: [f64; 2]) -> Self {
+    pub fn choose(
+        e: &mut Emitter,
+        product: &Product,
+        registers: usize,
+        l2_bytes: usize,
+        copies: [f64; 2],
+    ) -> Option<Self> {
         let [batches, m, n, k] = product.estimates(e);
         let lanes = e.machine.lanes();
         let (tile_rows, vectors) = register_tile(m, n, lanes, registers);
-        let (tile_rows, vectors) = crate::knob("TS_TILE").map_or((tile_rows, vectors), |t| (t[0].min(m), t[1]));
+        let vectors = e.pick("vectors", 2..=n.div_ceil(lanes).min(4), vectors);
+        let most = most_rows(registers, vectors).min(m).max(1);
+        let tile_rows = e.pick("tile_rows", (4..=most).chain([most]), tile_rows.min(most));
         let width = vectors * lanes;
         // In floats. A quarter of the scratch memory is for the panel of B, and the rest for A and the sums.
         let scratch = (e.machine.target.local_bytes as usize).min(l2_bytes.max(1 << 18)) / 4 * 3 / 4;
-        let deepest =
-            (scratch / 4 / width.max(2 * tile_rows)).clamp(1, crate::knob("TS_KC").map_or(MAX_DEPTH, |t| t[0]));
+        let room = (scratch / 4 / width.max(2 * tile_rows)).max(1);
+        let deepest = e.pick("depth", powers_for(k.min(room), 128, 2 * MAX_DEPTH), MAX_DEPTH).min(room);
         let (depth, run) = depth_block(product, deepest, lanes);
         let several_passes = product.depth.as_const().is_none() || k > depth;
 
@@ -70,12 +79,21 @@ impl Blocking {
         if product.free[0].as_const().is_none() && rows >= m {
             rows = (0..4).rev().map(|doublings| rows << doublings).find(|&rows| fits(&[rows, columns])).unwrap_or(rows);
         }
-        Self { tile_rows, vectors, lanes, rows, columns, depth, run }
+        let near = |size: usize, all: usize| [size / 2, size * 2].map(|size| size.clamp(1, all));
+        let block = [("tiles", rows, tile_rows, tiles), ("panels", columns, width, panels)]
+            .map(|(name, size, unit, all)| e.pick(name, near(size / unit, all), size / unit) * unit);
+        e.settle(fits(&block) || block == [rows, columns])?;
+        Some(Self { tile_rows, vectors, lanes, rows: block[0], columns: block[1], depth, run })
     }
 }
 
 fn dedup(sizes: impl Iterator<Item = usize>) -> std::collections::BTreeSet<usize> {
     sizes.collect()
+}
+
+/// Beside the sums, a step holds its vectors of B and one broadcast element of A. Each row also takes a pointer.
+fn most_rows(registers: usize, vectors: usize) -> usize {
+    ((registers - 1 - vectors) / vectors).min(8)
 }
 
 /// The tile that needs the fewest cycles, given two multiply-adds and two loads a cycle and a latency of four.
@@ -85,9 +103,7 @@ fn register_tile(m: usize, n: usize, lanes: usize, registers: usize) -> (usize, 
         let tail = if m.is_multiple_of(rows) { 0.0 } else { step(m % rows, vectors) };
         ((m / rows) as f64 * step(rows, vectors) + tail) * n.div_ceil(vectors * lanes) as f64
     };
-    // Beside the sums, a step holds its vectors of B and one broadcast element of A. Each row also takes a pointer.
-    let tiles = (1..=4)
-        .flat_map(|vectors| (1..=((registers - 1 - vectors) / vectors).min(8).min(m)).map(move |rows| (rows, vectors)));
+    let tiles = (1..=4).flat_map(|vectors| (1..=most_rows(registers, vectors).min(m)).map(move |rows| (rows, vectors)));
     tiles.min_by(|a, b| cycles(a).total_cmp(&cycles(b))).unwrap_or((1, 1))
 }
 

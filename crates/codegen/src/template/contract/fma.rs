@@ -1,14 +1,20 @@
 //! Multiplies staged operands with each work-item's own multiply-adds, in a register tile of 4x4 blocks.
+//!
+//! A small product has too few tiles to fill a GPU, so a group may be several slices that share out each stage's depth.
 
 use super::Sums;
 use super::product::{A, B, Product};
 use super::stages::Tiling;
-use crate::kernel::lane;
+use crate::kernel::{Stmt, lane};
 use crate::template::Emitter;
+use crate::template::knobs::{powers, powers_for};
+use tensmith_graph::Op;
 use tensmith_plan::{DType, Sym};
 
 const LANES: usize = 4;
-/// A group's tile, and an item's blocks down and across.
+/// The most items in a group, which is as many as a multiprocessor has registers for.
+const MAX_ITEMS: usize = 512;
+/// The defaults: a group's tile, and an item's blocks down and across.
 const TILES: [([usize; 2], [usize; 2]); 7] = [
     ([128, 128], [2, 2]),
     ([128, 64], [2, 2]),
@@ -19,37 +25,70 @@ const TILES: [([usize; 2], [usize; 2]); 7] = [
     ([16, 32], [1, 1]),
 ];
 
-/// Does nothing if no tile fits the device.
-pub fn emit(e: &mut Emitter, product: &mut Product) -> Option<String> {
-    let tilings = TILES.iter().flat_map(|&(tile, blocks)| {
-        let items = tile[A] * tile[B] / (blocks[A] * blocks[B] * LANES * LANES);
-        [16, 8].map(|depth| (Tiling { tile, depth, stages: 2, items, dtype: DType::F32, swizzled: false }, blocks))
-    });
-    let fitting = tilings.filter(|(tiling, _)| tiling.fits(e, tiling.bytes([false; 2])));
-    let (mut tiling, mut blocks) = fitting.min_by_key(|(tiling, _)| tiling.cost(e, product, 24))?;
-    let mut resident = 512 / tiling.items;
-    if let Some(t) = crate::knob("TS_FMA") {
-        blocks = [t[2], t[3]];
-        tiling = Tiling {
-            tile: [t[0], t[1]],
-            depth: t[4],
-            stages: 2,
-            items: t[0] * t[1] / t[2] / t[3] / 16,
-            dtype: DType::F32,
-            swizzled: false,
-        };
-        resident = t[5];
+#[derive(Clone, Copy)]
+pub struct Shape {
+    tile: [usize; 2],
+    blocks: [usize; 2],
+    depth: usize,
+    slices: usize,
+}
+
+impl Shape {
+    /// The cheapest of the defaults that fits the device.
+    pub fn default(e: &Emitter, product: &Product) -> Option<Self> {
+        let shapes =
+            TILES.iter().flat_map(|&(tile, blocks)| [16, 8].map(|depth| Self { tile, blocks, depth, slices: 1 }));
+        shapes.filter(|shape| shape.fits(e)).min_by_key(|shape| shape.tiling().cost(e, product, 24))
     }
+
+    fn pick(self, e: &mut Emitter, product: &Product) -> Self {
+        let [_, m, n, k] = product.estimates(e);
+        Self {
+            tile: [
+                e.pick("tile_rows", powers_for(m, 16, 128), self.tile[A]),
+                e.pick("tile_columns", powers_for(n, 32, 128), self.tile[B]),
+            ],
+            blocks: [e.pick("blocks_down", [1, 2], self.blocks[A]), e.pick("blocks_across", [1, 2], self.blocks[B])],
+            depth: e.pick("depth", powers_for(k, 8, 64), self.depth),
+            slices: e.pick("slices", powers(1, 8), self.slices),
+        }
+    }
+
+    /// A slice's items down and across.
+    fn grid(&self) -> [usize; 2] {
+        [A, B].map(|side| self.tile[side] / self.blocks[side] / LANES)
+    }
+
+    fn tiling(&self) -> Tiling {
+        let items = self.grid()[A] * self.grid()[B] * self.slices;
+        Tiling { tile: self.tile, depth: self.depth, stages: 2, items, dtype: DType::F32, swizzled: false }
+    }
+
+    fn fits(&self, e: &Emitter) -> bool {
+        let (tiling, [down, across]) = (self.tiling(), self.grid());
+        let partial_sums = (self.slices - 1) * self.tile[A] * self.tile[B] * DType::F32.size();
+        (down >= 4 && across >= 8 && self.depth >= 4 * self.slices && tiling.items <= MAX_ITEMS)
+            && tiling.pieces_an_item() <= 8
+            && tiling.fits(e, tiling.bytes([false; 2]) + partial_sums)
+    }
+}
+
+pub fn emit(e: &mut Emitter, product: &mut Product, default: Shape) -> Option<String> {
+    let shape = default.pick(e, product);
+    e.settle(shape.fits(e))?;
+    let (tiling, Shape { tile, blocks, depth, slices }) = (shape.tiling(), shape);
     let operands = tiling.launch(e, product, false);
-    e.keep_resident(resident);
+    e.keep_resident(MAX_ITEMS / tiling.items);
 
     // Each warp covers four rows of eight items, so that its reads of local memory are one transaction each.
-    let (item, across) = (e.item().0, tiling.tile[B] / blocks[B] / LANES);
+    let (across, members) = (shape.grid()[B], tiling.items / slices);
+    let (slice, item) = e.item().0.divide(&members.into());
     let position = [&item / 8 % 4 + &item / (4 * across) * 4, &item % 8 + &item / 32 % (across / 8) * 8];
-    let first = |side: usize, block: usize| &position[side] * LANES + block * (tiling.tile[side] / blocks[side]);
+    let first = |side: usize, block: usize| &position[side] * LANES + block * (tile[side] / blocks[side]);
     let sums = Sums::zeros(e, blocks[A] * LANES, blocks[B], LANES);
     tiling.run(e, product, &operands, 1, |e, stage, _| {
-        e.repeat(&tiling.depth.into(), Some(tiling.depth), |e, k| {
+        e.repeat(&(depth / slices).into(), Some(depth / slices), |e, k| {
+            let k = &slice * (depth / slices) + k;
             let [a, b] = [A, B].map(|side| {
                 let load = |block| {
                     let address = operands[side].address(e, stage, &(first(side, block) + lane(LANES)), &k);
@@ -60,11 +99,30 @@ pub fn emit(e: &mut Emitter, product: &mut Product) -> Option<String> {
             sums.add(e, |e, row| e.extract(a[row / LANES], row % LANES), &b);
         });
     });
-    sums.each(e, |e, row, block, sum| {
-        let m: Sym = &operands[A].start + first(A, row / LANES) + row % LANES;
-        let n = &operands[B].start + first(B, block) + lane(LANES);
-        product.finish_in_tile(e, [&m, &n], tiling.tile, sum);
+
+    // The first slice adds up the others' sums.
+    let partial = (slices > 1).then(|| e.local(DType::F32, (slices - 1) * tile[A] * tile[B]));
+    let address = |slice: &Sym, row: usize, block: usize| {
+        (slice - 1) * (tile[A] * tile[B]) + (&item + (row * blocks[B] + block) * members) * LANES + lane(LANES)
+    };
+    if let Some(partial) = partial {
+        e.when(&[&slice - 1], |e| {
+            sums.each(e, |e, row, block, sum| e.store(partial, &address(&slice, row, block), &[], sum))
+        });
+        e.push(Stmt::Barrier);
+    }
+    e.when(&[-slice.clone()], |e| {
+        sums.each(e, |e, row, block, mut sum| {
+            for (other, partial) in (1..slices).zip(partial.into_iter().cycle()) {
+                let part = e.load(partial, &address(&other.into(), row, block), &[]);
+                sum = e.op(Op::Add, &[sum, part]);
+            }
+            let m: Sym = &operands[A].start + first(A, row / LANES) + row % LANES;
+            let n = &operands[B].start + first(B, block) + lane(LANES);
+            product.finish_in_tile(e, [&m, &n], tile, sum);
+        });
     });
-    let Tiling { tile: [rows, columns], depth, .. } = tiling;
-    Some(format!("{rows}x{columns}x{depth} tiles in local memory, {}x{} an item", blocks[A] * LANES, blocks[B] * LANES))
+    let ([rows, columns], [down, across]) = (tile, blocks.map(|count| count * LANES));
+    let slices = if slices > 1 { format!(", {slices} slices") } else { String::new() };
+    Some(format!("{rows}x{columns}x{depth} tiles in local memory, {down}x{across} an item{slices}"))
 }

@@ -9,7 +9,7 @@
 //! | CPU, and OpenCL on a CPU | `panels` | vector FMA |
 //! | GPU with local memory on chip | `stages` | `fma` |
 //! | CUDA with half operands | `stages`, copied asynchronously | `tensor_cores`: `mma`, or `wgmma` on Hopper |
-//! | GPU with local memory in RAM | none (`direct`) | vector FMA |
+//! | Phone GPU, or local memory in RAM | none (`direct`) | vector FMA |
 
 mod blocking;
 mod direct;
@@ -27,17 +27,24 @@ use product::Product;
 use tensmith_graph::{Access, Op};
 use tensmith_plan::{DType, Processor};
 
-pub fn emit<'a>(e: &mut Emitter<'a>, accesses: &'a [Access; 2]) -> String {
+pub fn emit<'a>(e: &mut Emitter<'a>, accesses: &'a [Access; 2]) -> Option<String> {
     let mut product = Product::new(e, accesses);
-    let staged = match e.machine.target.processor {
+    let on_chip = match e.machine.target.processor {
         Processor::Cpu { registers, l2_bytes, .. } => {
             return panels::emit(e, product, registers as usize, l2_bytes as usize);
         }
-        Processor::Gpu { .. } if e.machine.uses_tensor_cores(product.dtype) => tensor_cores::emit(e, &mut product),
-        Processor::Gpu { local_on_chip: true, .. } => fma::emit(e, &mut product),
-        Processor::Gpu { .. } => None,
+        Processor::Gpu { local_on_chip, .. } => local_on_chip,
     };
-    staged.unwrap_or_else(|| direct::emit(e, product))
+    if let Some(default) =
+        e.machine.uses_tensor_cores(product.dtype).then(|| tensor_cores::default(e, &product)).flatten()
+    {
+        return tensor_cores::emit(e, &mut product, default);
+    }
+    let staging = on_chip.then(|| fma::Shape::default(e, &product)).flatten();
+    match staging.filter(|_| e.switch("staged", true, !e.machine.is_phone())) {
+        Some(default) => fma::emit(e, &mut product, default),
+        None => direct::emit(e, product),
+    }
 }
 
 /// A tile of sums in registers: rows of vectors.

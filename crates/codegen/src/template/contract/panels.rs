@@ -34,13 +34,14 @@ struct Pass {
     length: Sym,
 }
 
-pub fn emit<'a>(e: &mut Emitter<'a>, mut product: Product<'a>, registers: usize, l2_bytes: usize) -> String {
+pub fn emit<'a>(e: &mut Emitter<'a>, mut product: Product<'a>, registers: usize, l2_bytes: usize) -> Option<String> {
     let constant = product.packing(e, B, [1, 1]);
     product.packed[B] = constant;
-    let in_place = [A, B].map(|side| is_usable_in_place(e, &product, side));
+    let mut in_place = [A, B].map(|side| is_usable_in_place(e, &product, side));
+    in_place[A] = e.switch("in_place", in_place[A], true);
     let copy_cycles = |side| if product.runs_along_depth(e, side) == (side == A) { 0.3 } else { 2.0 };
     let costs = [if in_place[A] { 0.15 } else { copy_cycles(A) }, if in_place[B] { 0.2 } else { copy_cycles(B) + 0.3 }];
-    let blocking = Blocking::choose(e, &product, registers, l2_bytes, costs);
+    let blocking = Blocking::choose(e, &product, registers, l2_bytes, costs)?;
     let Blocking { rows, columns, depth, .. } = blocking;
     let width = blocking.panel_width();
     product.packed[B] = product.packing(e, B, [width, 1]);
@@ -70,7 +71,7 @@ pub fn emit<'a>(e: &mut Emitter<'a>, mut product: Product<'a>, registers: usize,
         (true, None) => "in place",
         _ => "copied",
     };
-    format!("{}x{width} tiles in {rows}x{columns}x{depth} blocks, A {}, B {}", blocking.tile_rows, how(A), how(B))
+    Some(format!("{}x{width} tiles in {rows}x{columns}x{depth} blocks, A {}, B {}", blocking.tile_rows, how(A), how(B)))
 }
 
 /// B must be packed `f32`. A must be `f32` rows that run straight along the depth.
@@ -78,7 +79,7 @@ fn is_usable_in_place(e: &Emitter, product: &Product, side: usize) -> bool {
     let (x, k) = (Sym::var(0, &product.free[side]), Sym::var(1, &product.depth));
     let Some(location) = product.locate(e, side, &x, &k).filter(|at| at.dtype == DType::F32) else { return false };
     let straight = location.guards.is_empty() && !(location.address - &k).uses(1);
-    if side == A { straight && crate::knob("TS_COPY").is_none() } else { product.packed[B].is_some() }
+    if side == A { straight } else { product.packed[B].is_some() }
 }
 
 impl<'a> Task<'_, 'a> {
@@ -172,7 +173,7 @@ impl<'a> Task<'_, 'a> {
             |i: usize| at.number * tile_rows + if overhangs { (first + i).lesser(at.rows - 1) } else { first + i };
         let rows: Vec<Sym> = (0..height).map(row).collect();
         let in_matrix: Vec<Sym> = rows.iter().map(|row| &self.start[A] + row).collect();
-        e.repeat(&at.pass.length, Some(crate::knob("TS_UNROLL").map_or(2, |t| t[0])), |e, k| {
+        e.repeat(&at.pass.length, Some(2), |e, k| {
             let in_depth = &at.pass.start + &k;
             let load_b = |vector| match self.copies[B] {
                 Some(copy) => e.load(copy, &(&k * width + column(vector)), &[]),
@@ -192,9 +193,6 @@ impl<'a> Task<'_, 'a> {
     /// While a panel's first tiles run, they fetch the next panel of the weights, one cache line a step.
     fn prefetch(&self, e: &mut Emitter<'a>, at: &Tile, k: &Sym) {
         let Some(packing) = self.product.packed[B].as_ref().filter(|_| self.copies[B].is_none()) else { return };
-        if crate::knob("TS_NOPF").is_some() {
-            return;
-        }
         let (width, panels) = (packing.width, self.size[B].ceil_div(packing.width));
         let (wrapped, next) = (at.panel + 1).divide(&panels);
         let (column, depth) = (&self.start[B] + next * width, &at.pass.start + wrapped * self.blocking.depth);

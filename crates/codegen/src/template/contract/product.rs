@@ -1,7 +1,7 @@
 //! A contraction as a batch of matrix products with flat rows, columns and depth.
 
 use crate::axes::Axes;
-use crate::kernel::{Array, Value};
+use crate::kernel::{Array, TEXEL, Value};
 use crate::pack::Packing;
 use crate::template::{Argument, Emitter};
 use crate::views::{Element, scatter};
@@ -21,6 +21,8 @@ pub struct Product<'a> {
     pub free: [Sym; 2],
     pub depth: Sym,
     pub packed: [Option<Packing>; 2],
+    /// Whether B is packed as an image.
+    is_plane: bool,
     /// Which product of the batch this group works on.
     batch: Sym,
 }
@@ -40,7 +42,7 @@ impl<'a> Product<'a> {
         let (batches, depth) = (axes.size(&axes.batch), axes.size(&axes.summed));
         let free = axes.free.each_ref().map(|vars| axes.size(vars));
         let (dtype, packed) = (e.graph[node].dtype, [None, None]);
-        Self { node, accesses, axes, dtype, batches, free, depth, packed, batch: Sym::default() }
+        Self { node, accesses, axes, dtype, batches, free, depth, packed, is_plane: false, batch: Sym::default() }
     }
 
     /// The likely batches, rows, columns and depth.
@@ -67,6 +69,23 @@ impl<'a> Product<'a> {
         let element = self.element_at(e, side, &Sym::vars(&self.axes.space));
         let dtype = e.machine.multiplied_as(self.dtype);
         e.is_loaded(element.node).then(|| Packing::new(e.graph, &element, &self.axes, side, block, dtype)).flatten()
+    }
+
+    /// Whether B is a constant that can be packed.
+    pub fn has_weights(&self, e: &Emitter) -> bool {
+        let element = self.element_at(e, B, &Sym::vars(&self.axes.space));
+        e.is_loaded(element.node) && Packing::is_possible(e.graph, &element, &self.axes, B)
+    }
+
+    /// Packs B, if it is a constant, in panels of this width. `as_plane` asks for one image of them all, side by side,
+    /// which it gets if the device's images are large enough.
+    pub fn pack_weights(&mut self, e: &Emitter, width: usize, as_plane: bool) {
+        let side = e.machine.target.features.image_side as usize;
+        let columns = e.machine.estimate(&self.free[B]).max(1).next_multiple_of(width);
+        let fits = |plane: &Packing| columns / TEXEL <= side && (1..=side).contains(&(plane.elements() / columns));
+        let plane = as_plane.then(|| self.packing(e, B, [columns, 1])).flatten().filter(fits);
+        self.is_plane = plane.is_some();
+        self.packed[B] = plane.or_else(|| self.packing(e, B, [width, 1]));
     }
 
     fn vars(&self, free: [&Sym; 2], k: &Sym) -> Vec<Sym> {
@@ -116,7 +135,8 @@ impl<'a> Product<'a> {
     /// Where the operand's element at row or column `x` and depth `k` lies, unless it has to be computed.
     pub fn locate(&self, e: &Emitter, side: usize, x: &Sym, k: &Sym) -> Option<Location> {
         if let Some(packing) = &self.packed[side] {
-            let (argument, address) = (Argument::Packed(packing.clone()), packing.address(&self.batch, x, k));
+            let argument = if self.is_plane { Argument::Plane } else { Argument::Packed }(packing.clone());
+            let address = packing.address(&self.batch, x, k);
             return Some(Location { argument, dtype: packing.dtype, address, guards: Vec::new() });
         }
         let Element { node, index, guards } = self.element(e, side, x, k);
@@ -127,8 +147,7 @@ impl<'a> Product<'a> {
     /// The operand's element as `f32`, or zero where a guard fails.
     pub fn read(&self, e: &mut Emitter, side: usize, x: &Sym, k: &Sym, guards: &[Sym]) -> Value {
         if let Some(location) = self.locate(e, side, x, k) {
-            let array = location.array(e);
-            let value = e.load(array, &location.address, &[guards, &location.guards].concat());
+            let value = e.fetch(location.argument, &location.address, &[guards, &location.guards].concat());
             return e.cast(value, DType::F32);
         }
         let mut element = self.element(e, side, x, k);

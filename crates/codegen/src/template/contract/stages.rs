@@ -59,6 +59,11 @@ impl Tiling {
         bytes(A) + bytes(B)
     }
 
+    /// The most pieces of one operand that an item holds between loading and staging them.
+    pub fn pieces_an_item(&self) -> usize {
+        (self.tile[A].max(self.tile[B]) * self.depth / self.lanes()).div_ceil(self.items)
+    }
+
     /// Relative time on the whole device. `traffic` weighs loading a row or column against multiplying an element.
     pub fn cost(&self, e: &Emitter, product: &Product, traffic: usize) -> usize {
         let ([batches, m, n, _], [rows, columns]) = (product.estimates(e), self.tile);

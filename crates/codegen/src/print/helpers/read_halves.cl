@@ -1,0 +1,5 @@
+#ifdef cl_khr_fp16
+#define read_halves(image, at) as_ushort4(read_imageh(image, at))
+#else
+#define read_halves(image, at) to_half4(read_imagef(image, at))
+#endif
