@@ -1,4 +1,4 @@
-// The OpenCL calls that can be made to fail. lib.rs writes the request files, and defines the upper-case texts.
+// The OpenCL calls that are traced or made to fail. lib.rs writes the request files, and defines the upper-case texts.
 
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -19,11 +19,19 @@ enum {
   INVALID_VALUE = -30,
   LOCAL = 1,
   DEVICE_TYPE_GPU = 1 << 2,
+  QUEUE_PROFILING_ENABLE = 1 << 1,
+  MEM_ALLOC_HOST_PTR = 1 << 4,
   DEVICE_TYPE = 0x1000,
   DEVICE_MAX_WORK_GROUP_SIZE = 0x1004,
+  DEVICE_IMAGE2D_MAX_WIDTH = 0x1011,
+  DEVICE_IMAGE2D_MAX_HEIGHT = 0x1012,
+  DEVICE_IMAGE_SUPPORT = 0x1016,
   DEVICE_LOCAL_MEM_TYPE = 0x1022,
   DEVICE_LOCAL_MEM_SIZE = 0x1023,
   DEVICE_NAME = 0x102B,
+  DEVICE_HOST_UNIFIED_MEMORY = 0x1035,
+  DEVICE_IMAGE_MAX_BUFFER_SIZE = 0x1040,
+  PROGRAM_BINARIES = 0x1166,
   PROGRAM_BUILD_LOG = 0x1183,
   KERNEL_WORK_GROUP_SIZE = 0x11B0,
   EVENT_COMMAND_EXECUTION_STATUS = 0x11D3,
@@ -68,6 +76,14 @@ static void record(const char *name, size_t value) {
   fclose(file);
 }
 
+// `call` is one of lib.rs's `Call`.
+static void trace(const char *call) {
+  FILE *file = fopen(beside_library("calls"), "ae");
+  if (!file) return;
+  fprintf(file, "%s\n", call);
+  fclose(file);
+}
+
 // Does what was asked for at this site. Zero means that the call should go ahead.
 static int32_t inject(const char *site) {
   char how_often[16], action[16];
@@ -103,10 +119,21 @@ int32_t clGetPlatformIDs(uint32_t room, handle *platforms, uint32_t *count) {
 }
 
 int32_t clGetDeviceInfo(handle device, uint32_t name, size_t room, void *value, size_t *size) {
-  size_t max_group;
-  if (scan("gpu", "%zu", &max_group) == 1) {
+  size_t max_group, side, line;
+  char model[64];
+  uint32_t shares_memory;
+  if (scan("images", "%zu %zu", &side, &line) == 2) {
     switch (name) {
-    case DEVICE_NAME: return ANSWER_TEXT("Fake GPU");
+    case DEVICE_IMAGE_SUPPORT: return ANSWER(uint32_t, side > 0);
+    case DEVICE_IMAGE2D_MAX_WIDTH:
+    case DEVICE_IMAGE2D_MAX_HEIGHT: return ANSWER(size_t, side);
+    case DEVICE_IMAGE_MAX_BUFFER_SIZE: return ANSWER(size_t, line);
+    }
+  }
+  if (scan("gpu", "%zu %u %63[^\n]", &max_group, &shares_memory, model) == 3) {
+    switch (name) {
+    case DEVICE_NAME: return answer(model, strlen(model) + 1, room, value, size);
+    case DEVICE_HOST_UNIFIED_MEMORY: return ANSWER(uint32_t, shares_memory);
     case DEVICE_TYPE: return ANSWER(uint64_t, DEVICE_TYPE_GPU);
     case DEVICE_MAX_WORK_GROUP_SIZE: return ANSWER(size_t, max_group);
     case DEVICE_LOCAL_MEM_TYPE: return ANSWER(uint32_t, LOCAL);
@@ -116,11 +143,74 @@ int32_t clGetDeviceInfo(handle device, uint32_t name, size_t room, void *value, 
   return REAL(clGetDeviceInfo)(device, name, room, value, size);
 }
 
-handle clCreateBuffer(handle context, uint64_t flags, size_t size, void *host, int32_t *status) {
-  int32_t fault = inject("Allocate");
-  if (!fault) return REAL(clCreateBuffer)(context, flags, size, host, status);
+handle clCreateCommandQueue(handle context, handle device, uint64_t properties, int32_t *status) {
+  if (properties & QUEUE_PROFILING_ENABLE) trace("ProfilingQueue");
+  return REAL(clCreateCommandQueue)(context, device, properties, status);
+}
+
+static void *refuse(int32_t fault, int32_t *status) {
   if (status) *status = fault;
   return NULL;
+}
+
+handle clCreateBuffer(handle context, uint64_t flags, size_t size, void *host, int32_t *status) {
+  int32_t fault = inject("Allocate");
+  if (flags & MEM_ALLOC_HOST_PTR) trace("HostBuffer");
+  return fault ? refuse(fault, status) : REAL(clCreateBuffer)(context, flags, size, host, status);
+}
+
+handle clCreateImage(handle context, uint64_t flags, const void *format, const void *shape, void *host,
+                     int32_t *status) {
+  int32_t fault = inject("Image");
+  trace("Image");
+  return fault ? refuse(fault, status) : REAL(clCreateImage)(context, flags, format, shape, host, status);
+}
+
+void *clEnqueueMapBuffer(handle queue, handle buffer, uint32_t blocking, uint64_t flags, size_t offset, size_t size,
+                         uint32_t waits, const handle *wait_for, handle *event, int32_t *status) {
+  int32_t fault = inject("Map");
+  if (fault) return refuse(fault, status);
+  trace("Map");
+  return REAL(clEnqueueMapBuffer)(queue, buffer, blocking, flags, offset, size, waits, wait_for, event, status);
+}
+
+int32_t clEnqueueUnmapMemObject(handle queue, handle buffer, void *mapping, uint32_t waits, const handle *wait_for,
+                                handle *event) {
+  trace("Unmap");
+  return REAL(clEnqueueUnmapMemObject)(queue, buffer, mapping, waits, wait_for, event);
+}
+
+int32_t clEnqueueWriteBuffer(handle queue, handle buffer, uint32_t blocking, size_t offset, size_t size,
+                             const void *from, uint32_t waits, const handle *wait_for, handle *event) {
+  trace("Copy");
+  return REAL(clEnqueueWriteBuffer)(queue, buffer, blocking, offset, size, from, waits, wait_for, event);
+}
+
+int32_t clEnqueueReadBuffer(handle queue, handle buffer, uint32_t blocking, size_t offset, size_t size, void *to,
+                            uint32_t waits, const handle *wait_for, handle *event) {
+  trace("Copy");
+  return REAL(clEnqueueReadBuffer)(queue, buffer, blocking, offset, size, to, waits, wait_for, event);
+}
+
+int32_t clFlush(handle queue) {
+  trace("Flush");
+  return REAL(clFlush)(queue);
+}
+
+handle clCreateProgramWithSource(handle context, uint32_t count, const char **strings, const size_t *lengths,
+                                 int32_t *status) {
+  trace("Source");
+  return REAL(clCreateProgramWithSource)(context, count, strings, lengths, status);
+}
+
+handle clCreateKernel(handle program, const char *name, int32_t *status) {
+  trace("Kernel");
+  return REAL(clCreateKernel)(program, name, status);
+}
+
+int32_t clGetProgramInfo(handle program, uint32_t name, size_t room, void *value, size_t *size) {
+  if (name == PROGRAM_BINARIES) trace("Binary");
+  return REAL(clGetProgramInfo)(program, name, room, value, size);
 }
 
 int32_t clBuildProgram(handle program, uint32_t count, const handle *devices, const char *options, void *notify,
@@ -153,6 +243,13 @@ int32_t clGetKernelWorkGroupInfo(handle kernel, handle device, uint32_t name, si
   return REAL(clGetKernelWorkGroupInfo)(kernel, device, name, room, value, size);
 }
 
+// A marker stands in for the command, so that the event is one that the real driver knows.
+static int32_t fail_event(handle queue, handle *event) {
+  int32_t status = clEnqueueMarkerWithWaitList(queue, 0, NULL, event);
+  if (!status && event && !clRetainEvent(*event)) failed_event = *event;
+  return status;
+}
+
 int32_t clEnqueueNDRangeKernel(handle queue, handle kernel, uint32_t rank, const size_t *offset, const size_t *global,
                                const size_t *local, uint32_t waits, const handle *wait_for, handle *event) {
   size_t group = 1;
@@ -160,19 +257,42 @@ int32_t clEnqueueNDRangeKernel(handle queue, handle kernel, uint32_t rank, const
   struct group_limit limit = group_limit();
   if (group > limit.items) {
     record("injected", 1);
-    return limit.status;
+    return limit.status == FAIL_EVENT ? fail_event(queue, event) : limit.status;
   }
 
   int32_t fault = inject("Launch");
-  if (fault == FAIL_EVENT) {
-    // A marker stands in for the kernel, so that the event is one that the real driver knows.
-    int32_t status = clEnqueueMarkerWithWaitList(queue, waits, wait_for, event);
-    if (!status && event && !clRetainEvent(*event)) failed_event = *event;
-    return status;
-  }
-  if (fault) return fault;
+  if (fault) return fault == FAIL_EVENT ? fail_event(queue, event) : fault;
   record("launched", group);
+  trace("Launch");
   return REAL(clEnqueueNDRangeKernel)(queue, kernel, rank, offset, global, local, waits, wait_for, event);
+}
+
+// An extension's functions are reached by address, so the real ones are kept from when they were asked for.
+static handle (*_Atomic real_record)(uint32_t, const handle *, const void *, int32_t *);
+static int32_t (*_Atomic real_replay)(uint32_t, handle *, handle, uint32_t, const handle *, handle *);
+static _Thread_local handle recorded_queue;
+
+static handle fake_record(uint32_t count, const handle *queues, const void *properties, int32_t *status) {
+  int32_t fault = inject("Record");
+  if (fault) return refuse(fault, status);
+  trace("Record");
+  recorded_queue = queues[0];
+  return real_record(count, queues, properties, status);
+}
+
+static int32_t fake_replay(uint32_t count, handle *queues, handle recording, uint32_t waits, const handle *wait_for,
+                           handle *event) {
+  int32_t fault = inject("Replay");
+  if (fault) return fault == FAIL_EVENT ? fail_event(recorded_queue, event) : fault;
+  trace("Replay");
+  return real_replay(count, queues, recording, waits, wait_for, event);
+}
+
+void *clGetExtensionFunctionAddressForPlatform(handle platform, const char *name) {
+  void *real = REAL(clGetExtensionFunctionAddressForPlatform)(platform, name);
+  if (real && !strcmp(name, "clCreateCommandBufferKHR")) return real_record = real, fake_record;
+  if (real && !strcmp(name, "clEnqueueCommandBufferKHR")) return real_replay = real, fake_replay;
+  return real;
 }
 
 int32_t clGetEventInfo(handle event, uint32_t name, size_t room, void *value, size_t *size) {
@@ -181,6 +301,7 @@ int32_t clGetEventInfo(handle event, uint32_t name, size_t room, void *value, si
 }
 
 int32_t clWaitForEvents(uint32_t count, const handle *events) {
+  trace("Wait");
   int32_t status = REAL(clWaitForEvents)(count, events);
   for (uint32_t i = 0; !status && i < count; i++) {
     if (events[i] == failed_event) status = EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;

@@ -13,7 +13,7 @@
 //! ```
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use tempfile::TempDir;
 
@@ -37,6 +37,65 @@ pub enum Site {
     Allocate,
     /// `clEnqueueNDRangeKernel`.
     Launch,
+    /// `clCreateImage`.
+    Image,
+    /// `clEnqueueMapBuffer`.
+    Map,
+    /// `clCreateCommandBufferKHR`.
+    Record,
+    /// `clEnqueueCommandBufferKHR`.
+    Replay,
+}
+
+/// The calls that are traced.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Call {
+    /// A queue is made with profiling on.
+    ProfilingQueue,
+    /// A buffer is made with `CL_MEM_ALLOC_HOST_PTR`.
+    HostBuffer,
+    Image,
+    Map,
+    Unmap,
+    /// A buffer is read or written.
+    Copy,
+    /// A program is made from source.
+    Source,
+    /// A kernel object is made.
+    Kernel,
+    /// A program's binary is fetched.
+    Binary,
+    Launch,
+    Flush,
+    /// For an event.
+    Wait,
+    Record,
+    Replay,
+}
+
+impl Call {
+    fn named(name: &str) -> Self {
+        use Call::*;
+        [
+            ProfilingQueue,
+            HostBuffer,
+            Image,
+            Map,
+            Unmap,
+            Copy,
+            Source,
+            Kernel,
+            Binary,
+            Launch,
+            Flush,
+            Wait,
+            Record,
+            Replay,
+        ]
+        .into_iter()
+        .find(|call| format!("{call:?}") == name)
+        .expect("a traced call")
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -47,7 +106,7 @@ pub enum Fault {
     Hang,
     /// The call returns this status and does nothing.
     Status(i32),
-    /// At [`Site::Launch`]: the kernel does not run, `clFinish` succeeds, and only the event's status says -5.
+    /// At [`Site::Launch`] or [`Site::Replay`]: nothing runs, `clFinish` succeeds, and only the event's status says -5.
     FailedEvent,
     /// At [`Site::Build`]: the build fails with [`BUILD_LOG`].
     BuildFailure,
@@ -91,6 +150,14 @@ impl FakeOpenCl {
         None
     }
 
+    /// Builds a library at `path` that hands out this one's functions, as Google's for Pixels and cars do.
+    pub fn build_shim(&self, path: &Path) {
+        self.write("shim.c", include_str!("shim.c"));
+        let mut cc = Command::new("cc");
+        cc.args(["-shared", "-fPIC", "-o"]).arg(path).arg(self.folder.path().join("shim.c"));
+        assert!(cc.arg(format!("-DDRIVER={:?}", self.library())).arg("-ldl").status().is_ok_and(|it| it.success()));
+    }
+
     /// The value for `TENSMITH_OPENCL`.
     pub fn library(&self) -> PathBuf {
         self.folder.path().join("libFakeOpenCL.so")
@@ -114,7 +181,18 @@ impl FakeOpenCl {
     /// The device says that it is a GPU with groups of up to `max_group`, and 32 KiB of local memory on its chip.
     /// It must be asked for before the device is opened.
     pub fn pose_as_gpu(&self, max_group: u32) {
-        self.write("gpu", &max_group.to_string());
+        self.write("gpu", &format!("{max_group} 0 Fake GPU"));
+    }
+
+    /// The same, for a GPU of this name that has groups of 256 and shares the host's memory.
+    pub fn pose_as_phone(&self, name: &str) {
+        self.write("gpu", &format!("256 1 {name}"));
+    }
+
+    /// The device's largest 2D image and longest image over a buffer. With a side of zero, it has no images.
+    /// It must be asked for before the device is opened.
+    pub fn limit_images(&self, side: u32, line: u32) {
+        self.write("images", &format!("{side} {line}"));
     }
 
     /// A launch with a larger group returns `status`, such as -54 or -5, though the driver gave no sign of that limit.
@@ -127,6 +205,11 @@ impl FakeOpenCl {
         self.write("groups", &format!("{limit} -54 1"));
     }
 
+    /// A launch with a larger group meets a [`Fault::FailedEvent`], as if a watchdog had ended it.
+    pub fn end_groups_above(&self, limit: u32) {
+        self.refuse_groups_above(limit, 1);
+    }
+
     /// How many calls have been made to fail.
     pub fn injected(&self) -> usize {
         self.read("injected").lines().count()
@@ -135,6 +218,13 @@ impl FakeOpenCl {
     /// The group size of each launch that reached the real driver, in order.
     pub fn launched_groups(&self) -> Vec<usize> {
         self.read("launched").lines().map(|line| line.parse().expect("a group size")).collect()
+    }
+
+    /// Those of `kinds` among the calls since this was last asked, in order. No call may be under way.
+    pub fn take_calls(&self, kinds: &[Call]) -> Vec<Call> {
+        let calls = self.read("calls").lines().map(Call::named).filter(|call| kinds.contains(call)).collect();
+        self.write("calls", "");
+        calls
     }
 
     fn request(&self, site: Site, how_often: &str, fault: Fault) {

@@ -21,7 +21,7 @@ const USE_PRECISION: Duration = Duration::from_secs(3600);
 /// Where built kernels are kept between processes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Cache {
-    /// `TENSMITH_CACHE`, or else `tensmith` in the user's cache folder.
+    /// `TENSMITH_CACHE`, or else `tensmith` in the user's cache folder. Android has a temporary folder instead.
     #[default]
     User,
     At(PathBuf),
@@ -35,6 +35,10 @@ impl Cache {
         match self {
             Self::User => host::path_variable("TENSMITH_CACHE").or_else(|| {
                 let xdg = host::path_variable("XDG_CACHE_HOME").filter(|folder| folder.is_absolute());
+                // Neither an app nor an adb shell has a home that it can write to.
+                if cfg!(target_os = "android") && xdg.is_none() {
+                    return folders::temporary();
+                }
                 Some(xdg.or_else(|| Some(std::env::home_dir()?.join(in_home)))?.join("tensmith"))
             }),
             Self::At(folder) => Some(folder.clone()),

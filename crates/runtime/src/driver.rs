@@ -2,10 +2,10 @@
 
 use crate::failure::Recipe;
 use crate::watch::Watcher;
-use crate::{DeviceInfo, Progress, Result, Stats};
+use crate::{DeviceInfo, Error, Progress, Result, Stats};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use tensmith_plan::{Kernel, Plan, Tensor};
+use tensmith_plan::{Image, Kernel, Plan, Tensor};
 
 /// An open device.
 pub(crate) trait Driver: Send + Sync + 'static {
@@ -36,11 +36,21 @@ pub(crate) trait Session: Send + 'static {
     /// `bytes` is not zero. The contents are unspecified.
     fn allocate(&mut self, bytes: usize) -> Result<Self::Memory>;
 
+    /// The same, for memory that the host writes or reads at every run.
+    fn allocate_port(&mut self, bytes: usize) -> Result<Self::Memory> {
+        self.allocate(bytes)
+    }
+
     /// Memory that holds a non-empty tensor, and that nothing will write.
     fn constant(&mut self, tensor: Tensor) -> Result<Self::Memory> {
         let mut memory = self.allocate(tensor.bytes().len())?;
         self.write(&mut memory, tensor.bytes())?;
         Ok(memory)
+    }
+
+    /// A constant that kernels read as this 2D image, whose rows it fills. The host cannot read it back.
+    fn picture(&mut self, _texels: Tensor, _image: &Image) -> Result<Self::Memory> {
+        Err(Error::Plan("it has images, which only OpenCL devices have".into()))
     }
 
     /// Fills the start of `memory`. `bytes` is not empty, and panics if it does not fit.

@@ -3,6 +3,7 @@
 use crate::driver::{Call, Session};
 use crate::error::describe;
 use crate::layout::{Layout, Limits, STATUS_BYTES, buffer_name};
+use crate::validate::images;
 use crate::watch::Watcher;
 use crate::{Activity, Error, Executable, Result, Stats};
 use std::sync::Arc;
@@ -50,12 +51,17 @@ enum Stage {
 impl<S: Session> Executor<S> {
     pub fn new(mut plan: Plan, mut session: S, stats: Stats, limits: Limits, watcher: Watcher) -> Result<Self> {
         let mut allocations = Vec::with_capacity(plan.buffers.len());
+        let pictures = images::pictures(&plan);
         for (id, buffer) in plan.buffers.iter_mut().enumerate() {
             allocations.push(match std::mem::replace(&mut buffer.role, Role::Scratch) {
                 Role::Constant(tensor) if tensor.is_empty() => None,
                 Role::Constant(tensor) => {
                     let bytes = tensor.bytes().len();
-                    let memory = session.constant(tensor).map_err(|error| {
+                    let memory = match &pictures[id] {
+                        Some(image) => session.picture(tensor, image),
+                        None => session.constant(tensor),
+                    };
+                    let memory = memory.map_err(|error| {
                         error.within(&format!("allocating {bytes} bytes for a constant (buffer {id})"))
                     })?;
                     Some(Allocation { memory, bytes, constant: true })
@@ -97,7 +103,11 @@ impl<S: Session> Executor<S> {
         self.starved = false;
         for (id, slot) in self.allocations.iter_mut().enumerate().filter(|(_, slot)| slot.is_none()) {
             let bytes = layout.buffers[id].max(MIN_BYTES);
-            let memory = self.session.allocate(bytes).map_err(|error| {
+            let memory = match self.plan.buffers[id].role {
+                Role::Input(_) | Role::Output(_) | Role::Status => self.session.allocate_port(bytes),
+                _ => self.session.allocate(bytes),
+            };
+            let memory = memory.map_err(|error| {
                 error.within(&format!("allocating {bytes} bytes for {}", buffer_name(&self.plan, id)))
             })?;
             *slot = Some(Allocation { memory, bytes, constant: false });

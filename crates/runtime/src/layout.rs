@@ -1,6 +1,7 @@
 //! A plan's sizes at one value of its free dimensions, checked against the limits before anything is allocated.
 
 use crate::error::describe;
+use crate::validate::images;
 use crate::{Error, Result, host};
 use tensmith_plan::{Launch, Plan, Processor, Role, Step, Target, Tensor};
 
@@ -12,6 +13,8 @@ pub(crate) struct Limits {
     device: String,
     buffer_bytes: u64,
     total_bytes: u64,
+    /// The most texels in an image over a buffer.
+    image_line: u64,
     /// The host's memory, if that is what the device uses.
     host_bytes: Option<u64>,
 }
@@ -38,6 +41,7 @@ impl Layout {
             .map(|id| limits.check_buffer(plan, id, plan.buffers[id].bytes.eval(&dims)))
             .collect::<Result<Vec<_>>>()?;
         limits.check_total(plan, &buffers)?;
+        images::check_lines(plan, &buffers, &limits.device, limits.image_line)?;
 
         let mut outputs = vec![Vec::new(); plan.signature.outputs.len()];
         for (id, buffer) in plan.buffers.iter().enumerate() {
@@ -86,7 +90,8 @@ impl Grid {
 impl Limits {
     pub fn new(target: &Target, total_bytes: u64) -> Self {
         let host_bytes = matches!(target.processor, Processor::Cpu { .. }).then(host::memory_bytes);
-        Self { device: target.name.clone(), buffer_bytes: target.max_buffer_bytes, total_bytes, host_bytes }
+        let (buffer_bytes, image_line) = (target.max_buffer_bytes, target.features.image_line);
+        Self { device: target.name.clone(), buffer_bytes, total_bytes, image_line, host_bytes }
     }
 
     /// Refuses what can never fit, before time is spent on building.
@@ -102,6 +107,7 @@ impl Limits {
             }
             sizes.push(fixed.unwrap_or(0));
         }
+        images::check_lines(plan, &sizes, &self.device, self.image_line)?;
         self.check_total(plan, &sizes)
     }
 

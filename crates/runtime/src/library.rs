@@ -4,9 +4,13 @@ use crate::Error;
 use libloading::Library;
 use std::ffi::{CStr, c_char, c_void};
 use std::path::{Path, PathBuf};
+use std::ptr::NonNull;
 
 /// Ends the line for a place that was tried and held nothing.
 pub(crate) const NOT_FOUND: &str = "not found";
+
+/// Gives the address of a function in a library that is never unloaded, or says why there is none.
+pub(crate) type Find<'a> = &'a dyn Fn(&CStr) -> Result<NonNull<c_void>, String>;
 
 /// Declares a table of C functions, each of which is looked up under its field's name.
 macro_rules! symbols {
@@ -18,9 +22,17 @@ macro_rules! symbols {
         }
 
         impl $table {
-            fn resolve(library: &'static libloading::Library) -> std::result::Result<Self, libloading::Error> {
-                // SAFETY: each type is the function's C prototype, and the library is never unloaded.
-                unsafe { Ok(Self { $($name: *library.get(stringify!($name).as_bytes())?,)* }) }
+            pub(super) fn resolve(find: $crate::library::Find) -> std::result::Result<Self, String> {
+                $(
+                    let name = std::ffi::CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes());
+                    let address = find(name.expect("an identifier has no NUL"))?.as_ptr();
+                    // SAFETY: the type is the function's C prototype, and its library is never unloaded.
+                    #[allow(non_snake_case)]
+                    let $name = unsafe {
+                        std::mem::transmute::<*mut std::ffi::c_void, unsafe extern "C" fn($($type),*) -> $result>(address)
+                    };
+                )*
+                Ok(Self { $($name),* })
             }
         }
     };
@@ -68,22 +80,35 @@ pub(crate) fn open_forever(path: &Path) -> Result<&'static Library, libloading::
     unsafe { Library::new(path) }.map(|library| &*Box::leak(Box::new(library)))
 }
 
+fn address(library: &Library, name: &CStr) -> Result<NonNull<c_void>, String> {
+    // SAFETY: any symbol's address can be taken as a pointer.
+    let symbol = unsafe { library.get::<*mut c_void>(name.to_bytes_with_nul()) }.map_err(|error| error.to_string())?;
+    NonNull::new(*symbol).ok_or_else(|| format!("{} is null", name.to_string_lossy()))
+}
+
+/// Whether the loader's `reason` is that there is no such file, in the words of glibc, musl or Android.
+fn is_absent(path: &str, reason: &str) -> bool {
+    reason.starts_with("cannot open shared object file: No such file")
+        || reason == format!("Error loading shared library {path}: No such file or directory")
+        || reason == format!("dlopen failed: library \"{path}\" not found")
+}
+
 /// The first of `paths` that opens and has every symbol. A bare name is looked for on the system's library path.
 pub(crate) fn load<Table>(
     what: &str,
     paths: Vec<PathBuf>,
     help: &'static str,
-    resolve: fn(&'static Library) -> Result<Table, libloading::Error>,
+    resolve: fn(Find) -> Result<Table, String>,
 ) -> Result<(Table, PathBuf), Missing> {
     let mut cause = format!("{what} could not be loaded; tried:");
     for path in paths {
-        match open_forever(&path).and_then(resolve) {
+        let library = open_forever(&path).map_err(|error| error.to_string());
+        match library.and_then(|library| resolve(&|name| address(library, name))) {
             Ok(table) => return Ok((table, path)),
             Err(error) => {
-                let (path, error) = (path.display().to_string(), error.to_string());
+                let path = path.display().to_string();
                 let reason = error.strip_prefix(&format!("{path}: ")).unwrap_or(&error);
-                let absent = reason.starts_with("cannot open shared object file: No such file");
-                cause += &format!("\n  {path}: {}", if absent { NOT_FOUND } else { reason });
+                cause += &format!("\n  {path}: {}", if is_absent(&path, reason) { NOT_FOUND } else { reason });
             }
         }
     }

@@ -1,14 +1,15 @@
 //! Tells an observer what a device is doing, so that a crash or a hang can be blamed on a kernel.
 
 use crate::error::{describe, nodes_of};
-use std::fmt::Debug;
+use std::fmt::{Debug, Display};
 use std::sync::Arc;
 use tensmith_plan::{Plan, Step};
 
 /// Is told of each change in what a device is doing. Calls on one device must not overlap for the latest to be true.
 ///
 /// The CPU always gives the exact step, and so does every device in a model's first run. In later runs OpenCL on a CPU
-/// gives the first unfinished step, other OpenCL devices a range of at most 128 launches, and CUDA the whole plan.
+/// gives the first unfinished step, other OpenCL devices and replays a range of at most 128 launches, and CUDA the
+/// whole plan.
 ///
 /// It is called for every launch, on any thread, a driver's too. So it must only store a value: it may not block,
 /// panic or call the device.
@@ -104,17 +105,24 @@ impl Labels {
     pub fn describe(&self, activity: Activity) -> Option<String> {
         match activity {
             Activity::Idle => None,
-            Activity::Building { first, last } => Some(format!("building {}", span(&self.kernels, first, last))),
+            Activity::Building { first, last } => {
+                Some(format!("building {}", span(between(&self.kernels, first, last))))
+            }
             Activity::Copying => Some("allocating or copying tensors".into()),
-            Activity::Running { first, last } => Some(format!("running {}", span(&self.steps, first, last))),
+            Activity::Running { first, last } => Some(format!("running {}", span(between(&self.steps, first, last)))),
         }
     }
 }
 
-fn span(labels: &[String], first: u32, last: u32) -> String {
-    match labels.get(first as usize..=last as usize).unwrap_or_default() {
+fn between(labels: &[String], first: u32, last: u32) -> &[String] {
+    labels.get(first as usize..=last as usize).unwrap_or_default()
+}
+
+/// Names the culprit as nearly as is known, given the labels of all the suspects.
+pub(crate) fn span(labels: &[impl Display]) -> String {
+    match labels {
         [] => "a kernel".into(),
-        [only] => only.clone(),
+        [only] => only.to_string(),
         all @ [first, .., last] => format!("one of {} kernels, from {first} to {last}", all.len()),
     }
 }

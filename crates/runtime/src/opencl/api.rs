@@ -1,8 +1,9 @@
 //! The part of OpenCL 1.2 that is used, as `cl.h` declares it.
 
+use super::search;
 use crate::fork::Unforkable;
-use crate::library::{self, Handle, symbols};
-use crate::{Error, Result, host};
+use crate::library::{Handle, symbols};
+use crate::{Error, Result};
 use std::ffi::{c_char, c_void};
 use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
@@ -26,6 +27,10 @@ pub const FP_CORRECTLY_ROUNDED_DIVIDE_SQRT: u64 = 1 << 7;
 pub const QUEUE_PROFILING_ENABLE: u64 = 1 << 1;
 pub const MEM_READ_WRITE: u64 = 1;
 pub const MEM_READ_ONLY: u64 = 1 << 2;
+pub const MEM_ALLOC_HOST_PTR: u64 = 1 << 4;
+pub const MEM_COPY_HOST_PTR: u64 = 1 << 5;
+pub const MAP_READ: u64 = 1;
+pub const MAP_WRITE_INVALIDATE_REGION: u64 = 1 << 2;
 pub const MEM_OBJECT_IMAGE2D: u32 = 0x10F1;
 pub const MEM_OBJECT_IMAGE1D_BUFFER: u32 = 0x10F6;
 pub const RGBA: u32 = 0x10B5;
@@ -53,9 +58,12 @@ pub const DEVICE_NAME: u32 = 0x102B;
 pub const DRIVER_VERSION: u32 = 0x102D;
 pub const DEVICE_VERSION: u32 = 0x102F;
 pub const DEVICE_EXTENSIONS: u32 = 0x1030;
+pub const DEVICE_HOST_UNIFIED_MEMORY: u32 = 0x1035;
 pub const DEVICE_NATIVE_VECTOR_WIDTH_FLOAT: u32 = 0x103A;
 pub const DEVICE_IMAGE_MAX_BUFFER_SIZE: u32 = 0x1040;
 pub const DEVICE_PARTITION_PROPERTIES: u32 = 0x1044;
+/// From OpenCL 3.0.
+pub const DEVICE_EXTENSIONS_WITH_VERSION: u32 = 0x1060;
 pub const PROGRAM_BINARY_SIZES: u32 = 0x1165;
 pub const PROGRAM_BINARIES: u32 = 0x1166;
 pub const PROGRAM_BUILD_LOG: u32 = 0x1183;
@@ -65,11 +73,8 @@ pub const EVENT_COMMAND_EXECUTION_STATUS: u32 = 0x11D3;
 pub const PROFILING_COMMAND_START: u32 = 0x1282;
 pub const PROFILING_COMMAND_END: u32 = 0x1283;
 
-pub const INSTALL_HELP: &str = "install your GPU's OpenCL driver, or PoCL for the CPU (on Debian, \
-    `apt install pocl-opencl-icd`); TENSMITH_OPENCL names a library to load";
-
 /// A callback or its data, neither of which is ever given.
-type Unused = *const c_void;
+pub type Unused = *const c_void;
 pub type EventCallback = extern "C" fn(event: Handle, status: i32, data: *mut c_void);
 
 /// `cl_image_format`.
@@ -78,6 +83,25 @@ pub type EventCallback = extern "C" fn(event: Handle, status: i32, data: *mut c_
 pub struct ImageFormat {
     pub order: u32,
     pub channel: u32,
+}
+
+/// `cl_image_desc`.
+#[repr(C)]
+pub struct ImageShape {
+    kind: u32,
+    width: usize,
+    height: usize,
+    /// The depth, array size and two pitches, which are zero for packed rows.
+    unused_sizes: [usize; 4],
+    /// Of mip levels and samples.
+    unused_counts: [u32; 2],
+    buffer: Handle,
+}
+
+impl ImageShape {
+    pub fn new(kind: u32, width: usize, height: usize, buffer: Handle) -> Self {
+        Self { kind, width, height, unused_sizes: [0; 4], unused_counts: [0; 2], buffer }
+    }
 }
 
 symbols! {
@@ -92,6 +116,10 @@ symbols! {
         ) -> Handle;
         fn clCreateCommandQueue(context: Handle, device: Handle, properties: u64, status: *mut i32) -> Handle;
         fn clCreateBuffer(context: Handle, flags: u64, size: usize, host: *mut c_void, status: *mut i32) -> Handle;
+        fn clCreateImage(
+            context: Handle, flags: u64, format: *const ImageFormat, shape: *const ImageShape, host: *const u8,
+            status: *mut i32
+        ) -> Handle;
         fn clGetSupportedImageFormats(
             context: Handle, flags: u64, kind: u32, room: u32, formats: *mut ImageFormat, count: *mut u32
         ) -> i32;
@@ -126,6 +154,14 @@ symbols! {
             queue: Handle, buffer: Handle, blocking: u32, offset: usize, size: usize, to: *mut u8,
             waits: u32, wait_for: *const Handle, event: *mut Handle
         ) -> i32;
+        fn clEnqueueMapBuffer(
+            queue: Handle, buffer: Handle, blocking: u32, flags: u64, offset: usize, size: usize,
+            waits: u32, wait_for: *const Handle, event: *mut Handle, status: *mut i32
+        ) -> *mut u8;
+        fn clEnqueueUnmapMemObject(
+            queue: Handle, buffer: Handle, mapping: *mut u8, waits: u32, wait_for: *const Handle, event: *mut Handle
+        ) -> i32;
+        fn clGetExtensionFunctionAddressForPlatform(platform: Handle, name: *const c_char) -> *mut c_void;
         fn clFlush(queue: Handle) -> i32;
         fn clFinish(queue: Handle) -> i32;
         fn clWaitForEvents(count: u32, events: *const Handle) -> i32;
@@ -154,7 +190,7 @@ impl Api {
     }
 
     fn load() -> Result<&'static (Self, PathBuf)> {
-        DRIVER.get(|| library::load("OpenCL", paths(), INSTALL_HELP, Self::resolve))
+        DRIVER.get(search::load)
     }
 
     pub fn check(&self, what: &str, status: i32) -> Result<()> {
@@ -170,21 +206,6 @@ impl Api {
             self.check(what, get(size, value.as_mut_ptr().cast(), null_mut()))?;
         }
         Ok(value)
-    }
-}
-
-fn paths() -> Vec<PathBuf> {
-    if let Some(path) = host::path_variable("TENSMITH_OPENCL") {
-        return vec![path];
-    }
-    if cfg!(target_os = "android") {
-        let names = ["libOpenCL.so", "libGLES_mali.so", "libmali.so", "libPVROCL.so"];
-        let folders = ["", "/system/vendor/lib64", "/system/vendor/lib64/egl", "/system/lib64", "/system/lib64/egl"];
-        names.iter().flat_map(|name| folders.map(|folder| Path::new(folder).join(name))).collect()
-    } else if cfg!(target_os = "macos") {
-        vec!["/System/Library/Frameworks/OpenCL.framework/OpenCL".into()]
-    } else {
-        vec!["libOpenCL.so.1".into(), "libOpenCL.so".into()]
     }
 }
 

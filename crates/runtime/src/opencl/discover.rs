@@ -1,7 +1,9 @@
 //! Finds the OpenCL devices of every platform, and describes them.
 
-use super::api::{self as cl, Api, INSTALL_HELP};
-use super::{pocl, vendor};
+use super::api::{self as cl, Api};
+use super::search::INSTALL_HELP;
+use super::vendor::{self, Habits};
+use super::{pocl, recording};
 use crate::library::{Handle, Missing, call, text};
 use crate::{DeviceInfo, Error, Result, host};
 use std::ptr::null_mut;
@@ -21,6 +23,10 @@ pub(super) struct Found {
     pub memory_bytes: u64,
     pub max_argument_bytes: usize,
     pub rounds_correctly: bool,
+    pub habits: Habits,
+    /// Whether it is a GPU in the host's memory. A CPU's driver copies once whichever way it is asked.
+    pub shares_memory: bool,
+    pub can_record: bool,
     can_partition: bool,
 }
 
@@ -175,6 +181,10 @@ fn describe(api: &Api, platform: Handle, device: Handle, index: usize) -> Result
         device,
         identity: format!("{}\n{driver}\n{}", target.name, versions.join("\n")),
         is_pocl: driver.starts_with(pocl::PLATFORM_NAME),
+        habits: Habits::of(features.family, &name),
+        shares_memory: is_gpu && number(cl::DEVICE_HOST_UNIFIED_MEMORY).is_ok_and(|unified| unified != 0),
+        // A driver older than 3.0 refuses the question.
+        can_record: bytes(cl::DEVICE_EXTENSIONS_WITH_VERSION).is_ok_and(|list| recording::is_offered(&list)),
         info: DeviceInfo { id: format!("opencl:{index}"), driver, target },
         is_gpu,
         memory_bytes: number(cl::DEVICE_GLOBAL_MEM_SIZE)?,

@@ -1,6 +1,7 @@
 //! What `doctor` says of OpenCL: the loader, the drivers that it is told of, and their platforms.
 
-use super::api::{Api, INSTALL_HELP};
+use super::api::Api;
+use super::search::INSTALL_HELP;
 use super::{discover, pocl};
 use crate::doctor::{Finding, State};
 use crate::{folders, host, library};

@@ -8,9 +8,15 @@ mod examine;
 mod flight;
 mod image;
 mod kernel;
+mod launches;
+mod memory;
 pub(crate) mod pocl;
 mod program;
+mod queue;
+mod recording;
+mod search;
 mod session;
+mod trial;
 mod vendor;
 
 pub(crate) use examine::examine;
@@ -26,6 +32,7 @@ use session::OpenClSession;
 use std::ptr::null;
 use std::sync::Arc;
 use tensmith_plan::Plan;
+use trial::Trial;
 
 /// An Adreno crashes with more, whatever it says of their size.
 const MAX_ARGUMENTS: usize = 128;
@@ -62,6 +69,8 @@ impl Context {
 pub(crate) struct OpenCl {
     context: Arc<Context>,
     store: Store,
+    /// As each session starts it.
+    trial: Trial,
 }
 
 impl OpenCl {
@@ -76,7 +85,8 @@ impl OpenCl {
         };
         let found = found.ok_or_else(|| Error::no_device(&wanted, devices.iter().map(|found| &found.info)))?;
         let found = found.limited_to(api, options.threads.unwrap_or_else(host::cores))?;
-        Ok(Self { context: Arc::new(Context::new(api, found)?), store: Store::new(&options.cache)? })
+        let trial = Trial::from_environment(found.is_gpu)?;
+        Ok(Self { context: Arc::new(Context::new(api, found)?), store: Store::new(&options.cache)?, trial })
     }
 
     pub fn list(found: &mut Vec<DeviceInfo>) -> Result<()> {
@@ -119,6 +129,6 @@ impl Driver for OpenCl {
         progress(0, total);
         let (kernels, stats) = program::build(&self.context, plan, &self.store)?;
         progress(total, total);
-        Ok((OpenClSession::new(self.context.clone(), kernels, watcher)?, stats))
+        Ok((OpenClSession::new(self.context.clone(), kernels, self.trial, watcher)?, stats))
     }
 }

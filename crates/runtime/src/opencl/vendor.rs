@@ -1,4 +1,4 @@
-//! Tells phone GPUs apart by what their drivers call them.
+//! Tells phone GPUs apart by what their drivers call them, and says how each wants to be driven.
 
 use tensmith_plan::Family;
 
@@ -19,6 +19,28 @@ pub(super) fn full_name(name: &str, version: &str) -> String {
     match model {
         Some(model) if !name.contains(model) => format!("{name} {model}"),
         _ => name.into(),
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Habits {
+    /// Phone drivers start no work until they are flushed, so this many launches is how long the GPU idles at first.
+    pub flush_every: usize,
+    pub can_profile: bool,
+    /// Whether a long kernel may be ended with no sign but its own event's status.
+    pub has_watchdog: bool,
+}
+
+impl Habits {
+    /// The cadences are within those that other runtimes use: 2 to 24 launches on a Mali, and 10 to 16 on an Adreno.
+    pub fn of(family: Family, name: &str) -> Self {
+        let flush_every = match family {
+            Family::Mali => 8,
+            Family::Adreno => 12,
+            Family::PowerVr | Family::Other => 16,
+        };
+        // A T6xx hangs on a profiling queue.
+        Self { flush_every, can_profile: !name.contains("Mali-T6"), has_watchdog: family != Family::Other }
     }
 }
 

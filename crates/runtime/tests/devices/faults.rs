@@ -1,22 +1,14 @@
 //! An OpenCL driver that fails on request.
 
 use crate::plans::*;
-use crate::process::{alone, set};
-use crate::{assert_fails, load, options, present};
+use crate::{assert_fails, load, with_fake_as};
 use std::sync::Arc;
 use tensmith_fake_opencl::{FakeOpenCl, Fault, Site};
 use tensmith_plan::Plan;
-use tensmith_runtime::{Cache, Device, DeviceSpec, Error, Result, Stats, open};
+use tensmith_runtime::{Device, Error, Result, Stats};
 
 fn with_fake(body: impl FnOnce(&FakeOpenCl, Arc<dyn Device>)) {
-    alone(|folder| {
-        let Some(fake) = FakeOpenCl::build() else { return };
-        fake.pose_as_gpu(256);
-        set("TENSMITH_OPENCL", fake.library());
-        if let Some(device) = present(open(DeviceSpec::OpenCl(None), &options(Cache::At(folder.into())))) {
-            body(&fake, device);
-        }
-    });
+    with_fake_as(|fake| fake.pose_as_gpu(256), body);
 }
 
 fn with_group_of_64(device: &Arc<dyn Device>) -> Plan {

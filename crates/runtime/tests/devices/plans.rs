@@ -1,5 +1,6 @@
 //! Small plans over vectors of `i32`, in each back end's language.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use tensmith_plan::*;
 use tensmith_runtime::{Device, Executable, Result};
@@ -58,6 +59,24 @@ pub fn lookup(device: &Arc<dyn Device>) -> Plan {
         code: Vec::new(),
         target,
     }
+}
+
+/// The lookup, and then launches that each add their own position to what the one before gave.
+pub fn chain(device: &Arc<dyn Device>, launches: usize) -> Plan {
+    let mut plan = lookup(device);
+    // Scratch and the output take turns, so that the last launch writes the output.
+    let result = |step: usize| [3, 2][(launches - 1 - step) % 2];
+    plan.steps = vec![launch(0, [0, 1, result(0)], 4, "Gather lookup")];
+    plan.steps.extend((1..launches).map(|step| launch(1, [result(step - 1), 1, result(step)], step as i64, "Add")));
+    plan
+}
+
+/// The input differs from one call to the next, so that a run which does nothing is seen.
+pub fn assert_chains(executable: &mut dyn Executable, launches: usize, n: usize) {
+    thread_local!(static TURN: Cell<usize> = const { Cell::new(0) });
+    let index = TURN.replace(TURN.get() + 1) % TABLE.len();
+    let sum = TABLE[index] + (0..launches as i32).sum::<i32>();
+    assert_eq!(run(executable, &vec![index as i32; n]).unwrap(), vec![sum; n]);
 }
 
 pub fn vector(values: &[i32]) -> Tensor {

@@ -44,6 +44,14 @@ pub fn at_once(count: usize, body: impl FnOnce(&Path)) {
     in_children(count, &[], body);
 }
 
+/// Runs `body` once for each list of `NAME=value` words, with those set. Gives what was written on stderr.
+pub fn with_each_environment(environments: &[Vec<String>], body: impl Fn(&Path)) -> Option<String> {
+    let run = |words: &Vec<String>| {
+        in_children(1, &["env"].into_iter().chain(words.iter().map(String::as_str)).collect::<Vec<_>>(), &body)
+    };
+    environments.iter().map(run).collect()
+}
+
 /// In a private mount namespace. Permission bits do not stop root, but a mount's options do.
 pub fn with_mounts(body: impl FnOnce(&Path)) {
     let allowed = || Command::new("unshare").args(["-rm", "true"]).status().is_ok_and(|status| status.success());

@@ -31,11 +31,8 @@ fn any_number_of_threads_gives_the_same_values() {
 #[test]
 fn a_long_chain_of_launches_runs_in_order() {
     for device in devices() {
-        let mut plan = lookup(&device);
-        plan.steps.truncate(1);
-        plan.steps.extend((0..301).map(|step| launch(1, [[2, 1, 3], [3, 1, 2]][step % 2], step, "Add")));
-        let mut executable = load(&device, plan).unwrap();
-        assert_eq!(run(&mut *executable, &[1; 37]).unwrap(), [TABLE[1] + (0..301).sum::<i32>(); 37]);
+        let mut executable = load(&device, chain(&device, 302)).unwrap();
+        assert_chains(&mut *executable, 302, 37);
         assert_eq!(executable.time(2).unwrap().len(), 2);
     }
 }
