@@ -52,6 +52,13 @@ pub trait Executable: Send {
     /// The results of the last run, or the fault that a kernel reported since the inputs were set.
     fn outputs(&mut self) -> Result<Vec<Tensor>>;
 
+    /// Sets the inputs, runs and gives the outputs. For a device in another process, that is one call and not three.
+    fn evaluate(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        self.set_inputs(inputs)?;
+        self.run()?;
+        self.outputs()
+    }
+
     /// The time of each of `runs` whole runs, from the first launch to the end of the last. There is no warm-up.
     fn time(&mut self, runs: usize) -> Result<Vec<Duration>>;
 

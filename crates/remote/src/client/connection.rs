@@ -3,7 +3,7 @@
 use crate::lock;
 use crate::protocol::{Broken, Channel, Frame, Reply, Request};
 use std::io::{Read, Write};
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 use tensmith_plan::Tensor;
 use tensmith_runtime::{DeviceInfo, Error, Labels, Progress, Result};
 
@@ -68,6 +68,18 @@ impl Owner {
     }
 }
 
+/// Who is told how a call is going.
+#[derive(Clone, Copy)]
+pub(super) struct Watchers<'a> {
+    /// Takes the size of each run of bytes that has left.
+    pub sent: &'a dyn Fn(usize),
+    pub built: Progress<'a>,
+}
+
+impl Watchers<'_> {
+    pub const NONE: Self = Self { sent: &|_| {}, built: &|_, _| {} };
+}
+
 type LinkChannel = Channel<Box<dyn Link>>;
 
 /// The channel, or why there is none.
@@ -76,6 +88,8 @@ type State = std::result::Result<LinkChannel, String>;
 pub(super) struct Connection {
     owner: Owner,
     state: Mutex<State>,
+    /// A server stages one plan at a time, and an upload takes several calls.
+    uploading: Mutex<()>,
     pub device: Option<DeviceInfo>,
 }
 
@@ -85,18 +99,28 @@ impl Connection {
         let mut channel = Channel::new(link);
         let call = Call { doing: Call::GREETING, labels: &Labels::default(), device: None };
         channel.greet().map_err(|broken| channel.stream().explain(broken, &call))?;
-        Ok(Self { owner: Owner::this_process(), state: Mutex::new(Ok(channel)), device: None })
+        Ok(Self {
+            owner: Owner::this_process(),
+            state: Mutex::new(Ok(channel)),
+            uploading: Mutex::new(()),
+            device: None,
+        })
     }
 
-    pub fn is_open(&self) -> bool {
+    pub fn start_upload(&self) -> MutexGuard<'_, ()> {
+        lock(&self.uploading)
+    }
+
+    /// Why it can no longer be used, if it cannot.
+    pub fn ending(&self) -> Option<String> {
         let mut state = lock(&self.state);
         self.notice_end(&mut state);
-        state.is_ok()
+        state.as_ref().err().cloned()
     }
 
     /// A call with no tensors, plan or progress.
     pub fn ask<T>(&self, request: &Request, doing: &str, expect: fn(Reply) -> Option<T>) -> Result<T> {
-        self.call(Frame::new(request, Vec::new())?, doing, &Labels::default(), &|_, _| {}, |reply, _| expect(reply))
+        self.call(Frame::new(request, Vec::new())?, doing, &Labels::default(), Watchers::NONE, |reply, _| expect(reply))
     }
 
     /// `expect` gives `None` for a reply that does not fit the request.
@@ -105,13 +129,13 @@ impl Connection {
         request: Frame,
         doing: &str,
         labels: &Labels,
-        progress: Progress,
+        watchers: Watchers,
         expect: impl FnOnce(Reply, Vec<Tensor>) -> Option<T>,
     ) -> Result<T> {
         self.owner.check()?;
         let mut state = lock(&self.state);
         self.notice_end(&mut state);
-        // The channel is taken out, so that a panic in `progress` cannot leave half a call in it.
+        // The channel is taken out, so that a panic in a watcher cannot leave half a call in it.
         let mut channel = match std::mem::replace(&mut *state, Err("a call was abandoned".into())) {
             Ok(channel) => channel,
             Err(why) => {
@@ -121,7 +145,7 @@ impl Connection {
             }
         };
         channel.stream().begin();
-        let mut outcome = match exchange(&mut channel, request, progress, expect) {
+        let mut outcome = match exchange(&mut channel, request, watchers, expect) {
             Ok(outcome) => outcome,
             Err(broken) => {
                 let error = channel.stream().explain(broken, &Call { doing, labels, device: self.device.as_ref() });
@@ -133,6 +157,7 @@ impl Connection {
         *state = match &outcome {
             // Only a new process can use the device again, as after a CUDA kernel's fault.
             Err(error @ Error::Lost { .. }) => Err(format!("the device failed: {}", headline(error))),
+            Err(error @ Error::Remote { .. }) => Err(headline(error)),
             _ => Ok(channel),
         };
         outcome
@@ -151,13 +176,13 @@ impl Connection {
 fn exchange<T>(
     channel: &mut LinkChannel,
     request: Frame,
-    progress: Progress,
+    Watchers { sent, built }: Watchers,
     expect: impl FnOnce(Reply, Vec<Tensor>) -> Option<T>,
 ) -> std::result::Result<Result<T>, Broken> {
-    channel.send(request)?;
+    channel.send(request, sent)?;
     loop {
         match channel.receive()? {
-            (Reply::Progress(ready, total), _) => progress(ready, total),
+            (Reply::Progress(ready, total), _) => built(ready, total),
             (Reply::Failed(error), _) | (_, Err(error)) => return Ok(Err(error)),
             (reply, Ok(tensors)) => {
                 if let Reply::Opened(info) = &reply {

@@ -1,6 +1,6 @@
 //! A plan that is loaded on a server.
 
-use super::connection::Connection;
+use super::connection::{Connection, Watchers};
 use crate::protocol::{Action, Frame, PlanId, Reply, Request};
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,10 +19,10 @@ impl RemoteExecutable {
         let doing = match action {
             Action::SetInputs => "taking the model's inputs",
             Action::Outputs => "giving the model's outputs",
-            Action::Run | Action::Time(_) | Action::Profile(_) => "running the model",
+            Action::Run | Action::Evaluate | Action::Time(_) | Action::Profile(_) => "running the model",
         };
         let frame = Frame::new(&Request::Use(self.id, action), tensors)?;
-        self.connection.call(frame, doing, &self.labels, &|_, _| {}, expect)
+        self.connection.call(frame, doing, &self.labels, Watchers::NONE, expect)
     }
 }
 
@@ -45,6 +45,10 @@ impl Executable for RemoteExecutable {
 
     fn outputs(&mut self) -> Result<Vec<Tensor>> {
         self.act(Action::Outputs, &[], done)
+    }
+
+    fn evaluate(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        self.act(Action::Evaluate, inputs, done)
     }
 
     fn time(&mut self, runs: usize) -> Result<Vec<Duration>> {

@@ -2,28 +2,46 @@
 
 mod connection;
 mod executable;
+mod upload;
 
 pub(crate) use connection::Owner;
 pub use connection::{Call, Link, needs_reload};
 
 use crate::lock;
 use crate::protocol::{Frame, Open, Reply, Request};
-use connection::Connection;
+use connection::{Connection, Watchers};
 use executable::RemoteExecutable;
 use std::sync::{Arc, Mutex};
 use tensmith_plan::Plan;
 use tensmith_runtime::doctor::Finding;
-use tensmith_runtime::{Device, DeviceInfo, Executable, Labels, Listing, Progress, Result};
+use tensmith_runtime::{Device, DeviceInfo, Error, Executable, Labels, Listing, Progress, Result};
 
 /// Makes a new link to a server.
 pub type Connect = Box<dyn Fn() -> Result<Box<dyn Link>> + Send + Sync>;
 
+/// Is told how many bytes of a plan have been uploaded, and of how many.
+pub type Uploaded = Arc<dyn Fn(u64, u64) + Send + Sync>;
+
+const LOADING: &str = "loading the model";
+
 /// Opens a device on a server. Once a link has broken, the next `load` connects again.
-pub fn open(connect: Connect, mut open: Open) -> Result<Arc<dyn Device>> {
+pub fn open(connect: Connect, open: Open) -> Result<Arc<dyn Device>> {
+    open_with(connect, open, None)
+}
+
+/// With `uploads`, plans are offered by their hashes first, which suits a server that keeps them.
+pub(crate) fn open_with(connect: Connect, mut open: Open, uploads: Option<Uploaded>) -> Result<Arc<dyn Device>> {
     let (connection, info) = open_on(connect()?, open)?;
     // A new connection must reach the same device, whatever `auto` would pick by then.
     open.spec = info.id.parse().unwrap_or(open.spec);
-    Ok(Arc::new(RemoteDevice { owner: Owner::this_process(), connect, open, info, current: Mutex::new(connection) }))
+    Ok(Arc::new(RemoteDevice {
+        owner: Owner::this_process(),
+        connect,
+        open,
+        uploads,
+        info,
+        current: Mutex::new(connection),
+    }))
 }
 
 pub fn list(link: Box<dyn Link>) -> Result<Listing> {
@@ -54,6 +72,7 @@ struct RemoteDevice {
     owner: Owner,
     connect: Connect,
     open: Open,
+    uploads: Option<Uploaded>,
     info: DeviceInfo,
     current: Mutex<Arc<Connection>>,
 }
@@ -62,8 +81,20 @@ impl RemoteDevice {
     fn connection(&self) -> Result<Arc<Connection>> {
         self.owner.check()?;
         let mut current = lock(&self.current);
-        if !current.is_open() {
-            *current = open_on((self.connect)()?, self.open)?.0;
+        if let Some(why) = current.ending() {
+            let link = (self.connect)().map_err(|mut error| {
+                if let Error::Remote { cause, .. } = &mut error {
+                    *cause += &format!("\n  the last connection ended when {why}");
+                }
+                error
+            })?;
+            let (connection, DeviceInfo { target, .. }) = open_on(link, self.open)?;
+            let first = &self.info.target;
+            if (&target.name, target.backend) != (&first.name, first.backend) {
+                let cause = format!("the device was {}, but on connecting again it is {}", first.name, target.name);
+                return Err(Error::remote(cause, "load the model again, and keep only like machines under one key"));
+            }
+            *current = connection;
         }
         Ok(current.clone())
     }
@@ -77,12 +108,18 @@ impl Device for RemoteDevice {
     fn load(&self, plan: Plan, progress: Progress) -> Result<Box<dyn Executable>> {
         let labels = Labels::new(&plan);
         let (outline, constants) = plan.split();
-        let frame = Frame::new(&Request::Load(outline.into()), constants)?;
         let connection = self.connection()?;
-        let (id, stats) = connection.call(frame, "loading the model", &labels, progress, |reply, _| match reply {
-            Reply::Loaded(id, stats) => Some((id, stats)),
-            _ => None,
-        })?;
+        let (id, stats) = match &self.uploads {
+            Some(uploaded) => upload::load(&connection, &outline, constants, &labels, progress, uploaded)?,
+            None => {
+                let frame = Frame::new(&Request::Load(outline.into()), constants)?;
+                let watchers = Watchers { built: progress, ..Watchers::NONE };
+                connection.call(frame, LOADING, &labels, watchers, |reply, _| match reply {
+                    Reply::Loaded(id, stats) => Some((id, stats)),
+                    _ => None,
+                })?
+            }
+        };
         Ok(Box::new(RemoteExecutable { connection, id, labels, stats }))
     }
 }

@@ -1,23 +1,21 @@
-//! The greeting and the frames, over any byte stream.
+//! Frames, over any byte stream.
 
-use super::{Broken, MAX_FRAME_BYTES, VERSION};
+use super::{Broken, MAX_FRAME_BYTES, decode, encode, greeting};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use tensmith_plan::sym::MAX_DEPTH;
 use tensmith_plan::{MAX_TENSOR_BYTES, Tensor, TensorType, shape_text};
 use tensmith_runtime::Error;
 
 type Result<T, E = Error> = std::result::Result<T, E>;
 
-pub(super) const RELEASE: &str = env!("CARGO_PKG_VERSION");
-const MAGIC: [u8; 8] = *b"tensmith";
-const RELEASE_BYTES: usize = 20;
 const LENGTH_BYTES: usize = size_of::<u32>();
 
 /// Tensors are copied behind their frame while the whole stays within this, as a copy costs less than a write.
 const GATHER_BYTES: usize = 64 << 10;
+/// How much of a tensor is written between two reports of progress.
+const REPORT_BYTES: usize = 1 << 20;
 
 /// A message that is ready to send, with its tensors.
 pub(crate) struct Frame<'a> {
@@ -29,12 +27,8 @@ impl<'a> Frame<'a> {
     pub fn new(message: &impl Serialize, tensors: impl Into<Cow<'a, [Tensor]>>) -> Result<Self> {
         let tensors = tensors.into();
         let types: Vec<_> = tensors.iter().map(TensorType::of).collect();
-        let mut head = postcard::to_extend(&(message, types), vec![0; LENGTH_BYTES]).map_err(|_| {
-            Error::Limit(format!(
-                "a message cannot be sent to another process: formulas may nest at most {MAX_DEPTH} deep, and paths \
-                must be UTF-8"
-            ))
-        })?;
+        let mut head = vec![0; LENGTH_BYTES];
+        encode(&(message, types), &mut head)?;
         let length = head.len() - LENGTH_BYTES;
         if length > MAX_FRAME_BYTES {
             return Err(Error::Limit(format!(
@@ -46,7 +40,7 @@ impl<'a> Frame<'a> {
     }
 }
 
-pub(crate) struct Channel<S> {
+pub struct Channel<S> {
     stream: BufReader<S>,
     /// The largest tensor to take in.
     pub max_tensor_bytes: u64,
@@ -61,36 +55,51 @@ impl<S: Read + Write> Channel<S> {
         self.stream.get_mut()
     }
 
-    /// Both ends write before they read, so both learn of a mismatch. This layout must never change.
-    pub fn greet(&mut self) -> Result<(), Broken> {
-        let release = format!("{RELEASE:RELEASE_BYTES$.RELEASE_BYTES$}");
-        let sent = self.write(&[&MAGIC[..], &VERSION.to_le_bytes(), release.as_bytes()].concat());
+    pub(crate) fn greet(&mut self) -> Result<(), Broken> {
+        let sent = self.write(&greeting::ours());
         // What the other end said before it closed explains more than the failed write.
-        if self.read_array()? != MAGIC {
-            return Err(Broken::Stranger);
-        }
-        let (version, release) = (u32::from_le_bytes(self.read_array()?), self.read_array::<RELEASE_BYTES>()?);
-        if version != VERSION {
-            return Err(Broken::Version { version, release: release.trim_ascii_end().escape_ascii().to_string() });
-        }
+        greeting::read(&mut self.stream)?;
         Ok(sent?)
     }
 
     /// Tensors that the frame owns are freed one by one as they go, so that weights are not held at both ends.
-    pub fn send(&mut self, Frame { head: mut pending, tensors }: Frame) -> Result<(), Broken> {
+    /// `sent` is told the size of each run of their elements.
+    pub(crate) fn send(
+        &mut self,
+        Frame { head: mut pending, tensors }: Frame,
+        sent: &dyn Fn(usize),
+    ) -> Result<(), Broken> {
         let mut put = |tensor: &Tensor| {
             if pending.len() + tensor.bytes().len() <= GATHER_BYTES {
                 pending.extend_from_slice(tensor.bytes());
+                sent(tensor.bytes().len());
                 return Ok(());
             }
             self.stream().write_all(&std::mem::take(&mut pending))?;
-            self.stream().write_all(tensor.bytes())
+            tensor
+                .bytes()
+                .chunks(REPORT_BYTES)
+                .try_for_each(|run| self.stream().write_all(run).map(|()| sent(run.len())))
         };
         match tensors {
             Cow::Borrowed(tensors) => tensors.iter().try_for_each(put)?,
             Cow::Owned(tensors) => tensors.into_iter().try_for_each(|tensor| put(&tensor))?,
         }
         Ok(self.write(&pending)?)
+    }
+
+    /// Sends a message that has no tensors.
+    pub fn say(&mut self, message: &impl Serialize) -> Result<(), Broken> {
+        let frame = Frame::new(message, Vec::new()).map_err(|error| Broken::Io(io::Error::other(error)))?;
+        self.send(frame, &|_| {})
+    }
+
+    /// Receives a message that has no tensors.
+    pub fn hear<M: DeserializeOwned>(&mut self) -> Result<M, Broken> {
+        match self.receive_head()? {
+            (message, types) if types.is_empty() => Ok(message),
+            _ => Err(Broken::Malformed("it has tensors".into())),
+        }
     }
 
     /// Waits, and says whether the other end closed the stream between frames.
@@ -104,7 +113,12 @@ impl<S: Read + Write> Channel<S> {
     }
 
     /// The inner error is for tensors that could not be held. They are skipped, so the stream stays usable.
-    pub fn receive<M: DeserializeOwned>(&mut self) -> Result<(M, Result<Vec<Tensor>>), Broken> {
+    pub(crate) fn receive<M: DeserializeOwned>(&mut self) -> Result<(M, Result<Vec<Tensor>>), Broken> {
+        let (message, types) = self.receive_head()?;
+        Ok((message, self.receive_tensors(&types)?))
+    }
+
+    fn receive_head<M: DeserializeOwned>(&mut self) -> Result<(M, Vec<TensorType>), Broken> {
         let length = u32::from_le_bytes(self.read_array()?) as usize;
         if length > MAX_FRAME_BYTES {
             return Err(Broken::Oversized(length));
@@ -114,13 +128,7 @@ impl<S: Read + Write> Channel<S> {
         if self.stream.by_ref().take(length as u64).read_to_end(&mut head)? < length {
             return Err(Broken::Closed);
         }
-        let malformed = |error: postcard::Error| Broken::Malformed(error.to_string());
-        let ((message, types), rest) = postcard::take_from_bytes::<(M, Vec<TensorType>)>(&head).map_err(malformed)?;
-        if !rest.is_empty() {
-            return Err(Broken::Malformed(format!("{} bytes follow its end", rest.len())));
-        }
-        drop(head);
-        Ok((message, self.receive_tensors(&types)?))
+        decode(&head).map_err(Broken::Malformed)
     }
 
     fn receive_tensors(&mut self, types: &[TensorType]) -> Result<Result<Vec<Tensor>>, Broken> {

@@ -1,8 +1,14 @@
 //! What a client and a server say to each other.
 
 mod channel;
+mod encoding;
+pub(crate) mod greeting;
+mod part;
 
-pub(crate) use channel::{Channel, Frame};
+pub use channel::Channel;
+pub(crate) use channel::Frame;
+pub use encoding::{decode, encode};
+pub(crate) use part::Part;
 
 use serde::{Deserialize, Serialize};
 use std::io;
@@ -11,8 +17,10 @@ use tensmith_plan::Outline;
 use tensmith_runtime::doctor::Finding;
 use tensmith_runtime::{DeviceInfo, DeviceSpec, Error, Listing, Stats};
 
-/// The encoding has no field names, so any change to a message, or to a type in one, needs a new version.
-pub const VERSION: u32 = 1;
+/// Rises with any change that an older peer could not ignore. A field that is safe to drop needs only a default.
+pub const VERSION: u16 = 1;
+/// The oldest version that this release still speaks.
+pub const OLDEST_VERSION: u16 = 1;
 
 /// The most bytes in a frame, apart from its tensors' elements.
 pub const MAX_FRAME_BYTES: usize = 64 << 20;
@@ -36,6 +44,11 @@ pub(crate) enum Request {
     Open(Open),
     /// Its tensors are the plan's constants.
     Load(Box<Outline>),
+    /// A load that sends only what the server has not kept. The first part is the encoded outline, and the others
+    /// are the constants.
+    Offer(Vec<Part>),
+    /// Its tensors are the next of the parts that were wanted. The last upload loads the plan.
+    Upload,
     Use(PlanId, Action),
     Unload(PlanId),
 }
@@ -47,6 +60,8 @@ pub(crate) enum Action {
     SetInputs,
     Run,
     Outputs,
+    /// Its tensors are the inputs.
+    Evaluate,
     Time(usize),
     Profile(usize),
 }
@@ -56,11 +71,13 @@ pub(crate) enum Reply {
     /// Kernels that are ready, and of how many. It is the one reply that another follows.
     Progress(usize, usize),
     Failed(Error),
-    /// In answer to `Outputs`, its tensors are the outputs.
+    /// In answer to `Outputs` and `Evaluate`, its tensors are the outputs.
     Done,
     Listing(Listing),
     Findings(Vec<Finding>),
     Opened(DeviceInfo),
+    /// Positions among the offered parts. If there are none, the reply is `Loaded` instead.
+    Wanted(Vec<usize>),
     Loaded(PlanId, Stats),
     Times(Vec<Duration>),
 }
@@ -79,9 +96,13 @@ pub enum Broken {
     #[error(
         "speaks version {version} of the protocol (Tensmith {release}), but this end speaks version {VERSION} \
         (Tensmith {})",
-        channel::RELEASE
+        greeting::RELEASE
     )]
-    Version { version: u32, release: String },
+    Version { version: u16, release: String },
+    #[error("has another secret")]
+    Secret,
+    #[error("sent bytes that were damaged or forged on the way")]
+    Forged,
     #[error("sent a frame of {0} bytes (the limit is {MAX_FRAME_BYTES})")]
     Oversized(usize),
     #[error("sent a malformed message ({0})")]
@@ -90,10 +111,11 @@ pub enum Broken {
 
 impl From<io::Error> for Broken {
     fn from(error: io::Error) -> Self {
-        use io::ErrorKind::{BrokenPipe, ConnectionReset, TimedOut, UnexpectedEof, WouldBlock};
+        use io::ErrorKind::{BrokenPipe, ConnectionReset, InvalidData, TimedOut, UnexpectedEof, WouldBlock};
         match error.kind() {
             UnexpectedEof | BrokenPipe | ConnectionReset => Self::Closed,
             TimedOut | WouldBlock => Self::TimedOut,
+            InvalidData => Self::Forged,
             _ => Self::Io(error),
         }
     }

@@ -1,9 +1,9 @@
 //! The worker's own side.
 
 use super::board::Board;
-use super::socket::{CHECK_EVERY, Forever, Socket, wait_for};
 use crate::protocol::{Broken, Open};
 use crate::server::{self, Host};
+use crate::socket::{CHECK_EVERY, Forever, Socket, wait_for};
 use rustix::event::PollFlags;
 use rustix::process::{Resource, Rlimit, Signal, getppid, getrlimit, kill_current_process_group, setrlimit};
 use std::fs::File;
@@ -14,6 +14,9 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use tensmith_runtime::doctor::{self, Finding};
 use tensmith_runtime::{Cache, Device, Listing, Options, Result};
+
+/// What makes a program a worker. The flag keeps a user's own `worker` subcommand from being taken for ours.
+pub const ARGS: [&str; 2] = ["worker", "--for-tensmith"];
 
 /// The whole of a worker's `main`. Its standard input must be the socket that its parent made.
 pub fn serve() -> ExitCode {
@@ -32,7 +35,7 @@ fn complain(text: &str, status: u8) -> ExitCode {
     status.into()
 }
 
-fn start() -> io::Result<(Socket<Forever>, Board)> {
+fn start() -> io::Result<(Socket<UnixStream, Forever>, Board)> {
     // The copy is closed on `exec`, so a compiler neither reads the socket nor holds it open.
     let stream = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let board = Board::receive(&stream)?;

@@ -1,13 +1,13 @@
 //! Starts a worker, and is the client's link to it.
 
-use super::Launcher;
 use super::board::Board;
 use super::output::Output;
 use super::process::Process;
 use super::report::{self, End};
-use super::socket::{CHECK_EVERY, Patience, Socket};
+use super::{Launcher, Stop};
 use crate::client::{Call, Link};
 use crate::protocol::Broken;
+use crate::socket::{CHECK_EVERY, Patience, Socket};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -21,13 +21,14 @@ const GREETING_TIME: Duration = Duration::from_secs(60);
 /// How long a worker whose socket has closed is given to end, so that its own status is the one reported.
 const DYING_TIME: Duration = Duration::from_secs(2);
 
-pub(super) type WorkerLink = Socket<Worker>;
+pub(super) type WorkerLink = Socket<UnixStream, Worker>;
 
 pub(super) struct Worker {
     process: Process,
     board: Board,
     output: Arc<Output>,
     launcher: Launcher,
+    stop: Stop,
     greeted: bool,
     /// When the call in hand began, how long it may take, and where its output starts.
     began: Instant,
@@ -36,19 +37,21 @@ pub(super) struct Worker {
 }
 
 impl WorkerLink {
-    pub fn start(launcher: &Launcher, cache: &Cache) -> Result<Box<dyn Link>> {
-        match Self::spawn(launcher, cache) {
+    pub fn start(launcher: &Launcher, cache: &Cache, stop: &Stop) -> Result<Box<dyn Link>> {
+        match Self::spawn(launcher, cache, stop.clone()) {
             Ok(link) => Ok(Box::new(link)),
             Err(error) => Err(report::not_started(launcher, &error)),
         }
     }
 
-    fn spawn(launcher: &Launcher, cache: &Cache) -> io::Result<Self> {
+    fn spawn(launcher: &Launcher, cache: &Cache, stop: Stop) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
         let board = Board::share(&ours)?;
         let (output, writer) = Output::capture()?;
         let mut command = Command::new(&launcher.program);
         command.args(&launcher.args).envs(doctor::worker_environment(cache));
+        // A worker has no use for it, and what it prints goes into messages.
+        command.env_remove(crate::net::SECRET_VARIABLE);
         if let Cache::At(folder) = cache {
             command.env("TENSMITH_CACHE", folder);
         }
@@ -56,13 +59,16 @@ impl WorkerLink {
         let (process, launcher, began) = (Process::spawn(command)?, launcher.clone(), Instant::now());
         Self::new(
             ours,
-            Worker { process, board, output, launcher, greeted: false, began, allowed: None, output_start: 0 },
+            Worker { process, board, output, launcher, stop, greeted: false, began, allowed: None, output_start: 0 },
         )
     }
 }
 
 impl Patience for Worker {
-    fn allow(&mut self) -> io::Result<Option<Duration>> {
+    fn allow(&mut self, _: Duration) -> io::Result<Option<Duration>> {
+        if self.stop.is_set() {
+            return Err(io::Error::other("its client has gone"));
+        }
         if self.process.has_ended() {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }

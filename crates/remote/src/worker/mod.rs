@@ -6,10 +6,9 @@ mod link;
 mod output;
 mod process;
 mod report;
-mod socket;
 
 pub use crate::client::needs_reload;
-pub use child::serve;
+pub use child::{ARGS, serve};
 
 use crate::client;
 use crate::protocol::Open;
@@ -17,9 +16,13 @@ use link::WorkerLink;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 use tensmith_runtime::doctor::Finding;
 use tensmith_runtime::{Cache, Device, DeviceSpec, Listing, Options, Result};
+
+/// Names the program to start as a worker.
+pub const PROGRAM_VARIABLE: &str = "TENSMITH_WORKER";
 
 /// How to start a worker: a command that calls [`serve`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,22 +33,41 @@ pub struct Launcher {
     pub timeout: Option<Duration>,
 }
 
+/// Lets another thread end a call that a worker is stuck in, and the worker with it.
+#[derive(Clone, Default)]
+pub struct Stop(Arc<AtomicBool>);
+
+impl Stop {
+    pub fn set(&self) {
+        self.0.store(true, Relaxed);
+    }
+
+    pub fn is_set(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+}
+
 /// Opens a device in a worker of its own, which ends when the device and its executables are dropped.
 ///
 /// A call in which the worker dies or times out gives `Error::Lost`, and the next `load` starts a new worker. Calls from
 /// several threads take turns. `options.watch` is not told anything, as the worker has its own.
 pub fn open(spec: DeviceSpec, options: &Options, launcher: &Launcher) -> Result<Arc<dyn Device>> {
+    open_until(spec, options, launcher, Stop::default())
+}
+
+/// The same, for a caller that may give up.
+pub fn open_until(spec: DeviceSpec, options: &Options, launcher: &Launcher, stop: Stop) -> Result<Arc<dyn Device>> {
     let open = Open { spec, threads: options.threads, cache: options.cache != Cache::Off };
     let (launcher, cache) = (launcher.clone(), options.cache.clone());
-    client::open(Box::new(move || WorkerLink::start(&launcher, &cache)), open)
+    client::open(Box::new(move || WorkerLink::start(&launcher, &cache, &stop)), open)
 }
 
 /// Every device on this machine, as a worker finds them.
 pub fn list(launcher: &Launcher) -> Result<Listing> {
-    client::list(WorkerLink::start(launcher, &Cache::User)?)
+    client::list(WorkerLink::start(launcher, &Cache::User, &Stop::default())?)
 }
 
 /// Each driver and compiler, as a worker finds them.
 pub fn examine(launcher: &Launcher) -> Result<Vec<Finding>> {
-    client::examine(WorkerLink::start(launcher, &Cache::User)?)
+    client::examine(WorkerLink::start(launcher, &Cache::User, &Stop::default())?)
 }

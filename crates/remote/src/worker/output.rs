@@ -1,7 +1,7 @@
 //! Keeps the end of what a worker prints. A thread reads it as it comes, so a talkative driver never blocks.
 
-use super::socket::wait_for;
 use crate::lock;
+use crate::socket::wait_for;
 use rustix::event::PollFlags;
 use std::collections::VecDeque;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};

@@ -176,10 +176,17 @@ fn no_flipped_bit_makes_either_end_panic() {
 
 #[test]
 fn a_version_mismatch_names_both_versions_at_both_ends() {
-    let greeting = [&b"tensmith"[..], &77u32.to_le_bytes(), b"9.8.7               "].concat();
+    let greeting = [&b"tensmith"[..], &77u16.to_le_bytes(), &70u16.to_le_bytes(), b"9.8.7               "].concat();
     let ours = format!("version {VERSION} (Tensmith {})", env!("CARGO_PKG_VERSION"));
     let text = failure(client_hears(&greeting), &["version 77", "Tensmith 9.8.7", &ours]).to_string();
     assert_eq!(format!("the server {}", server_hears(&greeting).unwrap_err()), text);
+}
+
+#[test]
+fn a_later_release_is_understood_if_it_still_speaks_this_version() {
+    let [mut requests, _] = recording();
+    requests[8..10].copy_from_slice(&77u16.to_le_bytes());
+    server_hears(&requests).unwrap();
 }
 
 #[test]

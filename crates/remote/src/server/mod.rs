@@ -1,28 +1,41 @@
 //! Answers one client's requests, with any device.
 
+mod staging;
+
 use crate::lock;
 use crate::protocol::{Action, Broken, Channel, Frame, Open, PlanId, Reply, Request};
+use staging::Staged;
 use std::collections::HashMap;
 use std::io::{Read, Write};
 use std::sync::{Arc, Mutex};
-use tensmith_plan::Tensor;
+use tensmith_plan::{Outline, Tensor};
 use tensmith_runtime::doctor::Finding;
-use tensmith_runtime::{Device, Error, Executable, Listing, Progress, Result};
+use tensmith_runtime::{Device, Error, Executable, Listing, Progress, Result, Store};
 
 /// Where a server gets its devices.
 pub trait Host {
     fn list(&self) -> Result<Listing>;
     fn examine(&self) -> Result<Vec<Finding>>;
     fn open(&self, open: Open) -> Result<Arc<dyn Device>>;
+
+    /// Where uploads are kept for later connections.
+    fn store(&self) -> Option<&Store> {
+        None
+    }
 }
 
 /// Serves until the client closes the stream. A request that fails is answered, and ends nothing.
 pub fn serve(stream: impl Read + Write + Send, host: &dyn Host) -> std::result::Result<(), Broken> {
     let mut channel = Channel::new(stream);
     channel.greet()?;
-    let mut session = Session { host, plans: HashMap::new(), next_id: 0, device: None };
+    let mut session = Session { host, plans: HashMap::new(), next_id: 0, device: None, staged: None };
     while !channel.is_finished()? {
-        let (request, tensors) = channel.receive()?;
+        let (request, tensors) = channel.receive().inspect_err(|broken| {
+            if let Broken::Oversized(_) | Broken::Malformed(_) = broken {
+                let cause = format!("the server hung up, as this client {broken}");
+                let _ = send(&mut channel, Err(Error::remote(cause, "use the same release of Tensmith at both ends")));
+            }
+        })?;
         let shared = Mutex::new(&mut channel);
         // A broken stream shows again when the last reply is sent.
         let progress = |ready, total| drop(send(&mut lock(&shared), Ok((Reply::Progress(ready, total), Vec::new()))));
@@ -40,7 +53,7 @@ type Answer = Result<(Reply, Vec<Tensor>)>;
 fn send(channel: &mut Channel<impl Read + Write>, answer: Answer) -> std::result::Result<(), Broken> {
     let (reply, tensors) = answer.unwrap_or_else(|error| (Reply::Failed(error), Vec::new()));
     match Frame::new(&reply, tensors) {
-        Ok(frame) => channel.send(frame),
+        Ok(frame) => channel.send(frame, &|_| {}),
         // This error is short text, so it fits.
         Err(unsendable) => send(channel, Err(unsendable)),
     }
@@ -51,6 +64,8 @@ struct Session<'a> {
     plans: HashMap<PlanId, Box<dyn Executable>>,
     next_id: PlanId,
     device: Option<Arc<dyn Device>>,
+    /// The plan that is being uploaded.
+    staged: Option<Staged>,
 }
 
 impl Session<'_> {
@@ -60,14 +75,15 @@ impl Session<'_> {
             Request::Examine => Reply::Findings(self.host.examine()?),
             Request::Open(_) if self.device.is_some() => return Err(usage("this connection already has a device")),
             Request::Open(open) => Reply::Opened(self.device.insert(self.host.open(open)?).info().clone()),
-            Request::Load(outline) => {
-                let device = self.device.as_ref().ok_or_else(|| usage("a plan came before a device was opened"))?;
-                let plan = outline.join(tensors?).ok_or(Error::Plan("its constants do not fit its buffers".into()))?;
-                let executable = device.load(plan, progress)?;
-                let (id, stats) = (self.next_id, executable.stats());
-                self.plans.insert(id, executable);
-                self.next_id += 1;
-                Reply::Loaded(id, stats)
+            Request::Load(outline) => self.load(*outline, tensors?, progress)?,
+            Request::Offer(parts) => {
+                self.staged = None;
+                self.load_if_whole(Staged::new(parts, self.host.store()), progress)?
+            }
+            Request::Upload => {
+                let mut staged = self.staged.take().ok_or_else(|| usage("an upload came that was not asked for"))?;
+                staged.add(tensors?, self.host.store())?;
+                self.load_if_whole(staged, progress)?
             }
             Request::Use(id, action) => {
                 let executable = self.plans.get_mut(&id).ok_or_else(|| usage(&format!("plan {id} is not loaded")))?;
@@ -80,15 +96,34 @@ impl Session<'_> {
         };
         Ok((reply, Vec::new()))
     }
+
+    fn load_if_whole(&mut self, staged: Staged, progress: Progress) -> Result<Reply> {
+        let wanted = staged.wanted();
+        if !wanted.is_empty() {
+            self.staged = Some(staged);
+            return Ok(Reply::Wanted(wanted));
+        }
+        let (outline, constants) = staged.finish()?;
+        self.load(outline, constants, progress)
+    }
+
+    fn load(&mut self, outline: Outline, constants: Vec<Tensor>, progress: Progress) -> Result<Reply> {
+        let device = self.device.as_ref().ok_or_else(|| usage("a plan came before a device was opened"))?;
+        let plan = outline.join(constants).ok_or(Error::Plan("its constants do not fit its buffers".into()))?;
+        let executable = device.load(plan, progress)?;
+        let (id, stats) = (self.next_id, executable.stats());
+        self.plans.insert(id, executable);
+        self.next_id += 1;
+        Ok(Reply::Loaded(id, stats))
+    }
 }
 
 fn act(executable: &mut dyn Executable, action: Action, tensors: Result<Vec<Tensor>>) -> Answer {
+    // Inputs that could not be received must still unset the last ones, as any failed `set_inputs` does.
+    let inputs = tensors.inspect_err(|_| drop(executable.set_inputs(&[])))?;
     let reply = match action {
-        Action::SetInputs => {
-            // Inputs that could not be received must still unset the last ones, as any failed `set_inputs` does.
-            let inputs = tensors.inspect_err(|_| drop(executable.set_inputs(&[])))?;
-            executable.set_inputs(&inputs).map(|()| Reply::Done)?
-        }
+        Action::SetInputs => executable.set_inputs(&inputs).map(|()| Reply::Done)?,
+        Action::Evaluate => return Ok((Reply::Done, executable.evaluate(&inputs)?)),
         Action::Run => executable.run().map(|()| Reply::Done)?,
         Action::Outputs => return Ok((Reply::Done, executable.outputs()?)),
         Action::Time(runs) => Reply::Times(executable.time(runs)?),

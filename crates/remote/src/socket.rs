@@ -1,49 +1,46 @@
-//! One end of the socket pair, which waits in a way that suits short calls.
+//! A socket that waits in a way that suits short calls.
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
-use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// How long to keep asking before going to sleep. Waking a sleeping core costs more than a small call takes.
 const SPIN: Duration = Duration::from_micros(100);
 
 /// How often a sleeper looks at the other process. The socket does not show its end if a forked copy holds it open.
-pub(super) const CHECK_EVERY: Duration = Duration::from_millis(100);
+pub(crate) const CHECK_EVERY: Duration = Duration::from_millis(100);
 
 /// Decides how long a socket waits.
-pub(super) trait Patience {
-    /// How long to sleep before asking again, or an error to give up with.
-    fn allow(&mut self) -> io::Result<Option<Duration>>;
+pub(crate) trait Patience {
+    /// How long to sleep before asking again, or an error to give up with. No byte has moved for `waited`.
+    fn allow(&mut self, waited: Duration) -> io::Result<Option<Duration>>;
 }
 
 /// Waits for as long as it takes.
-pub(super) struct Forever;
+pub(crate) struct Forever;
 
 impl Patience for Forever {
-    fn allow(&mut self) -> io::Result<Option<Duration>> {
+    fn allow(&mut self, _: Duration) -> io::Result<Option<Duration>> {
         Ok(None)
     }
 }
 
-pub(super) struct Socket<P> {
-    stream: UnixStream,
+pub(crate) struct Socket<S, P> {
+    pub stream: Arc<S>,
     pub patience: P,
 }
 
-impl<P: Patience> Socket<P> {
-    pub fn new(stream: UnixStream, patience: P) -> io::Result<Self> {
-        stream.set_nonblocking(true)?;
+impl<S: AsFd, P: Patience> Socket<S, P> {
+    pub fn new(stream: impl Into<Arc<S>>, patience: P) -> io::Result<Self> {
+        let stream = stream.into();
+        rustix::io::ioctl_fionbio(&stream, true)?;
         Ok(Self { stream, patience })
     }
 
-    fn retry(
-        &mut self,
-        ready: PollFlags,
-        mut attempt: impl FnMut(&UnixStream) -> io::Result<usize>,
-    ) -> io::Result<usize> {
+    fn retry(&mut self, ready: PollFlags, mut attempt: impl FnMut(&S) -> io::Result<usize>) -> io::Result<usize> {
         let (start, mut refusal) = (Instant::now(), None);
         loop {
             match attempt(&self.stream) {
@@ -58,7 +55,7 @@ impl<P: Patience> Socket<P> {
                 std::thread::yield_now();
                 continue;
             }
-            match self.patience.allow() {
+            match self.patience.allow(start.elapsed()) {
                 Ok(time) => _ = wait_for(&self.stream, ready, time)?,
                 // Bytes may have come just before the end or the deadline, so there is one more attempt.
                 Err(error) => refusal = Some(error),
@@ -68,7 +65,7 @@ impl<P: Patience> Socket<P> {
 }
 
 /// Sleeps until one of `events` or a hangup comes, the time passes or a signal interrupts. Gives what came.
-pub(super) fn wait_for(file: &impl AsFd, events: PollFlags, time: Option<Duration>) -> io::Result<PollFlags> {
+pub(crate) fn wait_for(file: &impl AsFd, events: PollFlags, time: Option<Duration>) -> io::Result<PollFlags> {
     let time = time.and_then(|time| Timespec::try_from(time).ok());
     let mut files = [PollFd::new(file, events)];
     match poll(&mut files, time.as_ref()) {
@@ -77,13 +74,19 @@ pub(super) fn wait_for(file: &impl AsFd, events: PollFlags, time: Option<Duratio
     }
 }
 
-impl<P: Patience> Read for Socket<P> {
+impl<S: AsFd, P: Patience> Read for Socket<S, P>
+where
+    for<'a> &'a S: Read,
+{
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
         self.retry(PollFlags::IN, |mut stream| stream.read(bytes))
     }
 }
 
-impl<P: Patience> Write for Socket<P> {
+impl<S: AsFd, P: Patience> Write for Socket<S, P>
+where
+    for<'a> &'a S: Write,
+{
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.retry(PollFlags::OUT, |mut stream| stream.write(bytes))
     }
