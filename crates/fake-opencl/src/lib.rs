@@ -73,31 +73,6 @@ pub enum Call {
     Replay,
 }
 
-impl Call {
-    fn named(name: &str) -> Self {
-        use Call::*;
-        [
-            ProfilingQueue,
-            HostBuffer,
-            Image,
-            Map,
-            Unmap,
-            Copy,
-            Source,
-            Kernel,
-            Binary,
-            Launch,
-            Flush,
-            Wait,
-            Record,
-            Replay,
-        ]
-        .into_iter()
-        .find(|call| format!("{call:?}") == name)
-        .expect("a traced call")
-    }
-}
-
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
     Abort,
@@ -222,7 +197,8 @@ impl FakeOpenCl {
 
     /// Those of `kinds` among the calls since this was last asked, in order. No call may be under way.
     pub fn take_calls(&self, kinds: &[Call]) -> Vec<Call> {
-        let calls = self.read("calls").lines().map(Call::named).filter(|call| kinds.contains(call)).collect();
+        let wanted = |name: &str| kinds.iter().copied().find(|kind| format!("{kind:?}") == name);
+        let calls = self.read("calls").lines().filter_map(wanted).collect();
         self.write("calls", "");
         calls
     }

@@ -1,9 +1,9 @@
+use crate::mounts::{make_read_only, mount, mount_full, with_mounts};
 use crate::plans::*;
-use crate::process::{alone, at_once, mount_tmpfs, set, with_mounts};
+use crate::process::{alone, at_once, set};
 use crate::{devices_with, load};
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 use std::sync::Arc;
 use tensmith_runtime::{Cache, Device, Options, Stats};
 
@@ -80,8 +80,7 @@ fn a_driver_with_no_cache_of_its_own_has_its_binary_kept_and_checked() {
 #[test]
 fn a_full_cache_only_costs_a_build_and_is_left_with_no_torn_entry() {
     with_mounts(|folder| {
-        mount_tmpfs(folder, "size=4k");
-        fs::write(folder.join("filler"), [0; 4096]).unwrap();
+        mount_full(folder);
         for device in devices_at(folder, None) {
             assert_eq!([load_and_check(&device), load_and_check(&device)], [COLD, COLD]);
         }
@@ -92,9 +91,9 @@ fn a_full_cache_only_costs_a_build_and_is_left_with_no_torn_entry() {
 #[test]
 fn a_read_only_cache_serves_what_it_has_and_builds_the_rest() {
     with_mounts(|folder| {
-        mount_tmpfs(folder, "rw");
+        mount(folder, "rw");
         devices_at(folder, None).iter().for_each(|device| assert_eq!(load_and_check(device), COLD));
-        assert!(Command::new("mount").args(["-o", "remount,bind,ro"]).arg(folder).status().unwrap().success());
+        make_read_only(folder);
         devices_at(folder, None).iter().for_each(|device| assert_eq!(load_and_check(device), WARM));
         for device in devices_at(&folder.join("empty"), None) {
             assert_eq!([load_and_check(&device), load_and_check(&device)], [COLD, COLD]);

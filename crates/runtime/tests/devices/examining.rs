@@ -1,5 +1,6 @@
+use crate::mounts::{mount, with_mounts};
 use crate::plans::*;
-use crate::process::{alone, mount_tmpfs, set, with_mounts};
+use crate::process::{alone, set};
 use crate::{assert_fails, load, options, present};
 use std::fs;
 use std::path::Path;
@@ -84,7 +85,7 @@ fn a_missing_linker_is_explained_before_and_after_pocl_aborts() {
 #[test]
 fn a_read_only_pocl_cache_is_named_as_why_there_is_no_device() {
     with_mounts(|folder| {
-        mount_tmpfs(folder, "ro");
+        mount(folder, "ro");
         set("POCL_CACHE_DIR", folder.join("pocl"));
         if has_pocl() {
             assert!(finding("PoCL's cache").detail.contains("Read-only file system"));
@@ -98,7 +99,7 @@ fn a_read_only_pocl_cache_is_named_as_why_there_is_no_device() {
 #[test]
 fn a_full_pocl_cache_is_an_error_and_not_an_abort() {
     with_mounts(|folder| {
-        mount_tmpfs(folder, "size=40k");
+        mount(folder, "size=40k");
         set("POCL_CACHE_DIR", folder);
         if let Some(device) = present(open_pocl()) {
             assert_fails(load(&device, lookup(&device)), "its disk is full");
@@ -113,7 +114,7 @@ fn the_environment_for_a_worker_moves_pocl_out_of_an_unusable_cache() {
         set("POCL_CACHE_DIR", folder.join("sound"));
         assert_eq!(worker_environment(&Cache::Off), []);
         for mount_options in ["ro", "noexec", "size=40k"] {
-            mount_tmpfs(&folder.join(mount_options), mount_options);
+            mount(&folder.join(mount_options), mount_options);
             set("POCL_CACHE_DIR", folder.join(mount_options).join("pocl"));
             let [(name, value)] = &worker_environment(&Cache::Off)[..] else { panic!("{mount_options} was accepted") };
             set(name, value);

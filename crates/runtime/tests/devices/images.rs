@@ -149,7 +149,8 @@ fn images_past_the_devices_limits_are_refused_with_both_sizes() {
 
 #[test]
 fn a_plan_whose_images_make_no_sense_never_reaches_the_driver() {
-    let faults: [(fn(&mut Plan), &str); 8] = [
+    type Spoil = fn(&mut Plan);
+    let faults: [(Spoil, &str); 8] = [
         (|plan| plan.kernels[0].images[0].argument = 2, "takes argument 2 as an image, but has no such buffer"),
         (|plan| plan.kernels[1].images[1].argument = 0, "takes argument 0 as two images"),
         (|plan| plan.kernels[0].images[0].dtype = DType::I32, "reads an image of i32"),

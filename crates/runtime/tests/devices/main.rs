@@ -7,6 +7,7 @@ mod examining;
 mod faults;
 mod forking;
 mod images;
+mod mounts;
 mod phones;
 mod plans;
 mod process;

@@ -1,4 +1,4 @@
-//! Small plans over vectors of `i32`, in each back end's language.
+//! Small plans over vectors of `i32`, in each back end's language. The worker's tests use them too.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -38,7 +38,11 @@ pub fn launch(kernel: usize, [a, b, c]: [BufferId; 3], k: impl Into<Sym>, node: 
 
 /// `y[i] = TABLE[x[i]] - n`, in two launches. The buffers are `x`, the table, scratch, `y` and the status.
 pub fn lookup(device: &Arc<dyn Device>) -> Plan {
-    let (target, n) = (device.info().target.clone(), Sym::dim(0));
+    lookup_for(device.info().target.clone())
+}
+
+pub fn lookup_for(target: Target) -> Plan {
+    let n = Sym::dim(0);
     let port = |name: &str| vec![Port { name: name.into(), dtype: DType::I32, shape: vec![n.clone()] }];
     let gather = "if (a[i] < 0 || a[i] >= k) *status = 1; else c[i] = b[a[i]];";
     Plan {

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::{env, fs, thread};
+use std::{env, thread};
 
 /// Set in the child, to a folder that it may fill.
 const FOLDER: &str = "TENSMITH_TEST_FOLDER";
@@ -18,7 +18,7 @@ fn start(wrapper: &[&str], folder: &Path) -> Child {
 }
 
 /// Gives what the children wrote on stderr. In a child it gives nothing.
-fn in_children(count: usize, wrapper: &[&str], body: impl FnOnce(&Path)) -> Option<String> {
+pub fn in_children(count: usize, wrapper: &[&str], body: impl FnOnce(&Path)) -> Option<String> {
     if let Some(folder) = env::var_os(FOLDER) {
         body(folder.as_ref());
         return None;
@@ -33,6 +33,10 @@ fn in_children(count: usize, wrapper: &[&str], body: impl FnOnce(&Path)) -> Opti
         errors
     };
     Some(children.into_iter().map(finish).collect())
+}
+
+pub fn is_child() -> bool {
+    env::var_os(FOLDER).is_some()
 }
 
 pub fn alone(body: impl FnOnce(&Path)) -> Option<String> {
@@ -52,28 +56,9 @@ pub fn with_each_environment(environments: &[Vec<String>], body: impl Fn(&Path))
     environments.iter().map(run).collect()
 }
 
-/// In a private mount namespace. Permission bits do not stop root, but a mount's options do.
-pub fn with_mounts(body: impl FnOnce(&Path)) {
-    let allowed = || Command::new("unshare").args(["-rm", "true"]).status().is_ok_and(|status| status.success());
-    if env::var_os(FOLDER).is_some() || allowed() {
-        in_children(1, &["unshare", "-rm"], body);
-    } else {
-        assert!(env::var_os("CI").is_none(), "this test needs `unshare -rm`");
-        eprintln!("skipped: this test needs `unshare -rm`");
-    }
-}
-
-/// Only for a body of `with_mounts`.
-pub fn mount_tmpfs(folder: &Path, options: &str) {
-    fs::create_dir_all(folder).unwrap();
-    assert!(
-        Command::new("mount").args(["-t", "tmpfs", "-o", options, "tmpfs"]).arg(folder).status().unwrap().success()
-    );
-}
-
 /// Only for a body, before it opens a device.
 pub fn set(name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) {
-    assert!(env::var_os(FOLDER).is_some());
+    assert!(is_child());
     // SAFETY: this is the process's one test, and the only other thread is waiting for it.
     unsafe { env::set_var(name, value) };
 }
