@@ -20,6 +20,8 @@ pub enum Command {
     Bench(BenchArgs),
     /// Run a model on a device and on the reference, and name the first node that differs
     Check(CheckArgs),
+    /// Compile a model into one .tsm file, for devices that need not be here
+    Build(BuildArgs),
     /// Show a model's graph, its kernels and what fused into each, and its memory plan
     Inspect(InspectArgs),
     /// List this machine's devices
@@ -46,16 +48,16 @@ pub struct IsolationArgs {
 
 #[derive(Args)]
 pub struct ModelArgs {
-    /// An .onnx file
+    /// An .onnx file, or a .tsm artifact
     model: PathBuf,
     #[arg(long, help = "auto, cpu, opencl[:N], cuda[:N] or reference [default: $TENSMITH_DEVICE, or auto]")]
     device: Option<String>,
     /// Pin a free dimension at compile time; one taken from an input stays free
     #[arg(long = "dim", value_name = "NAME=N", value_parser = dimension)]
     dims: Vec<(String, usize)>,
-    /// With f16, tensors inside the model are stored as halves and summed in f32
-    #[arg(long, value_name = "f32|f16", default_value_t)]
-    pub precision: Precision,
+    /// With f16, tensors inside the model are stored as halves and summed in f32 [default: f32, or an artifact's own]
+    #[arg(long, value_name = "f32|f16")]
+    pub precision: Option<Precision>,
     /// Threads of a CPU device [default: one a core]
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=1024))]
     threads: Option<usize>,
@@ -122,6 +124,19 @@ pub struct CheckArgs {
 }
 
 #[derive(Args)]
+pub struct BuildArgs {
+    #[command(flatten)]
+    pub model: ModelArgs,
+    /// Each a device, a file from `devices --json`, a profile such as sm_90, aarch64 or mali-g52, or TVM's spelling of
+    /// one [default: the device]
+    #[arg(long = "target", value_name = "TARGET", num_args = 1..)]
+    pub targets: Vec<String>,
+    /// The artifact to write
+    #[arg(short, long, value_name = "FILE.tsm")]
+    pub output: PathBuf,
+}
+
+#[derive(Args)]
 pub struct InspectArgs {
     #[command(flatten)]
     pub model: ModelArgs,
@@ -175,8 +190,10 @@ impl ModelArgs {
     /// Reads the model. The bar says what is being done, such as "compiling", until it is dropped.
     pub fn open(&self, doing: &str) -> Result<(Source, ProgressBar)> {
         let bar = ProgressBar::start(doing, &self.model);
-        let mut options =
-            self.isolation.options().precision(self.precision).progress(bar.callback()).warnings(bar.warnings());
+        let mut options = self.isolation.options().progress(bar.callback()).warnings(bar.warnings());
+        if let Some(precision) = self.precision {
+            options = options.precision(precision);
+        }
         if let Some(device) = &self.device {
             options = options.device(device);
         }

@@ -52,12 +52,12 @@ pub fn main(args: &BenchArgs) -> Result {
     let benchmark = model.bench(&inputs, &options)?;
     destinations.write(&benchmark.outputs)?;
 
-    let report = Report::new(args, &model, &benchmark);
+    let report = Report::new(&model, &benchmark);
     if args.json { terminal::print_json(&report) } else { terminal::print(&report.lines()) }
 }
 
 impl<'a> Report<'a> {
-    fn new(args: &BenchArgs, model: &'a Model, benchmark: &Benchmark) -> Self {
+    fn new(model: &'a Model, benchmark: &Benchmark) -> Self {
         let micros = |time: Duration| time.as_nanos() as f64 / 1e3;
         let timed = |(launch, &time)| TimedLaunch { median_us: micros(time), launch };
         let (device, stats) = (model.device(), model.load_stats());
@@ -65,7 +65,7 @@ impl<'a> Report<'a> {
             device: &device.id,
             device_name: &device.name,
             threads: device.threads,
-            precision: args.model.precision.to_string(),
+            precision: model.precision().to_string(),
             runs: benchmark.runs,
             median_us: micros(benchmark.median),
             min_us: micros(benchmark.min),

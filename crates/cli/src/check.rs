@@ -18,7 +18,9 @@ pub fn main(args: &CheckArgs) -> Result {
         lines.push(format!("{} ({}) matches the reference, with a tolerance of {tolerance:e}", device.id, device.name));
     }
     terminal::print(&lines)?;
-    culprit.as_ref().map_or(Ok(()), |culprit| Err(explain(culprit, &device.id, args.model.precision)))
+    culprit
+        .as_ref()
+        .map_or(Ok(()), |culprit| Err(explain(culprit, &device.id, args.model.precision.unwrap_or_default())))
 }
 
 fn row(output: &Difference) -> [String; 4] {

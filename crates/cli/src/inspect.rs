@@ -17,6 +17,9 @@ pub fn main(args: &InspectArgs) -> Result {
 fn lines(inspection: &Inspection) -> Vec<String> {
     let Inspection { target, inputs, outputs, graph, kernels, distinct_kernels, memory, .. } = inspection;
     let mut lines = vec![format!("target: {target}")];
+    if !inspection.artifact_targets.is_empty() {
+        lines.push(format!("the artifact holds: {}", inspection.artifact_targets.join(", ")));
+    }
     let mut section = |title: &str, body: Vec<String>| {
         lines.extend([String::new(), title.into()]);
         lines.extend(body.iter().map(|line| format!("  {line}")));

@@ -9,8 +9,12 @@ const MIB: u64 = 1 << 20;
 const GIB: u64 = 1 << 30;
 
 /// Name, instructions, and private cache a core.
-const CPUS: [(&str, Isa, u64); 3] =
-    [("x86-64-v3", Isa::Avx2, 512 * KIB), ("x86-64-v4", Isa::Avx512, MIB), ("aarch64", Isa::Neon, 512 * KIB)];
+const CPUS: [(&str, Isa, u64); 4] = [
+    ("x86-64", Isa::Baseline, 256 * KIB),
+    ("x86-64-v3", Isa::Avx2, 512 * KIB),
+    ("x86-64-v4", Isa::Avx512, MIB),
+    ("aarch64", Isa::Neon, 512 * KIB),
+];
 
 /// Compute capability, KiB of shared memory that a block may opt in to, and multiprocessors.
 const CUDA_GPUS: [(u32, u64, u32); 11] = [

@@ -1,7 +1,7 @@
 //! Naming, finding and opening devices.
 
 use crate::cpu::Cpu;
-use crate::cuda::Cuda;
+use crate::cuda::{Cuda, nvrtc};
 use crate::local::Local;
 use crate::opencl::{OpenCl, Pick};
 use crate::{Device, DeviceInfo, Error, Options, Result};
@@ -62,6 +62,7 @@ pub fn open(spec: DeviceSpec, options: &Options) -> Result<Arc<dyn Device>> {
     }
     match spec {
         DeviceSpec::Auto => open(DeviceSpec::Cuda(0), options)
+            .and_then(|cuda| nvrtc::find().map(|()| cuda))
             .or_else(|_| OpenCl::open(Pick::Gpu, options).map(|driver| Local::device(driver, options)))
             .or_else(|_| open(DeviceSpec::Cpu, options)),
         DeviceSpec::Cpu => Cpu::open(options).map(|driver| Local::device(driver, options)),

@@ -80,6 +80,10 @@ impl Error {
         Self { kind: ErrorKind::Model, cause: error.to_string(), help: error.help() }
     }
 
+    pub(crate) fn artifact(kind: ErrorKind, error: tensmith_artifact::Error) -> Self {
+        Self { kind, cause: error.cause, help: error.help }
+    }
+
     pub(crate) fn bind(error: BindError) -> Self {
         Self { kind: ErrorKind::Input, cause: error.message, help: error.help }
     }

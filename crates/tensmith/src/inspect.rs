@@ -16,6 +16,9 @@ use tensmith_plan::{Plan, Role, Signature, Step, Sym};
 pub struct Inspection {
     /// The target's name.
     pub target: String,
+    /// Every target of the artifact that this is one of. Empty for an ONNX model.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub artifact_targets: Vec<String>,
     /// What the model takes.
     pub inputs: Vec<Port>,
     /// What the model gives.
@@ -30,7 +33,7 @@ pub struct Inspection {
     pub memory: Memory,
     /// The file name and the source of each distinct kernel.
     #[serde(skip)]
-    sources: Vec<(String, String)>,
+    pub(crate) sources: Vec<(String, String)>,
 }
 
 /// One launch of a kernel.
@@ -118,6 +121,7 @@ impl Inspection {
         let signature = &graph.signature;
         Self {
             target: crate::device::REFERENCE.into(),
+            artifact_targets: Vec::new(),
             inputs: Port::list(&signature.inputs, &signature.dims),
             outputs: Port::list(&signature.outputs, &signature.dims),
             graph: graph.to_string(),
@@ -133,6 +137,7 @@ impl Inspection {
         let kernels = launches(&plan, &report);
         Self {
             target: plan.target.name,
+            artifact_targets: Vec::new(),
             inputs: Port::list(&signature.inputs, &signature.dims),
             outputs: Port::list(&signature.outputs, &signature.dims),
             graph: report.graph,

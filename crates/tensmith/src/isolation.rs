@@ -77,7 +77,10 @@ pub(crate) fn open(spec: DeviceSpec, options: &Options) -> Result<Opened> {
         (Isolation::Off, _) | (Isolation::OpenCl, DeviceSpec::Cpu | DeviceSpec::Cuda(_)) => here(spec),
         (_, DeviceSpec::Auto) => {
             let all = isolation == Isolation::All;
-            if !all && let Ok(cuda) = here(DeviceSpec::Cuda(0)) {
+            if !all
+                && let Ok(cuda) = here(DeviceSpec::Cuda(0))
+                && tensmith_runtime::nvrtc::find().is_ok()
+            {
                 return Ok(cuda);
             }
             let launcher = launcher(options)?;

@@ -18,6 +18,7 @@
 //! - [`Model`] is a model compiled for a device: [`Model::run`] runs it and [`Model::bench`] times it.
 //! - [`Source`] is a model that has only been read: it can check inputs, [`Source::inspect`] shows what the
 //!   compiler makes of it for any target, and [`Source::compare`] finds where a device's results go wrong.
+//! - [`Source::build`] compiles ahead of time to a `.tsm` artifact, which loads wherever an ONNX file does.
 //! - [`Tensor`] and [`Tensors`] hold data on the host, and read and write tensor files and pictures.
 //! - [`devices`] lists what this machine has, and [`doctor::examine`] tests it.
 //! - [`Isolation`] moves a device to a worker process, so that a driver's crash is an error and not the end.
@@ -25,7 +26,9 @@
 //! Drivers are loaded at run time, on first use. Every failure is an [`Error`].
 #![warn(missing_docs)]
 
+mod artifact;
 mod bench;
+mod build;
 pub mod compare;
 mod device;
 pub mod doctor;
@@ -43,8 +46,10 @@ mod port;
 mod source;
 mod target;
 mod tensor;
+mod tvm;
 
 pub use bench::{BenchOptions, Benchmark};
+pub use build::Built;
 pub use device::{AbsentDevice, DeviceInfo, Devices, devices, devices_with};
 pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind, Result};

@@ -1,6 +1,6 @@
 use crate::engine::Engine;
 use crate::inspect::Launch;
-use crate::{DeviceInfo, Options, Port, Result, Source, Tensor, Tensors, inputs};
+use crate::{DeviceInfo, Options, Port, Precision, Result, Source, Tensor, Tensors, inputs};
 use std::fmt;
 use std::path::Path;
 use std::time::Duration;
@@ -10,13 +10,14 @@ use tensmith_plan::Signature;
 ///
 /// It stays usable after any error. If its [worker](crate::Isolation) has crashed, the next call loads it again. If the
 /// device refuses a kernel, it is compiled again with a smaller schedule and one [warning](Options::warnings). Both read
-/// its file again, and fail if that has changed.
+/// its file again, and fail if that has changed. An artifact cannot be compiled again, so its next best target is tried.
 pub struct Model {
     pub(crate) engine: Engine,
     pub(crate) signature: Signature,
     pub(crate) inputs: Vec<Port>,
     pub(crate) outputs: Vec<Port>,
     pub(crate) device: DeviceInfo,
+    pub(crate) precision: Precision,
     pub(crate) stats: LoadStats,
     pub(crate) timeout: Option<Duration>,
 }
@@ -29,12 +30,12 @@ pub struct LoadStats {
     pub time: Duration,
     /// Distinct kernels that a compiler built.
     pub kernels_built: usize,
-    /// Distinct kernels that came from the disk cache.
+    /// Distinct kernels that came from the disk cache. Those that an artifact holds ready-built count as neither.
     pub kernels_cached: usize,
 }
 
 impl Model {
-    /// Reads an ONNX file and compiles it: [`Source::open`], then [`Source::compile`].
+    /// Reads an ONNX file or an artifact and puts it on the device: [`Source::open`], then [`Source::compile`].
     pub fn load(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
         Source::open(path, options)?.compile()
     }
@@ -52,6 +53,11 @@ impl Model {
     /// Where it runs.
     pub fn device(&self) -> &DeviceInfo {
         &self.device
+    }
+
+    /// The options', or that which its artifact was built with.
+    pub fn precision(&self) -> Precision {
+        self.precision
     }
 
     /// The kernel launches of one run, in order. The `reference` device has none.

@@ -20,6 +20,8 @@ type Warn = dyn Fn(&str) + Send + Sync;
 pub struct Options {
     pub(crate) device: Option<String>,
     pub(crate) precision: Precision,
+    /// Whether the precision was asked for. An artifact otherwise brings its own.
+    pub(crate) has_precision: bool,
     dims: BTreeMap<String, usize>,
     pub(crate) threads: Option<usize>,
     isolation: Isolation,
@@ -44,9 +46,10 @@ impl Options {
     }
 
     /// How `f32` tensors inside the model are kept. The `reference` device always keeps them as the model says.
+    /// An artifact keeps the precision that it was built with, and refuses another.
     #[must_use]
     pub fn precision(mut self, precision: Precision) -> Self {
-        self.precision = precision;
+        (self.precision, self.has_precision) = (precision, true);
         self
     }
 

@@ -2,17 +2,20 @@ use crate::compare::{self, Case, Comparison};
 use crate::device::Choice;
 use crate::engine::{self, Engine, Recipe};
 use crate::inspect::Inspection;
-use crate::{DeviceInfo, Error, LoadStats, Model, Options, Port, Progress, Result, Tensors, inputs, isolation, target};
+use crate::{Built, DeviceInfo, Error, ErrorKind, LoadStats, Model, Options, Port, Progress, Result, Tensors};
+use crate::{artifact, build, inputs, isolation, target};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
+use tensmith_artifact::Artifact;
 use tensmith_graph::Graph;
 use tensmith_onnx::Traced;
+use tensmith_plan::Signature;
 
 /// A model that has been read but not compiled. It needs no device, so mistakes can be found before the slow part.
 pub struct Source {
-    graph: Graph,
-    traced: Vec<Traced>,
+    content: Content,
+    signature: Signature,
     /// Absolute, so that it can be read again after the program has changed its folder.
     path: Option<PathBuf>,
     inputs: Vec<Port>,
@@ -22,40 +25,64 @@ pub struct Source {
     import_time: Duration,
 }
 
+enum Content {
+    Graph(Graph, Vec<Traced>),
+    Artifact(Artifact),
+}
+
+impl Content {
+    fn onnx(read: Result<(Graph, Vec<Traced>), tensmith_onnx::Error>) -> Result<Self> {
+        read.map(|(graph, traced)| Self::Graph(graph, traced)).map_err(Error::onnx)
+    }
+
+    fn artifact(read: tensmith_artifact::Result<Artifact>) -> Result<Self> {
+        read.map(Self::Artifact).map_err(|error| Error::artifact(ErrorKind::Model, error))
+    }
+}
+
 impl Source {
-    /// Reads an ONNX file, and any external data beside it.
+    /// Reads an ONNX file and any external data beside it, or a `.tsm` artifact.
+    ///
+    /// An artifact is executable code, so open only one that you trust. It is mapped, and must not be written to while
+    /// in use. It may be deleted, or have another file renamed over it.
     pub fn open(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
-        let source = Self::import(options, |dims| tensmith_onnx::import_traced(path.as_ref(), dims))?;
+        let path = path.as_ref();
+        let source = Self::import(options, |dims| match artifact::is_artifact(path) {
+            true => Content::artifact(Artifact::open(path)),
+            false => Content::onnx(tensmith_onnx::import_traced(path, dims)),
+        })?;
         Ok(Self { path: std::path::absolute(path).ok(), ..source })
     }
 
-    /// Reads an ONNX model from memory. It cannot have external data.
+    /// Reads an artifact, or an ONNX model with no external data, from memory.
     ///
     /// There is no file to read again, so a [`Model`] on a GPU or in a worker keeps a copy of the weights on the host.
-    pub fn from_bytes(onnx: &[u8], options: &Options) -> Result<Self> {
-        Self::import(options, |dims| tensmith_onnx::import_bytes_traced(onnx, dims))
+    pub fn from_bytes(model: &[u8], options: &Options) -> Result<Self> {
+        Self::import(options, |dims| match tensmith_artifact::has_magic(model) {
+            true => Content::artifact(Artifact::from_bytes(model)),
+            false => Content::onnx(tensmith_onnx::import_bytes_traced(model, dims)),
+        })
     }
 
     pub(crate) fn from_graph(graph: Graph, options: &Options) -> Result<Self> {
-        Self::import(options, |_| Ok((graph, Vec::new())))
+        Self::import(options, |_| Ok(Content::Graph(graph, Vec::new())))
     }
 
-    fn import(
-        options: &Options,
-        read: impl FnOnce(&[(String, usize)]) -> Result<(Graph, Vec<Traced>), tensmith_onnx::Error>,
-    ) -> Result<Self> {
+    fn import(options: &Options, read: impl FnOnce(&[(String, usize)]) -> Result<Content>) -> Result<Self> {
         let start = Instant::now();
         let device = Choice::of(options)?;
         options.report(Progress::Importing);
-        let (graph, traced) = read(&options.pinned_dims()).map_err(Error::onnx)?;
-        let inputs = Port::list(&graph.signature.inputs, &graph.signature.dims);
-        let outputs = Port::list(&graph.signature.outputs, &graph.signature.dims);
+        let content = read(&options.pinned_dims())?;
+        let signature = match &content {
+            Content::Graph(graph, _) => graph.signature.clone(),
+            Content::Artifact(artifact) => artifact::signature(artifact, options)?,
+        };
         Ok(Self {
-            graph,
-            traced,
+            content,
             path: None,
-            inputs,
-            outputs,
+            inputs: Port::list(&signature.inputs, &signature.dims),
+            outputs: Port::list(&signature.outputs, &signature.dims),
+            signature,
             device,
             options: options.clone(),
             import_time: start.elapsed(),
@@ -74,7 +101,7 @@ impl Source {
 
     /// Checks names, dtypes and shapes as [`Model::run`] will, and describes the outputs that these inputs give.
     pub fn check(&self, inputs: &Tensors) -> Result<Vec<Port>> {
-        inputs::outputs_for(&self.graph.signature, inputs)
+        inputs::outputs_for(&self.signature, inputs)
     }
 
     /// Adds to `given` a seeded, made-up tensor for each input that it lacks.
@@ -83,23 +110,53 @@ impl Source {
     /// masks. A free dimension that no given input has is 1. Before making a large one, it asks whether the device
     /// could hold it.
     pub fn make_up_inputs(&self, given: &Tensors) -> Result<Tensors> {
-        inputs::make_up(&self.graph.signature, given, || target::find(None, self.device, &self.options))
+        inputs::make_up(&self.signature, given, || target::find(None, self.device, &self.options))
     }
 
     /// Opens the device, then generates and builds the kernels.
+    ///
+    /// Of an artifact, it loads the best target that fits. There, `auto` is the fastest device that one does fit.
     pub fn compile(self) -> Result<Model> {
-        let Self { graph, path, inputs, outputs, device, options, import_time, .. } = self;
+        let Self { content, signature, path, inputs, outputs, device, options, import_time } = self;
         let start = Instant::now();
-        let signature = graph.signature.clone();
         let recipe = |graph: &Graph| match path {
             Some(path) => Recipe::file(path, options.pinned_dims(), graph),
             None => Recipe::Kept(graph.clone()),
         };
-        let (engine, device) = start_engine(device, graph, recipe, &options)?;
+        let ((engine, device), precision) = match content {
+            Content::Graph(graph, _) => (start_engine(device, graph, recipe, &options)?, options.precision),
+            Content::Artifact(artifact) => {
+                let (opened, precision) =
+                    (artifact::open_device(&artifact, device, &options)?, artifact::precision(&artifact)?);
+                let info = DeviceInfo::new(opened.device.info().clone());
+                ((Engine::shipped(artifact, opened, &options)?, info), precision)
+            }
+        };
         let kernels = engine.stats();
         let time = import_time + start.elapsed();
         let stats = LoadStats { time, kernels_built: kernels.built, kernels_cached: kernels.cached };
-        Ok(Model { engine, signature, inputs, outputs, device, stats, timeout: options.timeout })
+        Ok(Model { engine, signature, inputs, outputs, device, precision, stats, timeout: options.timeout })
+    }
+
+    /// Compiles for each of `targets`, and writes one `.tsm` artifact, which needs no compiler to run.
+    ///
+    /// A target is as for [`Source::inspect`], and needs no device. With none, it is the options' device. The same
+    /// model, options and compilers give the same bytes. A build that fails or is killed leaves `path` as it was.
+    ///
+    /// ```no_run
+    /// use tensmith::{Options, Source};
+    ///
+    /// Source::open("model.onnx", &Options::new())?.build(&["aarch64", "mali-g52"], "model.tsm")?;
+    /// # Ok::<(), tensmith::Error>(())
+    /// ```
+    pub fn build(self, targets: &[&str], path: impl AsRef<Path>) -> Result<Built> {
+        let Content::Graph(graph, _) = self.content else { return Err(artifact::has_no_graph("be built again")) };
+        let (path, real) = (path.as_ref(), |path: &Path| path.canonicalize().ok());
+        if real(path).is_some_and(|path| self.path.as_deref().and_then(real) == Some(path)) {
+            let cause = format!("{} is the model itself; expected another file, such as model.tsm", path.display());
+            return Err(Error::new(ErrorKind::Usage, cause));
+        }
+        build::build(graph, targets, self.device, path, &self.options)
     }
 
     /// Runs the model on the device and on the reference interpreter. If their outputs differ, it finds the first of the
@@ -108,7 +165,9 @@ impl Source {
     /// A float may be off by `tolerance` times its tensor's largest finite value. The default is 1e-3, or 2e-2 where
     /// the precision or the model has `f16`. Integers must be equal, or off by one if they were cut from floats.
     pub fn compare(&self, inputs: &Tensors, tolerance: Option<f64>) -> Result<Comparison> {
-        let Self { graph, traced, device, options, .. } = self;
+        let Self { content: Content::Graph(graph, traced), device, options, .. } = self else {
+            return Err(artifact::has_no_graph("be checked against the reference"));
+        };
         let tolerance = compare::tolerance(tolerance, graph, options)?;
         self.check(inputs)?;
         let inputs = &inputs::in_order(&graph.signature, inputs)?;
@@ -118,13 +177,19 @@ impl Source {
 
     /// Generates the kernels without building them, and reports what the compiler decided.
     ///
-    /// `target` is a device, a profile such as `sm_90`, `aarch64` or `mali-g52`, or the path of a JSON file of
+    /// `target` is a device, a profile such as `sm_90`, `aarch64` or `mali-g52`, TVM's spelling of one, or a JSON file of
     /// [`Devices`](crate::Devices), among which [`Options::device`] picks. With none, it is the options' device.
+    ///
+    /// Of an artifact, it shows what would be loaded there, or its first target if neither a target nor a device is named.
     pub fn inspect(self, target: Option<&str>) -> Result<Inspection> {
-        let Some(target) = target::find(target, self.device, &self.options)? else {
-            return Ok(Inspection::of_graph(&self.graph));
+        let graph = match self.content {
+            Content::Graph(graph, _) => graph,
+            Content::Artifact(artifact) => return artifact::inspect(&artifact, target, self.device, &self.options),
         };
-        let (plan, report) = engine::generate(self.graph, &target, &self.options)?;
+        let Some(target) = target::find(target, self.device, &self.options)? else {
+            return Ok(Inspection::of_graph(&graph));
+        };
+        let (plan, report) = engine::generate(graph, &target, &self.options)?;
         Ok(Inspection::of_plan(plan, report))
     }
 }

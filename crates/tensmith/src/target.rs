@@ -3,7 +3,7 @@
 use crate::device::{self, Choice, DEVICE_FORMS};
 use crate::error::quoted;
 use crate::files::{self, Outcome};
-use crate::{Error, ErrorKind, Options, Result, isolation};
+use crate::{Error, ErrorKind, Options, Result, isolation, tvm};
 use serde::Deserialize;
 use std::path::Path;
 use tensmith_plan::{Backend, Processor, Target};
@@ -14,6 +14,8 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 /// The target that `name` means, or else the chosen device's. The reference interpreter has none.
 pub(crate) fn find(name: Option<&str>, device: Choice, options: &Options) -> Result<Option<Target>> {
     let Some(name) = name else { return of_device(device, options) };
+    let translated = tvm::translate(name).transpose()?;
+    let name = translated.as_deref().unwrap_or(name);
     if let Some(device) = Choice::parse(name) {
         return of_device(device, options);
     }

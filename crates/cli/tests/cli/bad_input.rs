@@ -123,7 +123,7 @@ fn wrong_usage_exits_with_2() {
         ("bench sub.onnx --runs 0", "--runs"),
         ("bench sub.onnx --duration soon", "such as 500ms"),
         ("bench sub.onnx --runs 3 --duration 1s", "cannot be used with"),
-        ("inspect sub.onnx --target sm_20", "the profiles are x86-64-v3"),
+        ("inspect sub.onnx --target sm_20", "the profiles are x86-64, x86-64-v3"),
     ] {
         folder.fails(2, args, expected);
     }

@@ -39,14 +39,20 @@ pub(super) struct Compiler {
 }
 
 impl Compiler {
+    pub fn new(program: PathBuf, arguments: Vec<String>) -> Self {
+        Self { program, arguments }
+    }
+
+    /// `None` if the variable is unset or blank.
+    pub fn named_in(variable: &str, help: &str) -> Option<Result<Self>> {
+        let command = env::var_os(variable)?.to_string_lossy().into_owned();
+        let missing = || Error::unavailable(format!("{variable} is {command:?}, but there is no such program"), help);
+        (!command.trim().is_empty()).then(|| Self::parse(&command).ok_or_else(missing))
+    }
+
     pub fn find() -> Result<Self> {
-        for variable in ["TENSMITH_CC", "CC"] {
-            let command = env::var_os(variable).unwrap_or_default();
-            let command = command.to_string_lossy();
-            if !command.trim().is_empty() {
-                let missing = format!("{variable} is {command:?}, but there is no such program");
-                return Self::parse(&command).ok_or_else(|| Error::unavailable(missing, INSTALL_HELP));
-            }
+        if let Some(named) = ["TENSMITH_CC", "CC"].iter().find_map(|variable| Self::named_in(variable, INSTALL_HELP)) {
+            return named;
         }
         let names = ["cc", "gcc", "clang"];
         names.into_iter().find_map(Self::parse).ok_or_else(|| {
@@ -73,25 +79,43 @@ impl Compiler {
 
     /// Gives the bytes of a shared object.
     pub fn compile(&self, kernel: &Kernel, flags: &[&str], store: &Store) -> Result<Vec<u8>> {
+        self.invoke(&kernel.name, &kernel.source, &[], flags, &["-lm"], store)
+    }
+
+    /// Runs on the C in `code` and on `objects`, each a file's name and its bytes. Gives the file that it wrote.
+    pub fn invoke(
+        &self,
+        name: &str,
+        code: &str,
+        objects: &[(String, Vec<u8>)],
+        flags: &[&str],
+        libraries: &[&str],
+        store: &Store,
+    ) -> Result<Vec<u8>> {
         // A file rather than a pipe, so that the log can quote the failing line.
-        let source = format!("{}.c", kernel.name);
-        let (folder, ()) = in_private_folder(store, |folder| fs::write(folder.join(&source), &kernel.source))?;
+        let source = format!("{name}.c");
+        let (folder, ()) = in_private_folder(store, |folder| {
+            fs::write(folder.join(&source), code)?;
+            objects.iter().try_for_each(|(name, bytes)| fs::write(folder.join(name), bytes))
+        })?;
         let output = Command::new(&self.program)
             .args(&self.arguments)
             .args(flags)
-            .args([&source, "-o", OBJECT, "-lm"])
+            .args([&source, "-o", OBJECT])
+            .args(objects.iter().map(|(name, _)| name))
+            .args(libraries)
             .current_dir(&folder)
             .env("TMPDIR", folder.path())
             .output()
             .map_err(|error| Error::unavailable(format!("{self} could not be started: {error}"), INSTALL_HELP))?;
 
         let outcome = match fs::read(folder.path().join(OBJECT)) {
-            Ok(code) if output.status.success() => return Ok(code),
+            Ok(built) if output.status.success() => return Ok(built),
             _ if output.status.success() => "it reported success, but wrote no output".into(),
             _ => output.status.to_string(),
         };
         let log = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-        Err(Error::build(self.to_string(), &kernel.name, &kernel.source, format!("{log}({outcome})")))
+        Err(Error::build(self.to_string(), name, code, format!("{log}({outcome})")))
     }
 
     pub fn recipe(&self, flags: &[&str]) -> Recipe {

@@ -1,12 +1,16 @@
 //! The CPU: C kernels built by the system's compiler, and run on a pool of threads.
 
 mod compiler;
+mod cross;
+mod imports;
 mod memory;
+mod object;
 mod pool;
 mod session;
 
 pub use compiler::cc_flags;
 pub(crate) use compiler::examine;
+pub(crate) use object::build as build_object;
 
 use crate::cache::{Key, Store};
 use crate::driver::Driver;
@@ -14,12 +18,13 @@ use crate::failure::Recipe;
 use crate::fork::Process;
 use crate::parallel::build_each;
 use crate::watch::Watcher;
-use crate::{DeviceInfo, Options, Progress, Result, Stats, host};
+use crate::{DeviceInfo, Error, Options, Progress, Result, Stats, host};
 use compiler::Compiler;
+use object::Object;
 use pool::SharedPool;
 use session::{CpuSession, Function};
-use std::sync::Mutex;
-use tensmith_plan::{Backend, Plan, Target};
+use std::sync::{Arc, Mutex};
+use tensmith_plan::{Backend, Code, CodeKind, Plan, Target};
 
 /// Each thread's scratch memory. A page takes no RAM until a kernel touches it.
 const SCRATCH_BYTES: usize = 1 << 20;
@@ -54,6 +59,15 @@ impl Cpu {
     pub fn list(found: &mut Vec<DeviceInfo>) -> Result<()> {
         found.push(Self::open(&Options::default())?.info);
         Compiler::find().map(drop)
+    }
+
+    fn load_built(&self, plan: &Plan) -> Result<Vec<Function>> {
+        let [Code { kind: CodeKind::Object(arch), bytes }] = &plan.code[..] else {
+            return Err(Error::Plan("its built code is not one shared object".into()));
+        };
+        let object = Arc::new(Object::load(*arch, bytes.bytes(), &self.store)?);
+        let incomplete = |error| Error::Plan(format!("its code is incomplete: {error}"));
+        plan.kernels.iter().map(|kernel| Function::within(&object, &kernel.name).map_err(incomplete)).collect()
     }
 
     fn pool(&self) -> Result<SharedPool> {
@@ -95,6 +109,9 @@ impl Driver for Cpu {
     }
 
     fn build(&self, plan: &Plan, progress: Progress, watcher: &Watcher) -> Result<(CpuSession, Stats)> {
+        if !plan.code.is_empty() {
+            return Ok((CpuSession::new(self.load_built(plan)?, self.pool()?, watcher.clone()), Stats::default()));
+        }
         let compiler = Compiler::find()?;
         let (identity, flags) = (compiler.identity(), flags(plan));
         let (functions, stats) = build_each(&plan.kernels, progress, watcher, |kernel| {

@@ -2,6 +2,7 @@
 
 use super::compiler::in_private_folder;
 use super::memory::Region;
+use super::object::Object;
 use super::pool::{Pool, SharedPool};
 use crate::cache::Store;
 use crate::driver::{Call, Session, wall_times};
@@ -9,6 +10,7 @@ use crate::watch::Watcher;
 use crate::{Error, Result};
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use std::ffi::c_void;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fs, slice};
 use tensmith_plan::{Kernel, Tensor};
@@ -17,7 +19,7 @@ type Entry = unsafe extern "C" fn(buffers: *const *mut c_void, scalars: *const i
 
 pub(super) struct Function {
     entry: Entry,
-    _library: Library,
+    _object: Arc<Object>,
 }
 
 impl Function {
@@ -34,10 +36,13 @@ impl Function {
                 loaded => Ok(loaded),
             }
         })?;
-        let library = library.map_err(refused)?;
+        library.and_then(|library| Self::within(&Arc::new(Object::new(library)), name)).map_err(refused)
+    }
+
+    pub fn within(object: &Arc<Object>, name: &str) -> std::result::Result<Self, libloading::Error> {
         // SAFETY: `Entry` is the prototype that a plan promises for a C kernel, and the library is kept beside it.
-        let entry = *unsafe { library.get::<Entry>(name.as_bytes()) }.map_err(refused)?;
-        Ok(Self { entry, _library: library })
+        let entry = *unsafe { object.library.get::<Entry>(name.as_bytes()) }?;
+        Ok(Self { entry, _object: object.clone() })
     }
 }
 

@@ -19,7 +19,7 @@ use nvrtc::Nvrtc;
 use session::CudaSession;
 use std::ffi::CString;
 use std::sync::Arc;
-use tensmith_plan::{Backend, Kernel, Plan, Processor, Target};
+use tensmith_plan::{Backend, CodeKind, Kernel, Plan, Processor, Target};
 
 /// The most threads in a block, on every compute capability.
 const MAX_GROUP: u32 = 1024;
@@ -30,7 +30,6 @@ pub(crate) struct Cuda {
     info: DeviceInfo,
     sm: u32,
     context: Arc<Context>,
-    nvrtc: &'static Nvrtc,
     store: Store,
 }
 
@@ -47,14 +46,14 @@ struct Function {
 }
 
 impl Cuda {
+    /// Needs no NVRTC yet, as a plan may come with its code.
     pub fn open(index: usize, options: &Options) -> Result<Self> {
         let api = Api::get()?;
         let devices = devices(api)?;
         let absent = || Error::no_device(&format!("device cuda:{index}"), devices.iter().map(|found| &found.info));
         let Found { device, sm, info } = devices.get(index).ok_or_else(absent)?;
-        let nvrtc = Nvrtc::get()?;
         let context = Context::retain(api, *device)?;
-        Ok(Self { info: info.clone(), sm: *sm, context, nvrtc, store: Store::new(&options.cache)? })
+        Ok(Self { info: info.clone(), sm: *sm, context, store: Store::new(&options.cache)? })
     }
 
     pub fn list(found: &mut Vec<DeviceInfo>) -> Result<()> {
@@ -62,10 +61,27 @@ impl Cuda {
         Nvrtc::get().map(drop)
     }
 
-    fn load(&self, kernel: &Kernel, cubin: &[u8]) -> Result<Function> {
+    /// Each kernel's cubin if this GPU takes it, and otherwise its PTX.
+    fn load_built(&self, plan: &Plan, progress: Progress) -> Result<Vec<Function>> {
+        let load = |(index, kernel): (usize, &Kernel)| {
+            progress(index, plan.kernels.len());
+            let find = |kind| plan.code.iter().find(|code| code.kind == kind).map(|code| code.bytes.bytes());
+            let ptx = find(CodeKind::Ptx(index)).filter(|ptx| ptx.ends_with(&[0]));
+            let (Some(cubin), Some(ptx)) = (find(CodeKind::Cubin(index)), ptx) else {
+                return Err(Error::Plan(format!("its built code lacks kernel {}", kernel.name)));
+            };
+            match self.load(kernel, cubin) {
+                Err(Error::Driver(_)) => self.load(kernel, ptx),
+                loaded => loaded,
+            }
+        };
+        plan.kernels.iter().enumerate().map(load).collect()
+    }
+
+    fn load(&self, kernel: &Kernel, image: &[u8]) -> Result<Function> {
         let (api, _current) = (self.context.api, self.context.enter()?);
-        // SAFETY: this is a whole cubin, from NVRTC or checked by the cache, and the driver copies what it keeps.
-        let module = unsafe { create!(&self.context, cuModuleLoadData(cubin.as_ptr()), cuModuleUnload)? };
+        // SAFETY: this is a whole cubin, or PTX with its NUL, as NVRTC gave it. The driver copies what it keeps.
+        let module = unsafe { create!(&self.context, cuModuleLoadData(image.as_ptr()), cuModuleUnload)? };
         let name = CString::new(kernel.name.as_str()).expect("a valid kernel name has no NUL");
         let mut handle = Handle::NULL;
         // SAFETY: the module is loaded, and the name is a C string.
@@ -176,20 +192,34 @@ impl Driver for Cuda {
     }
 
     fn recipe(&self, _: &Plan) -> Result<Recipe> {
-        Ok(self.nvrtc.recipe(self.sm))
+        Ok(Nvrtc::get()?.recipe(self.sm))
     }
 
     fn build(&self, plan: &Plan, progress: Progress, watcher: &Watcher) -> Result<(CudaSession, Stats)> {
-        let identity = self.nvrtc.identity(self.sm);
+        let session = |functions| CudaSession::new(self.context.clone(), functions, watcher.clone());
+        if !plan.code.is_empty() || plan.kernels.is_empty() {
+            match self.load_built(plan, progress) {
+                // The source is still there, and this machine's own compiler may suit its driver.
+                Err(Error::Driver(_)) if nvrtc::find().is_ok() => {}
+                Err(Error::Driver(why)) => {
+                    let cause = format!("{} cannot load the built kernels: {why}", self.info.driver);
+                    let help = "update the driver, or build again with an NVRTC that is no newer than it";
+                    return Err(Error::unavailable(cause, help));
+                }
+                functions => return Ok((session(functions?)?, Stats::default())),
+            }
+        }
+        let nvrtc = Nvrtc::get()?;
+        let identity = nvrtc.identity(self.sm);
         let (functions, stats) = build_each(&plan.kernels, progress, watcher, |kernel| {
             // Both versions are named, as a driver cannot load the code of an NVRTC from a later major release.
-            let what = format!("loading kernel {} from {} into {}", kernel.name, self.nvrtc.name, self.info.driver);
+            let what = format!("loading kernel {} from {} into {}", kernel.name, nvrtc.name, self.info.driver);
             self.store.load_or_build(
                 &Key::new(&["cuda", &identity, &kernel.source]),
-                || self.nvrtc.compile(&kernel.name, &kernel.source, self.sm),
+                || nvrtc.compile(&kernel.name, &kernel.source, self.sm),
                 |cubin| self.load(kernel, cubin).map_err(|error| error.within(&what)),
             )
         })?;
-        Ok((CudaSession::new(self.context.clone(), functions, watcher.clone())?, stats))
+        Ok((session(functions)?, stats))
     }
 }

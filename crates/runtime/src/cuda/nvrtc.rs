@@ -1,13 +1,17 @@
 //! NVIDIA's run-time compiler. It needs no GPU and no driver.
 
+use crate::cache::{Key, Store};
 use crate::failure::{self, Recipe};
 use crate::folders::children;
 use crate::library::{self, Handle, Missing, call, symbols, text, text_at};
-use crate::{Error, Result, host};
+use crate::parallel::build_each;
+use crate::watch::Watcher;
+use crate::{Error, Progress, Result, host};
 use std::ffi::{CString, c_char};
 use std::path::PathBuf;
 use std::ptr::null;
 use std::sync::OnceLock;
+use tensmith_plan::{CodeKind, Kernel};
 
 const NAMES: [&str; 3] = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"];
 pub(super) const INSTALL_HELP: &str = "install it with `pip install nvidia-cuda-nvrtc` (`nvidia-cuda-nvrtc-cu12` for a CUDA 12 \
@@ -27,6 +31,8 @@ symbols! {
         fn nvrtcGetProgramLog(program: Handle, log: *mut u8) -> i32;
         fn nvrtcGetCUBINSize(program: Handle, size: *mut usize) -> i32;
         fn nvrtcGetCUBIN(program: Handle, cubin: *mut u8) -> i32;
+        fn nvrtcGetPTXSize(program: Handle, size: *mut usize) -> i32;
+        fn nvrtcGetPTX(program: Handle, ptx: *mut u8) -> i32;
     }
 }
 
@@ -44,6 +50,31 @@ impl Api {
 /// Compiles CUDA C to a cubin for compute capability `sm`, such as 90. Without NVRTC, the error is `Unavailable`.
 pub fn compile(source: &str, sm: u32) -> Result<Vec<u8>> {
     Nvrtc::get()?.compile("source", source, sm)
+}
+
+/// Whether NVRTC can be loaded, or why not.
+pub fn find() -> Result<()> {
+    Nvrtc::get().map(drop)
+}
+
+/// A cubin for each kernel, and PTX for the GPUs that come after `sm`.
+pub(crate) fn build_all(
+    kernels: &[Kernel],
+    sm: u32,
+    store: &Store,
+    progress: Progress,
+) -> Result<Vec<(CodeKind, Vec<u8>)>> {
+    let nvrtc = Nvrtc::get()?;
+    let identity = nvrtc.identity(sm);
+    let (built, _) = build_each(kernels, progress, &Watcher(None), |Kernel { name, source, .. }| {
+        let (cubin_key, ptx_key) = (Key::new(&["cuda", &identity, source]), Key::new(&["ptx", &identity, source]));
+        let keep = |code: &[u8]| Ok(code.to_vec());
+        let (cubin, origin) = store.load_or_build(&cubin_key, || nvrtc.compile(name, source, sm), keep)?;
+        let (ptx, _) = store.load_or_build(&ptx_key, || nvrtc.compile_to_ptx(name, source, sm), keep)?;
+        Ok(((cubin, ptx), origin))
+    })?;
+    let label = |(index, (cubin, ptx))| [(CodeKind::Cubin(index), cubin), (CodeKind::Ptx(index), ptx)];
+    Ok(built.into_iter().enumerate().flat_map(label).collect())
 }
 
 pub(super) struct Nvrtc {
@@ -84,9 +115,20 @@ impl Nvrtc {
     }
 
     pub fn compile(&self, kernel: &str, source: &str, sm: u32) -> Result<Vec<u8>> {
+        let program = self.program(kernel, source, sm, &option(sm))?;
+        program.read("nvrtcGetCUBIN", self.api.nvrtcGetCUBINSize, self.api.nvrtcGetCUBIN)
+    }
+
+    /// A compile of its own, since the PTX behind a cubin for `sm_90a` runs on no other GPU.
+    fn compile_to_ptx(&self, kernel: &str, source: &str, sm: u32) -> Result<Vec<u8>> {
+        let program = self.program(kernel, source, sm, &format!("--gpu-architecture=compute_{sm}"))?;
+        program.read("nvrtcGetPTX", self.api.nvrtcGetPTXSize, self.api.nvrtcGetPTX)
+    }
+
+    fn program(&self, kernel: &str, source: &str, sm: u32, option: &str) -> Result<Program<'_>> {
         let (api, refusal) = (&self.api, |log| Error::build(format!("{} for sm_{sm}", self.name), kernel, source, log));
         let c_string = |text: &str| CString::new(text).map_err(|_| refusal("the source has a NUL in it".into()));
-        let (source, file, option) = (c_string(source)?, c_string(&format!("{kernel}.cu"))?, c_string(&option(sm))?);
+        let (source, file, option) = (c_string(source)?, c_string(&format!("{kernel}.cu"))?, c_string(option)?);
 
         let mut handle = Handle::NULL;
         // SAFETY: both strings end in NUL, and there are no headers.
@@ -94,7 +136,7 @@ impl Nvrtc {
         let program = Program { api, handle };
         // SAFETY: there is one option, a C string. Distinct programs may be compiled on several threads at once.
         match unsafe { call!(api, nvrtcCompileProgram(handle, 1, &option.as_ptr())) } {
-            Ok(()) => program.read("nvrtcGetCUBIN", api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN),
+            Ok(()) => Ok(program),
             Err(error) => {
                 let log = program.read("nvrtcGetProgramLog", api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog)?;
                 let log = format!("{}\n({error})", text(&log));

@@ -5,6 +5,7 @@ mod saved;
 
 pub(crate) use log::{lacks_resources, position};
 pub(crate) use saved::Recipe;
+pub use saved::shell_word;
 
 use crate::error::describe;
 use crate::{Cache, DeviceInfo, doctor};

@@ -29,7 +29,7 @@ impl Recipe {
 pub(super) fn save(error: &BuildError, extension: &str, recipe: &Recipe, cache: &Cache) -> Option<PathBuf> {
     let source = format!("{}.{extension}", error.kernel);
     let words = recipe.command.iter().chain([&source]).chain(&recipe.options);
-    let command = words.map(|word| quoted(word)).collect::<Vec<_>>().join(" ");
+    let command = words.map(|word| shell_word(word)).collect::<Vec<_>>().join(" ");
     let script = format!("#!/bin/sh\ncd \"$(dirname \"$0\")\" && exec {command}\n");
     let options = recipe.options.join(" ") + "\n";
     let readme = format!(
@@ -62,7 +62,7 @@ fn write(parent: &Path, files: &[(&str, &str)]) -> io::Result<PathBuf> {
 }
 
 /// One word for the shell.
-fn quoted(word: &str) -> String {
-    let plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_=./+".contains(c));
+pub fn shell_word(word: &str) -> String {
+    let plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_=./+:".contains(c));
     if plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }

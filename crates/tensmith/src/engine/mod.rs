@@ -1,6 +1,7 @@
-//! A graph loaded on a device. It is loaded again when the device refuses its kernels, or loses them.
+//! A model loaded on a device. It is loaded again when the device refuses its kernels, or loses them.
 
 mod recipe;
+mod shipped;
 mod shrink;
 
 pub(crate) use recipe::Recipe;
@@ -9,7 +10,9 @@ use crate::inspect::{self, Launch};
 use crate::interpreter::Interpreter;
 use crate::isolation::Opened;
 use crate::{Error, ErrorKind, Options, Precision, Progress, Result};
+use shipped::Shipped;
 use shrink::Demand;
+use tensmith_artifact::Artifact;
 use tensmith_codegen::Report;
 use tensmith_graph::Graph;
 use tensmith_plan::{Backend, Plan, Target, Tensor};
@@ -19,8 +22,15 @@ use tensmith_runtime::{Error as RuntimeError, Executable, Stats};
 pub(crate) struct Engine {
     /// Absent from when it is lost or refused until it is loaded again.
     executable: Option<Box<dyn Executable>>,
-    /// Absent for the reference interpreter.
-    loader: Option<Loader>,
+    origin: Origin,
+}
+
+/// Where the executable comes from.
+enum Origin {
+    /// It is the interpreter, which is never lost or refused.
+    Reference,
+    Graph(Box<Loader>),
+    Artifact(Box<Shipped>),
 }
 
 /// Compiles for one device, and remembers how far the schedules had to shrink for it.
@@ -38,7 +48,12 @@ struct Loader {
 
 impl Engine {
     pub(crate) fn reference(graph: Graph) -> Self {
-        Self { executable: Some(Box::new(Interpreter::new(graph))), loader: None }
+        Self { executable: Some(Box::new(Interpreter::new(graph))), origin: Origin::Reference }
+    }
+
+    pub(crate) fn shipped(artifact: Artifact, opened: Opened, options: &Options) -> Result<Self> {
+        let mut shipped = Shipped::new(artifact, opened, options)?;
+        Ok(Self { executable: Some(shipped.load()?), origin: Origin::Artifact(shipped.into()) })
     }
 
     /// `recipe` is asked for only if the device could ever need the graph again.
@@ -59,18 +74,19 @@ impl Engine {
             demands: Vec::new(),
             launches: Vec::new(),
         };
-        Ok(Self { executable: Some(loader.load(graph)?), loader: Some(loader) })
+        Ok(Self { executable: Some(loader.load(graph)?), origin: Origin::Graph(loader.into()) })
     }
 
     /// Puts another graph in the place of this one, on the same device and within the same limits.
     pub(crate) fn replace(&mut self, graph: Graph) -> Result<()> {
         self.executable = None;
-        self.executable = Some(match &mut self.loader {
-            Some(loader) => {
+        self.executable = Some(match &mut self.origin {
+            Origin::Graph(loader) => {
                 loader.recipe = Recipe::Kept(graph.clone());
                 loader.load(graph)?
             }
-            None => Box::new(Interpreter::new(graph)),
+            Origin::Reference => Box::new(Interpreter::new(graph)),
+            Origin::Artifact(_) => return Err(crate::artifact::has_no_graph("be compiled again")),
         });
         Ok(())
     }
@@ -90,17 +106,25 @@ impl Engine {
     ) -> Result<T> {
         let mut is_fresh = false;
         loop {
-            if let (None, Some(loader)) = (&self.executable, &mut self.loader) {
-                self.executable = Some(loader.load(loader.recipe.graph()?)?);
+            if self.executable.is_none() {
+                self.executable = match &mut self.origin {
+                    Origin::Reference => None,
+                    Origin::Graph(loader) => Some(loader.load(loader.recipe.graph()?)?),
+                    Origin::Artifact(shipped) => Some(shipped.load()?),
+                };
                 is_fresh = true;
             }
-            let executable = self.executable.as_deref_mut().expect("only an engine with a loader drops its executable");
-            match (action(executable), &mut self.loader) {
-                (Err(refusal @ RuntimeError::Refused { .. }), Some(loader)) => {
+            let executable = self.executable.as_deref_mut().expect("the interpreter is never dropped");
+            match (action(executable), &mut self.origin) {
+                (Err(refusal @ RuntimeError::Refused { .. }), Origin::Graph(loader)) => {
                     loader.shrink(refusal)?;
                     self.executable = None;
                 }
-                (Err(lost @ RuntimeError::Lost { .. }), Some(_)) => {
+                (Err(refusal @ RuntimeError::Refused { .. }), Origin::Artifact(shipped)) => {
+                    shipped.step_down(refusal)?;
+                    self.executable = None;
+                }
+                (Err(lost @ RuntimeError::Lost { .. }), Origin::Graph(_) | Origin::Artifact(_)) => {
                     self.executable = None;
                     // A worker that ended between two calls is no fault of this one.
                     if is_fresh || !worker::needs_reload(&lost) {
@@ -113,12 +137,16 @@ impl Engine {
     }
 
     pub(crate) fn launches(&self) -> &[Launch] {
-        self.loader.as_ref().map_or(&[], |loader| &loader.launches)
+        match &self.origin {
+            Origin::Reference => &[],
+            Origin::Graph(loader) => &loader.launches,
+            Origin::Artifact(shipped) => &shipped.launches,
+        }
     }
 
-    /// What kernels are being made for. The reference interpreter has none.
+    /// What kernels are being made for. The reference interpreter and an artifact make none.
     pub(crate) fn target(&self) -> Option<&Target> {
-        self.loader.as_ref().map(|loader| &loader.target)
+        if let Origin::Graph(loader) = &self.origin { Some(&loader.target) } else { None }
     }
 
     pub(crate) fn stats(&self) -> Stats {

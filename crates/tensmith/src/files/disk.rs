@@ -50,7 +50,7 @@ pub(crate) fn replace(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> O
 }
 
 /// An empty file that can be renamed over `path`, and `path` with its links followed.
-pub(super) fn stage(path: &Path) -> Outcome<(tempfile::NamedTempFile, PathBuf)> {
+pub(crate) fn stage(path: &Path) -> Outcome<(tempfile::NamedTempFile, PathBuf)> {
     let destination = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let existing = fs::metadata(&destination).ok();
     existing.as_ref().map(check_plain).transpose()?;

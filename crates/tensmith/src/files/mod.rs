@@ -9,7 +9,7 @@ mod picture;
 mod safetensors;
 mod text;
 
-pub(crate) use disk::{Outcome, open, reading, replace, writing};
+pub(crate) use disk::{Outcome, open, reading, replace, stage, writing};
 pub(crate) use text::read_text;
 
 use crate::error::quoted;
