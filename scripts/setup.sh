@@ -101,6 +101,29 @@ need_arm_opencl() {
     touch "$root/complete"
 }
 
+# Unpacks Debian's etcd into .data/etcd, since installing it would start a service. Points TENSMITH_TEST_ETCD at it,
+# unless that is set already or etcd is on PATH.
+need_etcd() {
+    need_packages openssl
+    [[ -z ${TENSMITH_TEST_ETCD:-} ]] && ! command -v etcd >/dev/null && command -v apt-get >/dev/null || return 0
+    local root=$PWD/.data/etcd package
+    if [[ ! -e $root/complete ]]; then
+        echo "Unpacking etcd into .data/etcd" >&2
+        rm -rf "$root"
+        mkdir -p "$root/apt/lists/partial"
+        local apt=(apt-get -qq -o APT::Sandbox::User="$(id -un)" -o Dir::State::Lists="$root/apt/lists"
+            -o Dir::Cache="$root/apt" -o Debug::NoLocking=true)
+        "${apt[@]}" update >&2 || return
+        (cd "$root/apt" && "${apt[@]}" download etcd-server etcd-client >&2) || return
+        for package in "$root"/apt/*.deb; do
+            dpkg --extract "$package" "$root" || return
+        done
+        rm -rf "$root/apt"
+        touch "$root/complete"
+    fi
+    export TENSMITH_TEST_ETCD=$root/usr/bin
+}
+
 # Makes .venv, and points TENSMITH_NVRTC at its copy of NVRTC unless that is set already.
 need_python() {
     if [[ ! -x .venv/bin/pip ]]; then
