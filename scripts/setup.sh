@@ -47,6 +47,11 @@ need_arm_tools() {
     [[ $(uname -m) == aarch64 ]] || need_packages qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 }
 
+# Builds programs against libtensmith, for this machine and for ARM.
+need_cpp_tools() {
+    need_packages g++ g++-aarch64-linux-gnu make cmake pkg-config libdlpack-dev
+}
+
 # Sets the array CROSS_CARGO to a command that builds for ARM Linux and for Android, as in
 #   "${CROSS_CARGO[@]}" build --target aarch64-unknown-linux-gnu
 # A missing standard library comes with conda-forge's Rust where there is micromamba, and else from rustup.
