@@ -121,6 +121,9 @@ pub struct CheckArgs {
     /// How far a float may be off, as a share of its tensor's largest value [default: 1e-3, or 2e-2 with f16]
     #[arg(long, value_name = "X")]
     pub tolerance: Option<f64>,
+    /// Run the kernels of another target on the device, such as mali-g52 on any OpenCL device [default: the device]
+    #[arg(long)]
+    pub target: Option<String>,
 }
 
 #[derive(Args)]

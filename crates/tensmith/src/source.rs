@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use tensmith_artifact::Artifact;
 use tensmith_graph::Graph;
 use tensmith_onnx::Traced;
-use tensmith_plan::Signature;
+use tensmith_plan::{Signature, Target};
 
 /// A model that has been read but not compiled. It needs no device, so mistakes can be found before the slow part.
 pub struct Source {
@@ -124,7 +124,7 @@ impl Source {
             None => Recipe::Kept(graph.clone()),
         };
         let ((engine, device), precision) = match content {
-            Content::Graph(graph, _) => (start_engine(device, graph, recipe, &options)?, options.precision),
+            Content::Graph(graph, _) => (start_engine(device, None, graph, recipe, &options)?, options.precision),
             Content::Artifact(artifact) => {
                 let (opened, precision) =
                     (artifact::open_device(&artifact, device, &options)?, artifact::precision(&artifact)?);
@@ -165,13 +165,21 @@ impl Source {
     /// A float may be off by `tolerance` times its tensor's largest finite value. The default is 1e-3, or 2e-2 where
     /// the precision or the model has `f16`. Integers must be equal, or off by one if they were cut from floats.
     pub fn compare(&self, inputs: &Tensors, tolerance: Option<f64>) -> Result<Comparison> {
+        self.compare_for(None, inputs, tolerance)
+    }
+
+    /// As [`Source::compare`], with the kernels that `target` would get: a phone's can be tried on any OpenCL device that
+    /// they fit. A target is as for [`Source::inspect`].
+    pub fn compare_for(&self, target: Option<&str>, inputs: &Tensors, tolerance: Option<f64>) -> Result<Comparison> {
         let Self { content: Content::Graph(graph, traced), device, options, .. } = self else {
             return Err(artifact::has_no_graph("be checked against the reference"));
         };
         let tolerance = compare::tolerance(tolerance, graph, options)?;
         self.check(inputs)?;
         let inputs = &inputs::in_order(&graph.signature, inputs)?;
-        let (mut engine, device) = start_engine(*device, graph.clone(), |graph| Recipe::Kept(graph.clone()), options)?;
+        let target = target.map(|name| target::find(Some(name), *device, options)).transpose()?.flatten();
+        let recipe = |graph: &Graph| Recipe::Kept(graph.clone());
+        let (mut engine, device) = start_engine(*device, target, graph.clone(), recipe, options)?;
         compare::compare(&Case { graph, traced, inputs, options }, &mut engine, device, tolerance)
     }
 
@@ -196,11 +204,16 @@ impl Source {
 
 fn start_engine(
     device: Choice,
+    target: Option<Target>,
     graph: Graph,
     recipe: impl FnOnce(&Graph) -> Recipe,
     options: &Options,
 ) -> Result<(Engine, DeviceInfo)> {
     let Choice::Device(spec) = device else {
+        if let Some(Target { name, .. }) = target {
+            let cause = format!("the reference interpreter runs no kernels, so it cannot try those for {name}");
+            return Err(Error::new(ErrorKind::Usage, cause).with_help("name a device of that kind, such as opencl"));
+        }
         if options.timeout.is_some() {
             options.warn("the reference interpreter runs in this process, so the timeout does not bound it");
         }
@@ -208,7 +221,7 @@ fn start_engine(
     };
     let opened = isolation::open(spec, options)?;
     let info = DeviceInfo::new(opened.device.info().clone());
-    Ok((Engine::new(opened, graph, recipe, options)?, info))
+    Ok((Engine::new(opened, target, graph, recipe, options)?, info))
 }
 
 impl fmt::Debug for Source {

@@ -1,6 +1,7 @@
 use crate::models::{self, FLOOR_TO_CEILING, miscompiler};
-use crate::{Folder, assert_has, cpu_and_opencl, exits, onnx};
+use crate::{Folder, assert_has, cpu_and_opencl, exits, fake_opencl, onnx, pocl};
 use tensmith::{DType, Tensor};
+use tensmith_fake_opencl::Call;
 
 #[test]
 fn a_sound_device_matches_in_either_precision() {
@@ -13,6 +14,27 @@ fn a_sound_device_matches_in_either_precision() {
         }
     }
     folder.exits(0, "check upscale.onnx --device cpu --input picture.png");
+}
+
+#[test]
+fn a_phones_kernels_are_checked_and_run_on_another_opencl_device() {
+    let (Some(fake), Some(device), folder) = (fake_opencl(), pocl(), Folder::new()) else { return };
+    folder.put("model.onnx", models::layers([2.0, 0.3, 5.0]));
+    let uses_images = |args: &str| {
+        exits(0, folder.command(&format!("{args} --device {device}")).env("TENSMITH_OPENCL", fake.library()));
+        !fake.take_calls(&[Call::Image]).is_empty()
+    };
+    assert!(!uses_images("check model.onnx"));
+    assert!(uses_images("check model.onnx --target adreno-650 --precision f16"));
+
+    folder.put("triple.onnx", models::scaling(3.0));
+    models::filled(2.0).write(folder.path("x.npy")).unwrap();
+    folder.exits(0, "build triple.onnx --target adreno-650 -o triple.tsm");
+    assert!(uses_images("run triple.tsm --input x.npy --output y.npy"));
+    assert_eq!(folder.tensor("y.npy"), models::filled(6.0));
+
+    folder.fails(1, "check model.onnx --target mali-g52 --device cpu", "it was made for opencl, but");
+    folder.fails(2, "check model.onnx --target mali-g52 --device reference", "runs no kernels");
 }
 
 #[test]

@@ -37,7 +37,7 @@ enum Origin {
 struct Loader {
     opened: Opened,
     options: Options,
-    /// The device's own target, less what the device has refused.
+    /// The first target, less what the device has refused.
     target: Target,
     recipe: Recipe,
     has_warned: bool,
@@ -56,14 +56,15 @@ impl Engine {
         Ok(Self { executable: Some(shipped.load()?), origin: Origin::Artifact(shipped.into()) })
     }
 
-    /// `recipe` is asked for only if the device could ever need the graph again.
+    /// `target` stands in for the device's own. `recipe` is asked for only if the graph could ever be needed again.
     pub(crate) fn new(
         opened: Opened,
+        target: Option<Target>,
         graph: Graph,
         recipe: impl FnOnce(&Graph) -> Recipe,
         options: &Options,
     ) -> Result<Self> {
-        let target = opened.device.info().target.clone();
+        let target = target.unwrap_or_else(|| opened.device.info().target.clone());
         let is_final = !opened.in_worker && matches!(target.backend, Backend::Cpu { .. });
         let mut loader = Loader {
             opened,
@@ -92,11 +93,7 @@ impl Engine {
     }
 
     pub(crate) fn run(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-        self.call(|executable| {
-            executable.set_inputs(inputs)?;
-            executable.run()?;
-            executable.outputs()
-        })
+        self.call(|executable| executable.evaluate(inputs))
     }
 
     /// `action` must start by setting the inputs, as it may be done again on a new executable.
