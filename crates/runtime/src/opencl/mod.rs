@@ -125,6 +125,10 @@ impl Driver for OpenCl {
         if let Some(problem) = self.context.found.is_pocl.then(pocl::cache_problem).flatten() {
             return Err(Error::unavailable(problem, pocl::CACHE_HELP));
         }
+        // A watched device is in a worker, which outlives an abort. There PoCL may try, as its cache may hold the kernels.
+        if self.context.found.is_pocl && !self.context.found.is_gpu && !watcher.is_set() && pocl::linker().is_none() {
+            return Err(Error::unavailable("there is no `ld`, so PoCL would abort this process", pocl::LINKER_HELP));
+        }
         let total = plan.kernels.len();
         progress(0, total);
         let (kernels, stats) = program::build(&self.context, plan, &self.store)?;
