@@ -47,7 +47,12 @@ pub enum Error {
     /// The device and all that was on it are gone: its worker died or timed out, the process forked, or a kernel
     /// ruined its context. Only a new process can use it again.
     #[error("{cause}")]
-    Lost { cause: String, help: Option<String> },
+    Lost {
+        cause: String,
+        help: Option<String>,
+        /// Whether it was gone before this call, which was then never made.
+        earlier: bool,
+    },
     /// An agent or a tracker is out of reach, has gone or turned the client away, or a lease ran out. No kernel is to
     /// blame: one that crashes or hangs on an agent gives `Lost`.
     #[error("{cause}")]
@@ -71,6 +76,11 @@ impl Error {
             Self::Build(error) => Some(&error.help),
             _ => None,
         }
+    }
+
+    /// For the call in which the device went, or one that no reload would mend.
+    pub fn lost(cause: impl Into<String>, help: Option<String>) -> Self {
+        Self::Lost { cause: cause.into(), help, earlier: false }
     }
 
     pub fn remote(cause: impl Into<String>, help: impl Into<String>) -> Self {

@@ -67,6 +67,6 @@ impl<T> Unforkable<T> {
         let cause = format!("{} cannot be used after fork, as the parent process had loaded its driver", self.name);
         let help = "start the child afresh (in Python, with multiprocessing's \"spawn\" method), fork before any \
             device is listed or opened, or run the device in a worker process";
-        Err(Error::Lost { cause, help: Some(help.into()) })
+        Err(Error::lost(cause, Some(help.into())))
     }
 }

@@ -7,9 +7,6 @@ use std::sync::{Mutex, MutexGuard};
 use tensmith_plan::Tensor;
 use tensmith_runtime::{DeviceInfo, Error, Labels, Progress, Result};
 
-/// How the error of a call on a connection that had already ended starts.
-const LOST_BEFORE: &str = "the model's plan and tensors were lost";
-
 /// A byte stream to a server, and what its maker knows of the other end. Dropping it ends the server's session.
 pub trait Link: Read + Write + Send {
     /// A call starts, and so does its deadline. The greeting counts as the first.
@@ -44,7 +41,7 @@ impl Call<'_> {
 /// Whether an executable's server had already gone before the call that gave this error, so that the call was never
 /// made. Loading the plan again on the same device mends that. It is false for the call that a server died in.
 pub fn needs_reload(error: &Error) -> bool {
-    matches!(error, Error::Lost { cause, .. } if cause.starts_with(LOST_BEFORE))
+    matches!(error, Error::Lost { earlier: true, .. })
 }
 
 /// The process that made something. A forked copy shares its parent's streams and may hold a lock that no thread will
@@ -61,10 +58,10 @@ impl Owner {
         if self.0 == std::process::id() {
             return Ok(());
         }
-        Err(Error::Lost {
-            cause: format!("the device was opened by process {}, and cannot be used after a fork", self.0),
-            help: Some("open the device and load the model again in the forked process".into()),
-        })
+        Err(Error::lost(
+            format!("the device was opened by process {}, and cannot be used after a fork", self.0),
+            Some("open the device and load the model again in the forked process".into()),
+        ))
     }
 }
 
@@ -139,9 +136,9 @@ impl Connection {
         let mut channel = match std::mem::replace(&mut *state, Err("a call was abandoned".into())) {
             Ok(channel) => channel,
             Err(why) => {
-                let cause = format!("{LOST_BEFORE} earlier, when {why}");
+                let cause = format!("the model's plan and tensors were lost earlier, when {why}");
                 *state = Err(why);
-                return Err(Error::Lost { cause, help: Some("load the model again".into()) });
+                return Err(Error::Lost { cause, help: Some("load the model again".into()), earlier: true });
             }
         };
         channel.stream().begin();

@@ -62,7 +62,7 @@ pub(super) fn lost(end: &End, call: &Call, activity: Activity, output: &str, lau
         End::Died(_) => doctor::help_for(output),
         End::Broke(_) => None,
     };
-    Error::Lost { cause, help }
+    Error::lost(cause, help)
 }
 
 fn wrong_program(launcher: &Launcher) -> String {

@@ -53,7 +53,7 @@ impl Executable for Echo {
         Ok(())
     }
     fn run(&mut self) -> Result<()> {
-        if self.1.is_empty() { Err(Error::Lost { cause: "no inputs".into(), help: None }) } else { Ok(()) }
+        if self.1.is_empty() { Err(Error::lost("no inputs", None)) } else { Ok(()) }
     }
     fn outputs(&mut self) -> Result<Vec<Tensor>> {
         Ok(self.1.clone())
@@ -102,7 +102,7 @@ impl Write for Wire {
 
 impl Link for Wire {
     fn explain(&mut self, broken: Broken, _: &Call) -> Error {
-        Error::Lost { cause: format!("the server {broken}"), help: None }
+        Error::lost(format!("the server {broken}"), None)
     }
 }
 

@@ -108,7 +108,7 @@ impl Api {
         Err(match status {
             ERROR_OUT_OF_MEMORY => Error::Limit(cause),
             _ if STICKY_ERRORS.contains(&status) => {
-                Error::Lost { cause, help: Some("CUDA cannot recover from this; only a new process can use it".into()) }
+                Error::lost(cause, Some("CUDA cannot recover from this; only a new process can use it".into()))
             }
             _ => Error::Driver(cause),
         })

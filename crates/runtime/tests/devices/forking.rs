@@ -26,7 +26,7 @@ fn in_forked_child<T>(value: T, body: impl FnOnce(T)) -> T {
 #[track_caller]
 fn assert_names_fork<T>(result: Result<T>) {
     let error = result.err().expect("it should fail");
-    assert!(matches!(&error, Error::Lost { cause, help: Some(_) } if cause.contains("after fork")), "{error}");
+    assert!(matches!(&error, Error::Lost { cause, help: Some(_), .. } if cause.contains("after fork")), "{error}");
 }
 
 #[test]
