@@ -12,7 +12,8 @@ type Hash = [u8; blake3::OUT_LEN];
 
 pub(crate) fn of(fields: &[u8], body: &[u8]) -> Hash {
     let mut hashes = vec![Hash::default(); body.len().div_ceil(PIECE_BYTES)];
-    let threads = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS).min(hashes.len());
+    let cores = if hashes.len() > 1 { thread::available_parallelism().map_or(1, usize::from) } else { 1 };
+    let threads = cores.min(MAX_THREADS).min(hashes.len());
     let waiting = Mutex::new(body.chunks(PIECE_BYTES).zip(&mut hashes));
     let next = || waiting.lock().ok()?.next();
     let work = || std::iter::from_fn(next).for_each(|(piece, hash)| *hash = blake3::hash(piece).into());

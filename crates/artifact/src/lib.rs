@@ -56,6 +56,9 @@ pub type Result<T> = std::result::Result<T, Error>;
 impl Artifact {
     pub fn new(settings: Settings, variants: Vec<Variant>) -> Result<Self> {
         let first = variants.first().ok_or_else(|| Error::new("it has no target"))?;
+        if let Some(why) = variants.iter().find_map(|variant| tensmith_runtime::flaw(&variant.plan)) {
+            return Err(Error::new(format!("its plan is not valid: {why}")));
+        }
         let mut signature = first.plan.signature.clone();
         for Signature { dims, inputs, outputs, requirements } in variants.iter().map(|variant| &variant.plan.signature)
         {

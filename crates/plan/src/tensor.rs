@@ -122,6 +122,19 @@ impl Tensor {
         Ok(Self { dtype, shape: shape.to_vec(), data })
     }
 
+    /// Makes `tensors` of these dtypes and shapes. Those that already are keep their memory, and their old elements.
+    pub fn reuse<'a>(
+        tensors: &mut Vec<Self>,
+        types: impl IntoIterator<Item = (DType, &'a [usize])>,
+    ) -> Result<(), TensorError> {
+        let mut old = std::mem::take(tensors).into_iter();
+        for (dtype, shape) in types {
+            let kept = old.next().filter(|old| old.dtype == dtype && old.shape == shape);
+            tensors.push(kept.map_or_else(|| Self::zeros(dtype, shape), Ok)?);
+        }
+        Ok(())
+    }
+
     /// The tensor that lies in `whole` from `start`, uncopied. `None` if it does not fit there or is not aligned to 64.
     pub fn within(whole: &Shared, start: usize, dtype: DType, shape: &[usize]) -> Option<Self> {
         let range = start..start.checked_add(Self::byte_len(dtype, shape).ok()?)?;

@@ -59,6 +59,11 @@ pub trait Executable: Send {
         self.outputs()
     }
 
+    /// The same, in the memory of an earlier call's results where it can. After a failure they hold nothing of use.
+    fn outputs_into(&mut self, outputs: &mut Vec<Tensor>) -> Result<()> {
+        self.outputs().map(|results| *outputs = results)
+    }
+
     /// The time of each of `runs` whole runs, from the first launch to the end of the last. There is no warm-up.
     fn time(&mut self, runs: usize) -> Result<Vec<Duration>>;
 

@@ -184,15 +184,14 @@ impl<S: Session> Executor<S> {
         Ok(())
     }
 
-    fn download(&mut self) -> Result<Vec<Tensor>> {
+    fn download(&mut self, outputs: &mut Vec<Tensor>) -> Result<()> {
         if self.stage != Stage::HasOutputs {
             return Err(Error::Usage("the model has no outputs until it has run on its inputs".into()));
         }
         self.check_status()?;
         let shapes = self.layout.iter().flat_map(|layout| &layout.outputs);
-        let mut outputs = (self.plan.signature.outputs.iter().zip(shapes))
-            .map(|(port, shape)| Ok(Tensor::zeros(port.dtype, shape)?))
-            .collect::<Result<Vec<_>>>()?;
+        let ports = self.plan.signature.outputs.iter();
+        Tensor::reuse(outputs, ports.zip(shapes).map(|(port, shape)| (port.dtype, &shape[..])))?;
         for id in 0..self.plan.buffers.len() {
             if let Role::Output(port) = self.plan.buffers[id].role
                 && !outputs[port].is_empty()
@@ -200,7 +199,7 @@ impl<S: Session> Executor<S> {
                 self.read(id, outputs[port].bytes_mut())?;
             }
         }
-        Ok(outputs)
+        Ok(())
     }
 
     /// Every use of the device goes through here.
@@ -244,7 +243,12 @@ impl<S: Session> Executable for Executor<S> {
     }
 
     fn outputs(&mut self) -> Result<Vec<Tensor>> {
-        self.attend(Activity::Copying, Self::download)
+        let mut outputs = Vec::new();
+        self.outputs_into(&mut outputs).map(|()| outputs)
+    }
+
+    fn outputs_into(&mut self, outputs: &mut Vec<Tensor>) -> Result<()> {
+        self.attend(Activity::Copying, |this| this.download(outputs))
     }
 
     fn time(&mut self, runs: usize) -> Result<Vec<Duration>> {

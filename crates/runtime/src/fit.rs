@@ -21,6 +21,14 @@ pub fn misfit(plan: &Plan, device: &Target) -> Option<String> {
         })
 }
 
+/// Gives the first way in which `plan` contradicts itself or its own target, as a clause.
+pub fn flaw(plan: &Plan) -> Option<String> {
+    match validate(plan, &plan.target, (usize::MAX, usize::MAX)) {
+        Err(Error::Plan(why)) => Some(why),
+        _ => None,
+    }
+}
+
 fn backend(plan: &Plan, device: &Target) -> Option<String> {
     let fits = match (device.backend, plan.target.backend) {
         (Backend::Cpu { isa: has }, Backend::Cpu { isa: needs }) => {

@@ -33,7 +33,7 @@ pub use cuda::nvrtc;
 pub use device::{Device, DeviceInfo, Executable, Options, Progress, Stats};
 pub use error::{Error, Result};
 pub use failure::{BuildError, shell_word};
-pub use fit::{misfit, needs};
+pub use fit::{flaw, misfit, needs};
 pub use prebuild::prebuild;
 pub use select::{Absent, DeviceSpec, Listing, list, open};
 pub use watch::{Activity, Labels, Watch};
