@@ -82,6 +82,6 @@ mod tests {
     #[test]
     fn the_positions_that_version_1_artifacts_hold_have_not_moved() {
         let names: Vec<_> = IMPORTS[..82].iter().map(|import| import.name).collect();
-        assert_eq!(&blake3::hash(names.join(" ").as_bytes()).to_hex()[..16], "HASH");
+        assert_eq!(&blake3::hash(names.join(" ").as_bytes()).to_hex()[..16], "e007e0406b8ab720");
     }
 }
