@@ -12,7 +12,17 @@ impl Artifact {
         for (variant, reason) in reasons {
             cause += &format!("\n  built for {}: {reason}", self.variants[variant].plan.target.name);
         }
-        Error::new(cause).with_help(format!("build it again with `{}`", self.rebuild_command(device)))
+        let mut help = format!("build it again with `{}`", self.rebuild_command(device));
+        // `auto` comes to the CPU when a driver does not load, as in an app whose manifest leaves it out.
+        let driver = self.variants.iter().find_map(|variant| match variant.plan.target.backend {
+            Backend::OpenCl => Some("opencl"),
+            Backend::Cuda { .. } => Some("cuda"),
+            Backend::Cpu { .. } => None,
+        });
+        if let (Some(driver), Backend::Cpu { .. }) = (driver, target.backend) {
+            help += &format!("; or ask for the device {driver}, and if it is absent the error says why");
+        }
+        Error::new(cause).with_help(help)
     }
 
     /// For when the driver has refused the last candidate, although the device's limits allow it.
