@@ -1,6 +1,7 @@
 //! The command line. Doc comments here are the help text.
 
 use crate::failure::{Failure, Result};
+use crate::fleet::{AgentArgs, SecretArgs, TrackerArgs};
 use crate::progress::ProgressBar;
 use crate::terminal;
 use clap::builder::RangedU64ValueParser;
@@ -9,6 +10,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 use tensmith::{Isolation, Options, Precision, Source};
+use tensmith_remote::net::{Address, parse_duration, parse_timeout};
 
 /// A tensor compiler: an ONNX model in, fused kernels out, on the CPU, OpenCL and CUDA.
 #[derive(Parser)]
@@ -24,10 +26,14 @@ pub enum Command {
     Build(BuildArgs),
     /// Show a model's graph, its kernels and what fused into each, and its memory plan
     Inspect(InspectArgs),
-    /// List this machine's devices
+    /// List the devices of this machine or of an agent, or a tracker's pool
     Devices(DevicesArgs),
     /// Find each driver and compiler, and run a small model on each device
     Doctor(DoctorArgs),
+    /// Serve this machine's devices to clients that hold the shared secret
+    Serve(tensmith_agent::Args),
+    /// Keep a pool of agents, and lease them to clients by key
+    Tracker(TrackerArgs),
     /// Serve a device to the process that started this one
     #[command(hide = true)]
     Worker,
@@ -42,15 +48,21 @@ pub struct IsolationArgs {
     #[arg(long)]
     pub no_isolate: bool,
     /// Stop any call to the device that takes longer, such as 30s; implies --isolate
-    #[arg(long, value_name = "TIME", value_parser = timeout, conflicts_with = "no_isolate")]
+    #[arg(long, value_name = "TIME", value_parser = parse_timeout, conflicts_with = "no_isolate")]
     pub timeout: Option<Duration>,
+    #[command(flatten)]
+    pub secret: SecretArgs,
 }
 
 #[derive(Args)]
 pub struct ModelArgs {
     /// An .onnx file, or a .tsm artifact
     model: PathBuf,
-    #[arg(long, help = "auto, cpu, opencl[:N], cuda[:N] or reference [default: $TENSMITH_DEVICE, or auto]")]
+    #[arg(
+        long,
+        help = "auto, cpu, opencl[:N], cuda[:N], reference, remote://HOST:PORT/DEVICE or \
+        tracker://HOST:PORT/KEY/DEVICE [default: $TENSMITH_DEVICE, or auto]"
+    )]
     device: Option<String>,
     /// Pin a free dimension at compile time; one taken from an input stays free
     #[arg(long = "dim", value_name = "NAME=N", value_parser = dimension)]
@@ -102,7 +114,7 @@ pub struct BenchArgs {
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=1_000_000))]
     pub runs: Option<usize>,
     /// Time runs for about this long, such as 500ms or 10s [default: 1s]
-    #[arg(long, value_name = "TIME", value_parser = duration, conflicts_with = "runs")]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration, conflicts_with = "runs")]
     pub duration: Option<Duration>,
     /// Also time each launch
     #[arg(long)]
@@ -158,6 +170,11 @@ pub struct InspectArgs {
 pub struct DevicesArgs {
     #[command(flatten)]
     pub isolation: IsolationArgs,
+    #[command(flatten)]
+    pub agent: AgentArgs,
+    /// Show this tracker's agents, who has each, and who is waiting
+    #[arg(long, value_name = "HOST:PORT", value_delimiter = ',', conflicts_with = "agent")]
+    pub tracker: Vec<Address>,
     /// Print JSON, which `inspect --target` can read on another machine
     #[arg(long)]
     pub json: bool,
@@ -166,8 +183,12 @@ pub struct DevicesArgs {
 #[derive(Args)]
 pub struct DoctorArgs {
     /// Give up on a driver that takes longer over one call
-    #[arg(long, value_name = "TIME", value_parser = timeout, default_value = "60s")]
+    #[arg(long, value_name = "TIME", value_parser = parse_timeout, default_value = "60s")]
     pub timeout: Duration,
+    #[command(flatten)]
+    pub agent: AgentArgs,
+    #[command(flatten)]
+    pub secret: SecretArgs,
     /// Print one JSON object
     #[arg(long)]
     pub json: bool,
@@ -180,12 +201,12 @@ pub fn options() -> Options {
 
 impl IsolationArgs {
     pub fn options(&self) -> Options {
-        match (self.timeout, self.isolate, self.no_isolate) {
+        self.secret.apply(match (self.timeout, self.isolate, self.no_isolate) {
             (Some(timeout), ..) => options().timeout(timeout),
             (_, true, _) => options().isolation(Isolation::All),
             (_, _, true) => options().isolation(Isolation::Off),
             _ => options(),
-        }
+        })
     }
 }
 
@@ -217,14 +238,4 @@ impl ModelArgs {
 fn dimension(text: &str) -> Result<(String, usize), &'static str> {
     let parsed = text.rsplit_once('=').and_then(|(name, size)| Some((name.into(), size.parse().ok()?)));
     parsed.ok_or("expected a name and a whole number, such as batch_size=1")
-}
-
-fn timeout(text: &str) -> Result<Duration, &'static str> {
-    duration(text).ok().filter(|time| !time.is_zero()).ok_or("expected a time above zero, such as 30s")
-}
-
-/// A bare number is seconds.
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    seconds.or_else(|| humantime::parse_duration(text).ok()).ok_or("expected a time such as 500ms or 10s")
 }

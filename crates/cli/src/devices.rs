@@ -1,5 +1,6 @@
 use crate::args::DevicesArgs;
 use crate::failure::Result;
+use crate::fleet;
 use crate::terminal::{self, table};
 use std::time::Duration;
 
@@ -7,7 +8,10 @@ use std::time::Duration;
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn main(args: &DevicesArgs) -> Result {
-    let mut options = args.isolation.options();
+    if !args.tracker.is_empty() {
+        return fleet::show_pool(&args.tracker, &args.isolation.secret, args.json);
+    }
+    let mut options = args.agent.apply(args.isolation.options());
     if !args.isolation.no_isolate {
         options = options.timeout(args.isolation.timeout.unwrap_or(TIMEOUT));
     }

@@ -4,7 +4,8 @@ use crate::terminal;
 use tensmith::doctor::{self, Finding, State};
 
 pub fn main(args: &DoctorArgs) -> Result {
-    let findings = doctor::examine(&args::options().timeout(args.timeout))?;
+    let options = args.agent.apply(args.secret.apply(args::options().timeout(args.timeout)));
+    let findings = doctor::examine(&options)?;
     let devices = |state| {
         let mut devices: Vec<_> = findings.iter().filter(|it| it.state == state).map(|it| it.device.as_str()).collect();
         devices.dedup();

@@ -41,3 +41,11 @@ impl From<tensmith::Error> for Failure {
         Self { cause: error.cause().into(), help: error.help().map(Into::into), wrong_usage }
     }
 }
+
+/// The servers have no public API, so their errors come straight from the runtime.
+impl From<tensmith_runtime::Error> for Failure {
+    fn from(error: tensmith_runtime::Error) -> Self {
+        let wrong_usage = matches!(error, tensmith_runtime::Error::Usage(_));
+        Self { cause: error.to_string(), help: error.help().map(Into::into), wrong_usage }
+    }
+}

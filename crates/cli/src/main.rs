@@ -7,6 +7,7 @@ mod check;
 mod devices;
 mod doctor;
 mod failure;
+mod fleet;
 mod inspect;
 mod progress;
 mod run;
@@ -27,6 +28,8 @@ fn main() -> ExitCode {
         Command::Inspect(args) => inspect::main(&args),
         Command::Devices(args) => devices::main(&args),
         Command::Doctor(args) => doctor::main(&args),
+        Command::Serve(args) => fleet::serve(args),
+        Command::Tracker(args) => fleet::track(args),
         Command::Worker => return tensmith_remote::worker::serve(),
     };
     result.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)

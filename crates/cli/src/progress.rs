@@ -1,7 +1,7 @@
 //! The progress of a slow compile, on stderr. It has its own thread, since a driver can block for a whole build.
 
 use crate::terminal;
-use indicatif::{ProgressDrawTarget, ProgressStyle};
+use indicatif::{HumanBytes, ProgressDrawTarget, ProgressStyle};
 use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
@@ -53,8 +53,20 @@ impl ProgressBar {
     }
 
     pub fn callback(&self) -> impl Fn(Progress) + Send + Sync + 'static {
-        let bar = self.bar.clone();
+        let (bar, is_log) = (self.bar.clone(), ProgressDrawTarget::stderr().is_hidden());
         move |progress| match progress {
+            Progress::Queued { place, waiting } => {
+                let message = format!("waiting for a machine, in place {place} of {waiting}");
+                if is_log { terminal::tell(&message) } else { bar.set_message(message) }
+            }
+            Progress::Uploading { sent: 0, total } if is_log => {
+                terminal::tell(&format!("uploading {} ...", HumanBytes(total)));
+            }
+            Progress::Uploading { sent, total } => {
+                bar.set_length(total);
+                bar.set_position(sent);
+                bar.set_message(format!("{} of {} uploaded", HumanBytes(sent), HumanBytes(total)));
+            }
             Progress::Importing => bar.set_message("reading the model"),
             Progress::Generating => bar.set_message("generating kernels"),
             Progress::Building { done, total } => {

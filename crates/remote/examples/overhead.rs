@@ -1,13 +1,16 @@
-//! What a worker adds to a whole run of a tiny plan: `cargo run -p tensmith-remote --example overhead`.
+//! What a whole run of a tiny plan costs in this process, in a worker, and on each agent that is named:
+//! `cargo run -p tensmith-remote --example overhead -- remote://127.0.0.1:9410/cpu`.
 
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use tensmith_plan::*;
+use tensmith_remote::fleet::Client;
+use tensmith_remote::net::{Secret, SecretSource};
 use tensmith_remote::worker::{self, Launcher};
 use tensmith_runtime::{Device, DeviceSpec, Executable, Options, Result};
 
 const ELEMENTS: usize = 64;
-/// The two take turns, so that a busy spell on the machine slows both.
+/// The devices take turns, so that a busy spell on the machine slows all.
 const ROUNDS: usize = 10;
 const RUNS_A_ROUND: usize = 1000;
 
@@ -15,43 +18,52 @@ fn main() -> ExitCode {
     if std::env::args().nth(1).as_deref() == Some("worker") {
         return worker::serve();
     }
-    let program = std::env::current_exe().expect("this program has a path");
-    let launcher = Launcher { program, args: vec!["worker".into()], timeout: None };
-    println!("Median microseconds for set_inputs, run and outputs\n");
-    println!("{:8}{:>12}{:>12}{:>12}", "device", "in process", "in worker", "added");
-    for spec in [DeviceSpec::Cpu, DeviceSpec::OpenCl(None)] {
-        match compare(spec, &launcher) {
-            Ok([local, remote]) => println!("{:8}{local:12.1}{remote:12.1}{:12.1}", spec.to_string(), remote - local),
-            Err(error) => eprintln!("{spec}: {error}"),
-        }
-    }
-    ExitCode::SUCCESS
+    compare().map_or_else(
+        |error| {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
 }
 
-fn compare(spec: DeviceSpec, launcher: &Launcher) -> Result<[f64; 2]> {
-    let options = Options::default();
-    let devices = [tensmith_runtime::open(spec, &options)?, worker::open(spec, &options, launcher)?];
-    let mut sides = [(load(&*devices[0])?, Vec::new()), (load(&*devices[1])?, Vec::new())];
+fn compare() -> Result<()> {
+    let program = std::env::current_exe().expect("this program has a path");
+    let (launcher, options) = (Launcher { program, args: vec!["worker".into()], timeout: None }, Options::default());
+    let mut devices = Vec::new();
+    for spec in [DeviceSpec::Cpu, DeviceSpec::OpenCl(None)] {
+        match tensmith_runtime::open(spec, &options) {
+            Ok(device) => devices.push((format!("{spec} in this process"), device)),
+            Err(error) => {
+                eprintln!("{spec}: {error}");
+                continue;
+            }
+        }
+        devices.push((format!("{spec} in a worker"), worker::open(spec, &options, &launcher)?));
+    }
+    for url in std::env::args().skip(1) {
+        let device = Client::new(Secret::find(&SecretSource::User)?).open(&url.parse()?)?;
+        devices.push((url, device));
+    }
+
+    let loaded = devices.iter().map(|(name, device)| Ok((name, load(&**device)?, Vec::new())));
+    let mut sides = loaded.collect::<Result<Vec<_>>>()?;
     let inputs = [Tensor::zeros(DType::F32, &[ELEMENTS])?];
     for _ in 0..ROUNDS {
-        for (executable, times) in &mut sides {
+        for (_, executable, times) in &mut sides {
             for _ in 0..RUNS_A_ROUND {
-                times.push(time_run(executable.as_mut(), &inputs)?);
+                let start = Instant::now();
+                executable.evaluate(&inputs)?;
+                times.push(start.elapsed());
             }
         }
     }
-    Ok(sides.map(|(_, mut times)| {
+    println!("Median microseconds to send the inputs, run, and get the outputs\n");
+    for (name, _, mut times) in sides {
         times.sort();
-        times[times.len() / 2].as_secs_f64() * 1e6
-    }))
-}
-
-fn time_run(executable: &mut dyn Executable, inputs: &[Tensor]) -> Result<Duration> {
-    let start = Instant::now();
-    executable.set_inputs(inputs)?;
-    executable.run()?;
-    executable.outputs()?;
-    Ok(start.elapsed())
+        println!("{:8.1}  {name}", times[times.len() / 2].as_secs_f64() * 1e6);
+    }
+    Ok(())
 }
 
 /// `y = x + 1`, in one group.

@@ -4,7 +4,7 @@ use crate::device::Choice;
 use crate::error::quoted;
 use crate::inspect::Inspection;
 use crate::isolation::{self, Opened};
-use crate::{Error, ErrorKind, Options, Precision, Result, target};
+use crate::{Error, ErrorKind, Options, Precision, Result, remote, target};
 use serde::Deserialize;
 use std::io::Read;
 use std::path::Path;
@@ -12,6 +12,7 @@ use tensmith_artifact::{Artifact, Variant};
 use tensmith_codegen::Report;
 use tensmith_plan::sym::Atom;
 use tensmith_plan::{Signature, Sym};
+use tensmith_remote::fleet::Url;
 use tensmith_runtime::{DeviceInfo, DeviceSpec};
 
 /// By its name, so that a damaged one is not taken for ONNX, or else by its first bytes.
@@ -69,13 +70,20 @@ fn pin(signature: &mut Signature, dim: usize, size: usize) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn open_device(artifact: &Artifact, device: Choice, options: &Options) -> Result<Opened> {
+pub(crate) fn open_device(artifact: &Artifact, device: &Choice, options: &Options) -> Result<Opened> {
     match device {
-        Choice::Reference => Err(has_no_graph("run on the reference interpreter")),
         Choice::Device(DeviceSpec::Auto) => {
             artifact.find_device(|spec| isolation::open(spec, options), |opened| opened.device.info())
         }
-        Choice::Device(spec) => isolation::open(spec, options),
+        Choice::Remote(url) if url.spec == DeviceSpec::Auto => {
+            // One at a time, since each takes a lease, and a key may have a single machine.
+            let open = |spec| remote::open(&Url { spec, ..url.clone() }, options);
+            let fits = |opened: &Opened| artifact.candidates(opened.device.info()).is_ok();
+            let best = Some(open(DeviceSpec::Auto)?).filter(fits);
+            let mut others = [DeviceSpec::Cpu, DeviceSpec::OpenCl(None)].into_iter();
+            best.or_else(|| others.find_map(|spec| open(spec).ok().filter(fits))).map_or_else(|| open(url.spec), Ok)
+        }
+        _ => device.open(options)?.ok_or_else(|| has_no_graph("run on the reference interpreter")),
     }
 }
 
@@ -89,7 +97,7 @@ pub(crate) fn has_no_graph(doing: &str) -> Error {
 pub(crate) fn inspect(
     artifact: &Artifact,
     name: Option<&str>,
-    device: Choice,
+    device: &Choice,
     options: &Options,
 ) -> Result<Inspection> {
     let names: Vec<_> = artifact.variants().iter().map(|variant| variant.plan.target.name.clone()).collect();

@@ -18,7 +18,7 @@ pub struct Built {
     pub bytes: u64,
 }
 
-pub(crate) fn build(graph: Graph, names: &[&str], device: Choice, path: &Path, options: &Options) -> Result<Built> {
+pub(crate) fn build(graph: Graph, names: &[&str], device: &Choice, path: &Path, options: &Options) -> Result<Built> {
     let targets = find_targets(names, device, options)?;
     files::writing(path, || files::stage(path).map(drop))?;
     // The last target takes the graph itself, whose weights are then freed as they are packed.
@@ -41,7 +41,7 @@ pub(crate) fn build(graph: Graph, names: &[&str], device: Choice, path: &Path, o
     Ok(Built { targets: targets.into_iter().map(|target| target.name).collect(), bytes })
 }
 
-fn find_targets(names: &[&str], device: Choice, options: &Options) -> Result<Vec<Target>> {
+fn find_targets(names: &[&str], device: &Choice, options: &Options) -> Result<Vec<Target>> {
     let mut targets = Vec::new();
     for name in names.iter().copied().map(Some).chain(names.is_empty().then_some(None)) {
         let target = target::find(name, device, options)?.ok_or_else(|| {

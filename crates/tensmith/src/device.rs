@@ -1,25 +1,33 @@
 //! Naming and listing devices.
 
-use crate::{Error, ErrorKind, Isolation, Options, Result, isolation};
+use crate::isolation::Opened;
+use crate::{Error, ErrorKind, Isolation, Options, Result, isolation, remote};
 use serde::Serialize;
 use tensmith_plan::{Processor, Target};
+use tensmith_remote::fleet::Url;
 use tensmith_remote::worker;
 use tensmith_runtime::{Absent, DeviceSpec, Listing};
 
 pub(crate) const REFERENCE: &str = "reference";
-pub(crate) const DEVICE_FORMS: &str = "auto, cpu, opencl[:N], cuda[:N] or reference";
+pub(crate) const DEVICE_FORMS: &str = "auto, cpu, opencl[:N], cuda[:N], reference, remote://... or tracker://...";
 const DEVICE_VARIABLE: &str = "TENSMITH_DEVICE";
 
 /// Where a model is to run.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Choice {
     Reference,
     Device(DeviceSpec),
+    Remote(Url),
 }
 
 impl Choice {
-    pub(crate) fn parse(text: &str) -> Option<Self> {
-        if text == REFERENCE { Some(Self::Reference) } else { text.parse().ok().map(Self::Device) }
+    /// Gives `None` for a text that is not meant as a device.
+    pub(crate) fn parse(text: &str) -> Result<Option<Self>> {
+        Ok(match text {
+            REFERENCE => Some(Self::Reference),
+            _ if Url::is_meant(text) => Some(Self::Remote(text.parse().map_err(Error::runtime)?)),
+            _ => text.parse().ok().map(Self::Device),
+        })
     }
 
     pub(crate) fn of(options: &Options) -> Result<Self> {
@@ -28,10 +36,19 @@ impl Choice {
             (None, Some(text)) if !text.is_empty() => (text.to_string_lossy().into(), format!(" in {DEVICE_VARIABLE}")),
             (None, _) => return Ok(Self::Device(DeviceSpec::Auto)),
         };
-        Self::parse(&text).ok_or_else(|| {
+        Self::parse(&text)?.ok_or_else(|| {
             Error::new(ErrorKind::Usage, format!("unknown device {text:?}{source}; expected {DEVICE_FORMS}"))
                 .with_help("`tensmith devices` lists this machine's devices")
         })
+    }
+
+    /// The reference interpreter is no device.
+    pub(crate) fn open(&self, options: &Options) -> Result<Option<Opened>> {
+        match self {
+            Self::Reference => Ok(None),
+            Self::Device(spec) => isolation::open(*spec, options).map(Some),
+            Self::Remote(url) => remote::open(url, options).map(Some),
+        }
     }
 }
 
@@ -39,7 +56,7 @@ impl Choice {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Devices {
-    /// Those that are present, `reference` last.
+    /// Those that are present. On this machine, `reference` is last.
     pub devices: Vec<DeviceInfo>,
     /// The kinds that cannot be used, and why.
     pub absent: Vec<AbsentDevice>,
@@ -88,13 +105,18 @@ impl DeviceInfo {
 
 /// Every device on this machine. It loads each driver into this process, but opens no device.
 pub fn devices() -> Devices {
-    Devices::new(tensmith_runtime::list())
+    Devices::local(tensmith_runtime::list())
 }
 
 /// The same, but in a worker unless the options' [`Isolation`] is off. A kind whose driver crashes is then among the
-/// absent. It fails only if there is no worker program.
+/// absent. It fails if there is no worker program.
+///
+/// If [`Options::device`] is `remote://HOST:PORT`, it lists that agent's devices instead.
 pub fn devices_with(options: &Options) -> Result<Devices> {
-    list(options).map(Devices::new)
+    match remote::agent(options)? {
+        Some(agent) => remote::list(&agent, options).map(Devices::new),
+        None => list(options).map(Devices::local),
+    }
 }
 
 pub(crate) fn list(options: &Options) -> Result<Listing> {
@@ -126,10 +148,16 @@ fn list_one_by_one(options: &Options) -> Listing {
 }
 
 impl Devices {
+    fn local(listing: Listing) -> Self {
+        let mut found = Self::new(listing);
+        found.devices.push(DeviceInfo::reference());
+        found
+    }
+
     fn new(listing: Listing) -> Self {
         let absent = |Absent { kind, reason, help }| AbsentDevice { kind: kind.into(), reason, help };
         Self {
-            devices: listing.devices.into_iter().map(DeviceInfo::new).chain([DeviceInfo::reference()]).collect(),
+            devices: listing.devices.into_iter().map(DeviceInfo::new).collect(),
             absent: listing.absent.into_iter().map(absent).collect(),
         }
     }

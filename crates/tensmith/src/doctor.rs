@@ -1,8 +1,8 @@
 //! Finding out why a device does not work.
 
 use crate::device::{self, DeviceInfo};
-use crate::isolation;
 use crate::{Error, ErrorKind, Isolation, Options, Result, Source, Tensors};
+use crate::{isolation, remote};
 use serde::Serialize;
 use tensmith_graph::{Builder, Graph, Origin};
 use tensmith_plan::DType;
@@ -47,12 +47,16 @@ pub enum State {
 /// Finds each driver and compiler, then builds, runs and checks a small model on each device.
 ///
 /// All of it happens in [workers](Isolation), so it fails if there is no worker program. Of the options, it heeds
-/// [`Options::worker`], [`Options::timeout`], [`Options::threads`] and [`Options::warnings`].
+/// [`Options::worker`], [`Options::timeout`], [`Options::threads`] and [`Options::warnings`]. If [`Options::device`] is
+/// `remote://HOST:PORT`, it examines that agent's machine instead.
 pub fn examine(options: &Options) -> Result<Vec<Finding>> {
     // A kernel from the cache would hide a broken compiler.
     let options = options.clone().isolation(Isolation::All).precision(Default::default()).without_cache();
-    let examined = worker::examine(&isolation::launcher(&options)?).map_err(Error::runtime);
-    let listing = device::list(&options)?;
+    let (examined, listing) = match remote::agent(&options)? {
+        Some(agent) => (remote::client(&options)?.examine(&agent), remote::list(&agent, &options)?),
+        None => (worker::examine(&isolation::launcher(&options)?), device::list(&options)?),
+    };
+    let examined = examined.map_err(Error::runtime);
     let mut findings: Vec<_> = match &examined {
         Ok(findings) => findings.iter().cloned().map(Finding::of_runtime).collect(),
         Err(error) => vec![Finding::broken("drivers", "start-up", error)],
@@ -66,7 +70,8 @@ pub fn examine(options: &Options) -> Result<Vec<Finding>> {
         }
     }
     for info in listing.devices.into_iter().map(DeviceInfo::new) {
-        // A device whose compiler is missing is listed too, and has been explained above.
+        // A device whose compiler is missing is listed too, and has been explained above. An agent's id has a prefix,
+        // so its device is tried all the same: this machine may build for it.
         if !listing.absent.iter().any(|absent| info.id.starts_with(absent.kind)) {
             findings.push(try_out(&info, &options));
         }

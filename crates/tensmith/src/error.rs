@@ -31,6 +31,8 @@ pub enum ErrorKind {
     Device,
     /// Something is too large, or memory ran out.
     Limit,
+    /// An agent or a tracker is out of reach or turned this client away, or a lease ran out. No kernel is to blame.
+    Remote,
 }
 
 impl Error {
@@ -71,6 +73,7 @@ impl Error {
             RuntimeError::Build(_) | RuntimeError::Plan(_) => ErrorKind::Compile,
             RuntimeError::Input(_) | RuntimeError::Fault(_) => ErrorKind::Input,
             RuntimeError::Limit(_) => ErrorKind::Limit,
+            RuntimeError::Remote { .. } => ErrorKind::Remote,
             _ => ErrorKind::Device,
         };
         Self { kind, cause: error.to_string(), help: error.help().map(Into::into) }

@@ -6,14 +6,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 use tensmith_plan::Backend;
-use tensmith_remote::worker::{self, Launcher};
+use tensmith_remote::worker::{self, Launcher, PROGRAM_VARIABLE};
 use tensmith_runtime::{Device, DeviceSpec, Error as RuntimeError};
 
 const COMMAND: &str = "tensmith";
-const WORKER_VARIABLE: &str = "TENSMITH_WORKER";
-/// The flag keeps a user's own `worker` subcommand from being taken for ours.
-const WORKER_ARGS: [&str; 2] = ["worker", "--for-tensmith"];
 
 /// Whether this program has called [`serve_if_worker`], and so can be its own worker.
 static SERVES: AtomicBool = AtomicBool::new(false);
@@ -52,7 +50,7 @@ pub enum Isolation {
 /// # Ok::<(), tensmith::Error>(())
 /// ```
 pub fn serve_if_worker() {
-    if env::args_os().skip(1).eq(WORKER_ARGS) {
+    if env::args_os().skip(1).eq(worker::ARGS) {
         let served = worker::serve() == std::process::ExitCode::SUCCESS;
         std::process::exit(i32::from(!served));
     }
@@ -63,6 +61,7 @@ pub fn serve_if_worker() {
 #[derive(Clone)]
 pub(crate) struct Opened {
     pub device: Arc<dyn Device>,
+    /// On this machine or another.
     pub in_worker: bool,
 }
 
@@ -99,23 +98,34 @@ pub(crate) fn open(spec: DeviceSpec, options: &Options) -> Result<Opened> {
     opened.map_err(Error::runtime)
 }
 
-pub(crate) fn launcher(options: &Options) -> Result<Launcher> {
+pub(crate) fn timeout(options: &Options) -> Result<Option<Duration>> {
     if options.timeout.is_some_and(|timeout| timeout.is_zero()) {
         return Err(Error::new(ErrorKind::Usage, "the timeout is zero; expected a time such as 30s"));
     }
-    Ok(Launcher { program: find_worker(options)?, args: WORKER_ARGS.map(Into::into).into(), timeout: options.timeout })
+    Ok(options.timeout)
+}
+
+pub(crate) fn launcher(options: &Options) -> Result<Launcher> {
+    Ok(Launcher {
+        timeout: timeout(options)?,
+        program: find_worker(options)?,
+        args: worker::ARGS.map(Into::into).into(),
+    })
 }
 
 fn find_worker(options: &Options) -> Result<PathBuf> {
     let missing = |cause: String| {
         Error::new(ErrorKind::Device, cause).with_help(format!(
-            "name the `{COMMAND}` command in {WORKER_VARIABLE} or Options::worker, or call \
+            "name the `{COMMAND}` command in {PROGRAM_VARIABLE} or Options::worker, or call \
              tensmith::serve_if_worker() first in main"
         ))
     };
-    let variable = env::var_os(WORKER_VARIABLE).filter(|path| !path.is_empty());
-    let named =
-        options.worker.clone().map(|path| (path, "the worker")).or(variable.map(|path| (path.into(), WORKER_VARIABLE)));
+    let variable = env::var_os(PROGRAM_VARIABLE).filter(|path| !path.is_empty());
+    let named = options
+        .worker
+        .clone()
+        .map(|path| (path, "the worker"))
+        .or(variable.map(|path| (path.into(), PROGRAM_VARIABLE)));
     if let Some((path, what)) = named {
         // Absolute, so that a new worker is still found after the program has changed its folder.
         let program = std::path::absolute(&path).ok().filter(|path| is_program(path));

@@ -22,6 +22,7 @@
 //! - [`Tensor`] and [`Tensors`] hold data on the host, and read and write tensor files and pictures.
 //! - [`devices`] lists what this machine has, and [`doctor::examine`] tests it.
 //! - [`Isolation`] moves a device to a worker process, so that a driver's crash is an error and not the end.
+//! - [`Options::device`] also takes `remote://` and `tracker://`, for a device on another machine.
 //!
 //! Drivers are loaded at run time, on first use. Every failure is an [`Error`].
 #![warn(missing_docs)]
@@ -43,6 +44,7 @@ mod isolation;
 mod model;
 mod options;
 mod port;
+mod remote;
 mod source;
 mod target;
 mod tensor;

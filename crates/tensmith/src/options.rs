@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
+use tensmith_remote::net::SecretSource;
 use tensmith_runtime::Cache;
 
 type Warn = dyn Fn(&str) + Send + Sync;
@@ -27,6 +28,7 @@ pub struct Options {
     isolation: Isolation,
     pub(crate) worker: Option<PathBuf>,
     pub(crate) timeout: Option<Duration>,
+    pub(crate) secret: SecretSource,
     cache: Cache,
     progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
     warnings: Option<Arc<Warn>>,
@@ -39,6 +41,9 @@ impl Options {
     }
 
     /// `auto`, `cpu`, `opencl[:N]`, `cuda[:N]` or `reference`. The default is `TENSMITH_DEVICE`, or else `auto`.
+    ///
+    /// `remote://HOST:PORT/DEVICE` is a device behind `tensmith serve`. `tracker://HOST:PORT/KEY/DEVICE` is that of any
+    /// free machine under KEY, which is leased until the model is dropped; `?priority=N&lease=TIME&wait=TIME` may follow.
     #[must_use]
     pub fn device(mut self, device: impl Into<String>) -> Self {
         self.device = Some(device.into());
@@ -84,10 +89,26 @@ impl Options {
 
     /// How long each call to the device may take: opening it, building the kernels, or a run.
     ///
-    /// Only a process can be stopped, so this implies [`Isolation::All`]. It does not bound `reference`.
+    /// Only a process can be stopped, so this implies [`Isolation::All`]. It does not bound `reference`. On another
+    /// machine the agent enforces it, and the default is ten minutes.
     #[must_use]
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(timeout);
+        self
+    }
+
+    /// The secret that agents and trackers share with their clients. The default is `TENSMITH_SECRET`, or else the file
+    /// `~/.config/tensmith/secret`.
+    #[must_use]
+    pub fn secret(mut self, secret: impl Into<String>) -> Self {
+        self.secret = SecretSource::Text(secret.into());
+        self
+    }
+
+    /// The same, from a file.
+    #[must_use]
+    pub fn secret_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.secret = SecretSource::File(path.into());
         self
     }
 
@@ -194,6 +215,20 @@ pub enum Progress {
         done: usize,
         /// Distinct kernels in all.
         total: usize,
+    },
+    /// Waiting at a tracker for a machine to come free.
+    Queued {
+        /// This client's place. The first is 1.
+        place: usize,
+        /// The clients that wait for the same key, this one included.
+        waiting: usize,
+    },
+    /// Sending an agent the parts of the model that it has not kept. It starts with nothing sent.
+    Uploading {
+        /// Bytes that have left.
+        sent: u64,
+        /// Bytes to send in all.
+        total: u64,
     },
     /// Running the reference interpreter.
     Interpreting,

@@ -3,7 +3,7 @@ use crate::device::Choice;
 use crate::engine::{self, Engine, Recipe};
 use crate::inspect::Inspection;
 use crate::{Built, DeviceInfo, Error, ErrorKind, LoadStats, Model, Options, Port, Progress, Result, Tensors};
-use crate::{artifact, build, inputs, isolation, target};
+use crate::{artifact, build, inputs, target};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -11,6 +11,7 @@ use tensmith_artifact::Artifact;
 use tensmith_graph::Graph;
 use tensmith_onnx::Traced;
 use tensmith_plan::{Signature, Target};
+use tensmith_remote::fleet;
 
 /// A model that has been read but not compiled. It needs no device, so mistakes can be found before the slow part.
 pub struct Source {
@@ -110,7 +111,7 @@ impl Source {
     /// masks. A free dimension that no given input has is 1. Before making a large one, it asks whether the device
     /// could hold it.
     pub fn make_up_inputs(&self, given: &Tensors) -> Result<Tensors> {
-        inputs::make_up(&self.signature, given, || target::find(None, self.device, &self.options))
+        inputs::make_up(&self.signature, given, || target::find(None, &self.device, &self.options))
     }
 
     /// Opens the device, then generates and builds the kernels.
@@ -119,15 +120,16 @@ impl Source {
     pub fn compile(self) -> Result<Model> {
         let Self { content, signature, path, inputs, outputs, device, options, import_time } = self;
         let start = Instant::now();
+        let timeout = options.timeout.or(matches!(device, Choice::Remote(_)).then_some(fleet::DEFAULT_TIMEOUT));
         let recipe = |graph: &Graph| match path {
             Some(path) => Recipe::file(path, options.pinned_dims(), graph),
             None => Recipe::Kept(graph.clone()),
         };
         let ((engine, device), precision) = match content {
-            Content::Graph(graph, _) => (start_engine(device, None, graph, recipe, &options)?, options.precision),
+            Content::Graph(graph, _) => (start_engine(&device, None, graph, recipe, &options)?, options.precision),
             Content::Artifact(artifact) => {
                 let (opened, precision) =
-                    (artifact::open_device(&artifact, device, &options)?, artifact::precision(&artifact)?);
+                    (artifact::open_device(&artifact, &device, &options)?, artifact::precision(&artifact)?);
                 let info = DeviceInfo::new(opened.device.info().clone());
                 ((Engine::shipped(artifact, opened, &options)?, info), precision)
             }
@@ -135,7 +137,7 @@ impl Source {
         let kernels = engine.stats();
         let time = import_time + start.elapsed();
         let stats = LoadStats { time, kernels_built: kernels.built, kernels_cached: kernels.cached };
-        Ok(Model { engine, signature, inputs, outputs, device, precision, stats, timeout: options.timeout })
+        Ok(Model { engine, signature, inputs, outputs, device, precision, stats, timeout })
     }
 
     /// Compiles for each of `targets`, and writes one `.tsm` artifact, which needs no compiler to run.
@@ -156,7 +158,7 @@ impl Source {
             let cause = format!("{} is the model itself; expected another file, such as model.tsm", path.display());
             return Err(Error::new(ErrorKind::Usage, cause));
         }
-        build::build(graph, targets, self.device, path, &self.options)
+        build::build(graph, targets, &self.device, path, &self.options)
     }
 
     /// Runs the model on the device and on the reference interpreter. If their outputs differ, it finds the first of the
@@ -177,9 +179,9 @@ impl Source {
         let tolerance = compare::tolerance(tolerance, graph, options)?;
         self.check(inputs)?;
         let inputs = &inputs::in_order(&graph.signature, inputs)?;
-        let target = target.map(|name| target::find(Some(name), *device, options)).transpose()?.flatten();
+        let target = target.map(|name| target::find(Some(name), device, options)).transpose()?.flatten();
         let recipe = |graph: &Graph| Recipe::Kept(graph.clone());
-        let (mut engine, device) = start_engine(*device, target, graph.clone(), recipe, options)?;
+        let (mut engine, device) = start_engine(device, target, graph.clone(), recipe, options)?;
         compare::compare(&Case { graph, traced, inputs, options }, &mut engine, device, tolerance)
     }
 
@@ -192,9 +194,9 @@ impl Source {
     pub fn inspect(self, target: Option<&str>) -> Result<Inspection> {
         let graph = match self.content {
             Content::Graph(graph, _) => graph,
-            Content::Artifact(artifact) => return artifact::inspect(&artifact, target, self.device, &self.options),
+            Content::Artifact(artifact) => return artifact::inspect(&artifact, target, &self.device, &self.options),
         };
-        let Some(target) = target::find(target, self.device, &self.options)? else {
+        let Some(target) = target::find(target, &self.device, &self.options)? else {
             return Ok(Inspection::of_graph(&graph));
         };
         let (plan, report) = engine::generate(graph, &target, &self.options)?;
@@ -203,13 +205,13 @@ impl Source {
 }
 
 fn start_engine(
-    device: Choice,
+    device: &Choice,
     target: Option<Target>,
     graph: Graph,
     recipe: impl FnOnce(&Graph) -> Recipe,
     options: &Options,
 ) -> Result<(Engine, DeviceInfo)> {
-    let Choice::Device(spec) = device else {
+    let Some(opened) = device.open(options)? else {
         if let Some(Target { name, .. }) = target {
             let cause = format!("the reference interpreter runs no kernels, so it cannot try those for {name}");
             return Err(Error::new(ErrorKind::Usage, cause).with_help("name a device of that kind, such as opencl"));
@@ -219,7 +221,6 @@ fn start_engine(
         }
         return Ok((Engine::reference(graph), DeviceInfo::reference()));
     };
-    let opened = isolation::open(spec, options)?;
     let info = DeviceInfo::new(opened.device.info().clone());
     Ok((Engine::new(opened, target, graph, recipe, options)?, info))
 }

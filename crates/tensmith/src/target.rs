@@ -3,7 +3,7 @@
 use crate::device::{self, Choice, DEVICE_FORMS};
 use crate::error::quoted;
 use crate::files::{self, Outcome};
-use crate::{Error, ErrorKind, Options, Result, isolation, tvm};
+use crate::{Error, ErrorKind, Options, Result, remote, tvm};
 use serde::Deserialize;
 use std::path::Path;
 use tensmith_plan::{Backend, Processor, Target};
@@ -12,12 +12,12 @@ use tensmith_runtime::DeviceSpec;
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// The target that `name` means, or else the chosen device's. The reference interpreter has none.
-pub(crate) fn find(name: Option<&str>, device: Choice, options: &Options) -> Result<Option<Target>> {
+pub(crate) fn find(name: Option<&str>, device: &Choice, options: &Options) -> Result<Option<Target>> {
     let Some(name) = name else { return of_device(device, options) };
     let translated = tvm::translate(name).transpose()?;
     let name = translated.as_deref().unwrap_or(name);
-    if let Some(device) = Choice::parse(name) {
-        return of_device(device, options);
+    if let Some(device) = Choice::parse(name)? {
+        return of_device(&device, options);
     }
     let path = Path::new(name);
     let mut target = match Target::profile(name) {
@@ -38,20 +38,19 @@ pub(crate) fn find(name: Option<&str>, device: Choice, options: &Options) -> Res
     Ok(Some(target))
 }
 
-fn of_device(device: Choice, options: &Options) -> Result<Option<Target>> {
-    let Choice::Device(spec) = device else { return Ok(None) };
-    match isolation::open(spec, options) {
-        Ok(opened) => Ok(Some(opened.device.info().target.clone())),
+fn of_device(device: &Choice, options: &Options) -> Result<Option<Target>> {
+    match (device.open(options), device) {
+        (Ok(opened), _) => Ok(opened.map(|opened| opened.device.info().target.clone())),
         // A device whose compiler is missing cannot be opened, but is still listed.
-        Err(error) if error.kind() == ErrorKind::Device => {
+        (Err(error), &Choice::Device(spec)) if error.kind() == ErrorKind::Device => {
             let listed = device::list(options)?.devices.into_iter().map(|info| (info.id, info.target));
             pick(listed, spec).map(Some).ok_or(error)
         }
-        Err(error) => Err(error),
+        (Err(error), _) => Err(error),
     }
 }
 
-fn from_file(path: &Path, device: Choice) -> Outcome<Target> {
+fn from_file(path: &Path, device: &Choice) -> Outcome<Target> {
     #[derive(Deserialize)]
     struct Listing {
         devices: Vec<Listed>,
@@ -65,7 +64,7 @@ fn from_file(path: &Path, device: Choice) -> Outcome<Target> {
     let listing: Listing = serde_json::from_str(&files::read_text(path, MAX_FILE_BYTES)?)
         .map_err(|error| format!("expected what `tensmith devices --json` prints: {error}"))?;
     let targets: Vec<_> = listing.devices.into_iter().filter_map(|listed| Some((listed.id, listed.target?))).collect();
-    let spec = if let Choice::Device(spec) = device { spec } else { DeviceSpec::Auto };
+    let spec = if let &Choice::Device(spec) = device { spec } else { DeviceSpec::Auto };
     let ids = quoted(targets.iter().map(|(id, _)| id));
     let target = pick(targets, spec).ok_or_else(|| format!("it has no device {spec}; its devices are {ids}"))?;
     check(&target)?;
@@ -77,7 +76,7 @@ fn pick(listed: impl IntoIterator<Item = (String, Target)>, spec: DeviceSpec) ->
     let wanted = |(id, target): &(String, Target)| match spec {
         DeviceSpec::Auto => true,
         DeviceSpec::OpenCl(None) => target.backend == Backend::OpenCl,
-        _ => *id == spec.to_string(),
+        _ => remote::local_name(id) == spec.to_string(),
     };
     let preference = |target: &Target| match (target.backend, target.processor) {
         (Backend::Cuda { .. }, _) => 0,

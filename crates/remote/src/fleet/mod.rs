@@ -126,5 +126,5 @@ impl Client {
 /// Who is asking, for an agent's log and a pool's listing.
 fn own_name() -> String {
     let user = std::env::var("USER").map(|user| user + "@").unwrap_or_default();
-    format!("{user}{} (process {})", rustix::system::uname().nodename().to_string_lossy(), std::process::id())
+    format!("{user}{} (process {})", net::host_name(), std::process::id())
 }

@@ -117,11 +117,17 @@ impl Lease {
 /// It names the device, and leaves out the terms of a lease.
 impl fmt::Display for Url {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match &self.place {
-            Place::Agent(address) => write!(f, "{AGENT_SCHEME}{address}/{}", self.spec),
-            Place::Tracker(Lease { trackers, key, .. }) => {
+        write!(f, "{}/{}", self.place, self.spec)
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Agent(address) => write!(f, "{AGENT_SCHEME}{address}"),
+            Self::Tracker(Lease { trackers, key, .. }) => {
                 let trackers: Vec<_> = trackers.iter().map(Address::to_string).collect();
-                write!(f, "{TRACKER_SCHEME}{}/{key}/{}", trackers.join(","), self.spec)
+                write!(f, "{TRACKER_SCHEME}{}/{key}", trackers.join(","))
             }
         }
     }

@@ -26,6 +26,10 @@ pub fn random_id() -> tensmith_runtime::Result<String> {
     secret::random_hex(8)
 }
 
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into()
+}
+
 /// Takes `30s`, `10m` and the like. A bare number is seconds.
 pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
