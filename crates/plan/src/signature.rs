@@ -1,3 +1,4 @@
+use crate::sym::MAX_DIM;
 use crate::{DType, Sym, shape_text};
 use serde::{Deserialize, Serialize};
 
@@ -60,6 +61,12 @@ impl Signature {
             self.check_port(port, dtype, shape)?;
             for (extent, &size) in port.shape.iter().zip(shape) {
                 let Some(dim) = extent.as_dim() else { continue };
+                // An empty tensor can have any extent, and every proof about a size assumes this bound.
+                if size as u64 > MAX_DIM as u64 {
+                    let (dim, name) = (&self.dims[dim], &port.name);
+                    let message = format!("dimension {dim:?} is {size} in input {name:?}, but the limit is {MAX_DIM}");
+                    return Err(BindError::new(message));
+                }
                 let (first, source) = *bound[dim].get_or_insert((size, &port.name));
                 if first != size {
                     return Err(BindError::new(format!(

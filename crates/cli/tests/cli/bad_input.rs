@@ -51,6 +51,20 @@ fn a_wrong_shape_or_dtype_says_what_was_expected() {
 }
 
 #[test]
+fn an_empty_input_cannot_carry_a_dimension_past_its_limit() {
+    let folder = Folder::new();
+    folder.put("neg.onnx", onnx::model(&[("x", DType::F32, "n m")], &[("Neg", &["x"], "y")]));
+    for size in [(1 << 40) + 1, usize::MAX] {
+        Tensor::from_slice::<f32>(&[0, size], &[]).unwrap().write(folder.path("x.npy")).unwrap();
+        folder.fails(
+            1,
+            "run neg.onnx --input x.npy",
+            &format!("dimension \"m\" is {size} in input \"x\", but the limit"),
+        );
+    }
+}
+
+#[test]
 fn an_index_out_of_range_is_an_error_and_writes_nothing() {
     let folder = Folder::new();
     let inputs = [("table", DType::F32, "1 2"), ("ids", DType::I64, "1")];
