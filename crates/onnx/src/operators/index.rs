@@ -45,11 +45,17 @@ fn scatter_nd(c: &mut Call) -> Result<NodeId> {
 }
 
 fn slice(c: &mut Call) -> Result<NodeId> {
-    let (starts, ends) = (c.required_list("starts", 1)?, c.required_list("ends", 2)?);
+    let (starts, mut ends) = (c.required_list("starts", 1)?, c.required_list("ends", 2)?);
     let axes = c.axes(3, c.shape()?.len())?.unwrap_or_else(|| (0..starts.len()).collect());
     let steps = c.fixed_list("steps", 4)?.unwrap_or_else(|| vec![1; starts.len()]);
     let even = [ends.len(), axes.len(), steps.len()] == [starts.len(); 3];
     ensure!(even, "its starts, ends, axes and steps must be equally long");
+    for (end, _) in ends.iter_mut().zip(&steps).filter(|(_, step)| **step < 0) {
+        // onnxruntime reads the greatest integer as "to the edge" in either direction, so models come to rely on that.
+        if end.is(i64::MAX) || end.is(i32::MAX.into()) {
+            *end = i64::MIN.into();
+        }
+    }
     Ok((0..axes.len()).try_fold(c.input(0)?, |x, i| c.graph.slice(x, axes[i], &starts[i], &ends[i], steps[i]))?)
 }
 

@@ -114,6 +114,14 @@ fn very_wide_tensors_and_very_many_inputs_are_taken() {
 }
 
 #[test]
+fn a_backward_slice_to_the_greatest_integer_is_not_empty_as_in_onnxruntime() {
+    for end in [i64::MAX, i32::MAX.into()] {
+        let lists = [-1, end, 0, -1].map(|value| vector(&[value]));
+        check(21, vector(&[1, 2, 3]), &lists, "y = Slice x a b c d", vector(&[3, 2, 1]));
+    }
+}
+
+#[test]
 fn a_backward_slice_reaches_the_first_element_at_the_lowest_integer() {
     let lists = [i64::MAX, i64::MIN, 0, -2].map(|n| vector(&[n]));
     check(21, vector(&[1, 2, 3, 4, 5]), &lists, "y = Slice x a b c d", vector(&[5, 3, 1]));
