@@ -13,6 +13,7 @@ mod order;
 mod problems;
 
 pub use error::Error;
+pub use file::Impostor;
 pub use import::Traced;
 
 use error::Result;

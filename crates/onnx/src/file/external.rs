@@ -47,7 +47,7 @@ impl Files {
         let mut source = Source::open(&path)?;
         let cut = offset.saturating_add(len) > source.len;
         if cut || offset == 0 {
-            source.refuse_impostor("the model's weights")?;
+            source.refuse_impostor("the model's weights", super::Impostor::of_download)?;
         }
         // Otherwise a small model could have one file copied into memory without end.
         let fits = cut || read.bytes + len <= source.len;

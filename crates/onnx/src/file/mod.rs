@@ -2,11 +2,13 @@
 
 pub mod dtype;
 mod external;
+mod impostor;
 pub mod proto;
 mod stream;
 mod survey;
 mod tensor;
 
+pub use impostor::Impostor;
 pub use survey::Part;
 
 use crate::error::{Error, Result, ensure};
@@ -51,7 +53,7 @@ impl<'a> Source<'a> {
     /// The whole source as one message. `what` is what it should be, such as "an ONNX model".
     pub fn decode<M: Message + Default>(&mut self, part: Part, what: &str) -> Result<M> {
         ensure!(self.len > 0, "{} is empty; expected {what}", self.name());
-        self.refuse_impostor(what)?;
+        self.refuse_impostor(what, if part == Part::Model { Impostor::of_model } else { Impostor::of_download })?;
         if part == Part::Model && self.len > MAX_MODEL_BYTES {
             let message = format!("{} has {} bytes, but the limit for {what} is 2 GiB", self.name(), self.len);
             return Err(Error::new(message).with_help("save the model with its weights as external data"));
@@ -80,23 +82,11 @@ impl<'a> Source<'a> {
             .with_help("if it was downloaded or copied, compare its size with the original's")
     }
 
-    /// Names the things that people are known to end up with in place of the file that they wanted.
-    fn refuse_impostor(&mut self, what: &str) -> Result<()> {
+    /// Fails if `identify` knows the first bytes for something other than `what`.
+    fn refuse_impostor(&mut self, what: &str, identify: fn(&[u8]) -> Option<Impostor>) -> Result<()> {
         let mut head = vec![0; self.len.min(256) as usize];
         self.read_at(0, &mut head)?;
-        let text = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&head).trim_ascii_start().to_ascii_lowercase();
-        let (found, help) = if text.starts_with(b"version https://git-lfs") {
-            ("a Git LFS pointer", "fetch the real file with `git lfs pull`")
-        } else if ["<!doctype", "<html", "<head", "<?xml", "<!--"].iter().any(|tag| text.starts_with(tag.as_bytes())) {
-            (
-                "an HTML page",
-                "download the file itself: on huggingface.co, its address has /resolve/ in place of /blob/",
-            )
-        } else if head.starts_with(b"PK\x03\x04") {
-            ("a zip archive", "unpack it or, if it is a PyTorch checkpoint, export it with torch.onnx.export")
-        } else {
-            return Ok(());
-        };
+        let Some(Impostor { found, help }) = identify(&head) else { return Ok(()) };
         Err(Error::new(format!("{} is {found}, not {what}", self.name())).with_help(help))
     }
 

@@ -77,6 +77,37 @@ fn what_is_not_a_model_is_named() {
 }
 
 #[test]
+fn a_sound_file_of_another_format_is_not_called_damaged() {
+    for (head, named) in [
+        (&b"PK\x03\x04\0\0"[..], "a zip archive"),
+        (b"\x1f\x8b\x08\0", "a gzip file"),
+        (b"\x80\x04\x95\x02", "a Python pickle"),
+        (b"GGUF\x03\0\0\0", "a GGUF file"),
+        (b"\x89HDF\r\n\x1a\n", "an HDF5 file"),
+        (b"\x1c\0\0\0TFL3", "a TensorFlow Lite model"),
+        (b"\x14\0\0\0ORTM", "onnxruntime's own format"),
+        (b"\x08\x01\0\0\0\0\0\0{\"w\":{", "a safetensors file"),
+        (b"\x93NUMPY\x01\0", "a NumPy array"),
+        (b"\x89PNG\r\n\x1a\n", "a picture"),
+        (b"\xff\xd8\xff\xe0", "a picture"),
+    ] {
+        let message = import_bytes(head, &[]).unwrap_err().to_string();
+        assert!(message.contains(named), "{message}");
+    }
+}
+
+#[test]
+fn a_producers_name_or_raw_weights_are_not_taken_for_another_format() {
+    let model = [&b"\x08\x09\x12\x09ORTModule"[..], &with_weight(vector(&[1, 2])).bytes()].concat();
+    assert_eq!(run(import_bytes(&model, &[]), &[]), vector(&[1, 2]));
+
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("weights"), b"PK\x03\x04\x01\0\0\0").unwrap();
+    let path = save_external(folder.path().join("model.onnx"), &[("location", "weights")]);
+    assert_eq!(run(import(&path, &[]), &[]), vector(&[0x0403_4b50, 1]));
+}
+
+#[test]
 fn a_model_cut_anywhere_is_called_cut() {
     let bytes = with_weight(vector(&[1.0f32; 8])).bytes();
     for len in 1..bytes.len() {

@@ -4,6 +4,7 @@ use crate::{Error, ErrorKind, Result};
 use std::fs::{self, File};
 use std::io::{BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
+use tensmith_onnx::Impostor;
 
 /// A failure that does not yet name its file. It may be an [`Error`], to carry a kind and help.
 pub(crate) type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
@@ -28,6 +29,12 @@ pub(crate) fn open(path: &Path) -> Outcome<(BufReader<File>, u64)> {
         return Err("the file is empty".into());
     }
     Ok((BufReader::new(File::open(path)?), metadata.len()))
+}
+
+/// `head` is the start of a file, and `what` is what the file should be.
+pub(super) fn refuse_impostor(head: &[u8], what: &str) -> Outcome<()> {
+    let Some(Impostor { found, help }) = Impostor::of_download(head) else { return Ok(()) };
+    Err(Error::new(ErrorKind::File, format!("it is {found}, not {what}")).with_help(help).into())
 }
 
 fn check_plain(metadata: &fs::Metadata) -> Outcome<()> {

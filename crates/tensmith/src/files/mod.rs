@@ -1,7 +1,6 @@
 //! Tensor files. The extension picks the format.
 
 mod disk;
-mod impostor;
 mod layout;
 mod npy;
 mod npz;
@@ -68,7 +67,7 @@ impl Contents {
     /// A picture is fitted to `port`, where there is one.
     fn open(path: &Path, format: Format, port: Option<&Port>) -> Outcome<Self> {
         let (mut file, length) = open(path)?;
-        impostor::refuse(
+        disk::refuse_impostor(
             file.fill_buf()?,
             if matches!(format, Format::Picture(_)) { "a picture" } else { "a tensor file" },
         )?;

@@ -1,6 +1,6 @@
 //! Text files, as shells and editors save them.
 
-use super::{Outcome, impostor, open};
+use super::disk::{Outcome, open, refuse_impostor};
 use std::io::Read;
 use std::path::Path;
 
@@ -12,7 +12,7 @@ pub(crate) fn read_text(path: &Path, max_bytes: u64) -> Outcome<String> {
     }
     let mut bytes = Vec::new();
     file.take(max_bytes).read_to_end(&mut bytes)?;
-    impostor::refuse(&bytes, "the file itself")?;
+    refuse_impostor(&bytes, "the file itself")?;
     // With no mark, a zero byte gives UTF-16 away, since these files start with ASCII.
     let text = match bytes[..] {
         [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(&bytes, u16::from_le_bytes),
