@@ -54,11 +54,11 @@ pub fn compile_tuned(
     precision: Precision,
     tuned: &Tuned,
 ) -> Result<(Plan, Report), Error> {
-    let (fused, mut notes) = (Fused::new(graph, target, precision, tuned)?, Vec::new());
-    let launches = fused.groups.iter().map(|group| tune::variants(&fused, group, tuned, &mut notes));
+    let (fused, mut found) = (Fused::new(graph, target, precision, tuned)?, Report::default());
+    let launches = fused.groups.iter().map(|group| tune::variants(&fused, group, tuned, &mut found));
     let launches = launches.collect::<Result<_, _>>()?;
     let (plan, report) = assemble::assemble(fused, launches)?;
-    Ok((plan, Report { notes, ..report }))
+    Ok((plan, Report { notes: found.notes, keys: found.keys, ..report }))
 }
 
 /// A graph with every decision made but its kernels' schedules.

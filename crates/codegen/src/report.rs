@@ -3,6 +3,7 @@
 //! Artifacts store it by field name, so a new field needs a `#[serde(default)]`.
 
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use tensmith_plan::{BufferId, DType, Sym};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -14,6 +15,9 @@ pub struct Report {
     /// One for each tuned schedule that does not apply.
     #[serde(default)]
     pub notes: Vec<String>,
+    /// Those of the tuned keys that are of this model's kernels.
+    #[serde(skip)]
+    pub keys: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

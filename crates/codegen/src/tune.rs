@@ -6,7 +6,7 @@ use crate::label::{describe, label, node_names};
 use crate::lower::winograd;
 use crate::machine::Machine;
 use crate::template::{self, Argument, Emitted};
-use crate::{Error, Fused, Precision, Schedule, print};
+use crate::{Error, Fused, Precision, Report, Schedule, print};
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use tensmith_graph::{Graph, Kind, Node, NodeId};
@@ -26,14 +26,18 @@ pub type Bucket = Vec<u64>;
 pub type Tuned = HashMap<String, Vec<(Bucket, Schedule)>>;
 
 /// Something to tune: a kernel, with all the launches that are like it, or the rewrites of the whole model.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Site {
     /// A hash of what it computes, on which shapes, dtypes and layouts. Names and the values of weights are left out.
     pub key: String,
     pub bucket: Bucket,
     /// For people, such as "Conv, Relu: 1x64x56x56 f32". It holds none of the model's own text but letters and digits.
     pub label: String,
-    pub launches: usize,
+    /// What each launch writes, as [`TensorReport::node`](crate::TensorReport::node) names it.
+    pub results: Vec<NodeId>,
+    /// Whether schedules may round differently, and whether integers may be positions that nothing checks.
+    pub has_floats: bool,
+    pub has_gather: bool,
     group: usize,
 }
 
@@ -57,11 +61,19 @@ impl Tunable {
         for (number, group) in fused.groups.iter().enumerate() {
             let key = kernel_key(&fused, group);
             if let Some(site) = sites.iter_mut().find(|site| site.key == key) {
-                site.launches += 1;
+                site.results.push(group.root);
             } else if fused.graph[group.root].elements().eval(dims) > 0 {
                 let bucket = dims_of(&fused.graph, group).into_iter().map(|dim| (dims[dim] as u64).next_power_of_two());
-                let label = describe(&fused, group);
-                sites.push(Site { key, bucket: bucket.collect(), label, launches: 1, group: number });
+                let nodes = || group.nodes.iter().chain(&group.reads).map(|&node| &fused.graph[node]);
+                sites.push(Site {
+                    key,
+                    bucket: bucket.collect(),
+                    label: describe(&fused, group),
+                    results: vec![group.root],
+                    has_floats: nodes().any(|node| node.dtype.is_float()),
+                    has_gather: group.nodes.iter().any(|&node| matches!(fused.graph[node].kind, Kind::Gather { .. })),
+                    group: number,
+                });
             }
         }
         Ok(Self { fused, dims: dims.to_vec(), sites })
@@ -81,9 +93,9 @@ impl Tunable {
     /// A plan with one launch of the kernel, and the value that each knob took.
     ///
     /// Its inputs are the flat tensors that the kernel reads, less the weights, and its output is the one that it writes.
-    /// Wide integers may be positions that nothing checks, so they must be zero. With an empty schedule the kernel is the
-    /// untuned model's own, whose defaults are for typical sizes and not for the bucket's.
-    pub fn trial(&self, site: &Site, schedule: &Schedule) -> Result<(Plan, Schedule), Error> {
+    /// With an empty schedule the kernel is the untuned model's own, whose defaults are for typical sizes and not for the
+    /// bucket's. Its name ends in `number`, so that trials can share a program.
+    pub fn trial(&self, site: &Site, schedule: &Schedule, number: usize) -> Result<(Plan, Schedule), Error> {
         let (fused, group) = (&self.fused, &self.fused.groups[site.group]);
         let machine = if schedule.is_empty() { fused.machine.clone() } else { machine_for(fused, group, &site.bucket) };
         let emitted = template::emit(fused, group, &machine, schedule)?.ok_or_else(|| misfit(schedule, &site.label))?;
@@ -97,7 +109,7 @@ impl Tunable {
             }
         }
         let source = print::print(&emitted.kernel, machine.target.backend);
-        plan.kernels.push(label(fused, group, &emitted.kernel, &source, 0));
+        plan.kernels.push(label(fused, group, &emitted.kernel, &source, number));
         plan.steps.push(Step::Launch(Launch {
             kernel: 0,
             buffers: emitted.arguments.iter().map(|argument| homes[argument]).collect(),
@@ -127,8 +139,7 @@ impl Tunable {
 pub fn rewrites(graph: &Graph, target: &Target, precision: Precision) -> Option<(Site, Schedule, Vec<Schedule>)> {
     let machine = Machine::new(target, precision, &graph.signature);
     let (key, largest) = (rewrites_key(graph, &machine)?, winograd::largest_tile(&machine));
-    let site =
-        Site { key, bucket: Bucket::new(), label: "Winograd convolutions".into(), launches: 1, group: usize::MAX };
+    let site = Site { key, label: "Winograd convolutions".into(), group: usize::MAX, ..Site::default() };
     let schedule = |side: usize| Schedule::from([(WINOGRAD.into(), side)]);
     Some((site, schedule(winograd::default_tile(&machine)), (0..=largest).step_by(2).map(schedule).collect()))
 }
@@ -151,9 +162,11 @@ pub(crate) fn variants(
     fused: &Fused,
     group: &Group,
     tuned: &Tuned,
-    notes: &mut Vec<String>,
+    report: &mut Report,
 ) -> Result<Vec<Emitted>, Error> {
-    let entries = (!tuned.is_empty()).then(|| tuned.get(&kernel_key(fused, group))).flatten();
+    let found = (!tuned.is_empty()).then(|| tuned.get_key_value(&kernel_key(fused, group))).flatten();
+    report.keys.extend(found.map(|(key, _)| key.clone()));
+    let (entries, notes) = (found.map(|(_, entries)| entries), &mut report.notes);
     let (dims, mut variants, mut elsewhere) = (dims_of(&fused.graph, group), Vec::new(), Sym::from(1));
     let mut seen = BTreeSet::new();
     for (bucket, schedule) in entries.into_iter().flatten().rev().filter(|(bucket, _)| seen.insert(bucket)) {

@@ -3,6 +3,7 @@
 //! Internal to Tensmith. The `tensmith` crate is the public API.
 
 mod code;
+mod distance;
 mod dtype;
 mod outline;
 mod plan;

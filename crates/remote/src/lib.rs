@@ -6,11 +6,14 @@
 
 pub mod client;
 pub mod fleet;
+mod leash;
 pub mod net;
 pub mod protocol;
 pub mod server;
 mod socket;
 pub mod worker;
+
+pub use leash::Leash;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -1,5 +1,6 @@
 //! A socket that waits in a way that suits short calls.
 
+use crate::Leash;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use std::io::{self, Read, Write};
@@ -56,6 +57,10 @@ impl<S: AsFd, P: Patience> Socket<S, P> {
                 continue;
             }
             match self.patience.allow(start.elapsed()) {
+                Ok(_) if Leash::any_pulled() => refusal = Some(io::ErrorKind::TimedOut.into()),
+                Ok(time) if Leash::any_held() => {
+                    _ = wait_for(&self.stream, ready, Some(time.unwrap_or(CHECK_EVERY).min(CHECK_EVERY)))?;
+                }
                 Ok(time) => _ = wait_for(&self.stream, ready, time)?,
                 // Bytes may have come just before the end or the deadline, so there is one more attempt.
                 Err(error) => refusal = Some(error),

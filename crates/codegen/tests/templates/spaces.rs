@@ -146,10 +146,10 @@ fn every_space_holds_its_default_and_keeps_to_the_limits() {
             let target = Target::profile(name).unwrap();
             let tunable = Tunable::new(simplify(suite.finish()), &target, precision, &Tuned::new(), &[128]).unwrap();
             for site in tunable.sites() {
-                let (space, (_, default)) = (tunable.space(site), tunable.trial(site, &Schedule::new()).unwrap());
+                let (space, (_, default)) = (tunable.space(site), tunable.trial(site, &Schedule::new(), 0).unwrap());
                 assert!(!site.bucket.is_empty() || space.contains(&default), "{name}, {}: {default:?}", site.label);
                 for schedule in space.iter().step_by(space.len() / 8 + 1) {
-                    let (plan, taken) = tunable.trial(site, schedule).unwrap();
+                    let (plan, taken) = tunable.trial(site, schedule, 0).unwrap();
                     assert_eq!(taken, *schedule);
                     crate::phones::assert_within_limits(&plan);
                 }

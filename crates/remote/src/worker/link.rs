@@ -55,6 +55,10 @@ impl WorkerLink {
         if let Cache::At(folder) = cache {
             command.env("TENSMITH_CACHE", folder);
         }
+        if *cache == Cache::Off {
+            // Drivers have caches of their own, which a tuner's candidates would fill.
+            command.envs([("POCL_KERNEL_CACHE", "0"), ("CUDA_CACHE_DISABLE", "1")]);
+        }
         command.stdin(OwnedFd::from(theirs)).stdout(writer.try_clone()?).stderr(writer);
         let (process, launcher, began) = (Process::spawn(command)?, launcher.clone(), Instant::now());
         Self::new(
@@ -105,7 +109,7 @@ impl Link for WorkerLink {
         let status = worker.process.kill();
         let end = match (broken, worker.allowed) {
             _ if died => End::Died(status),
-            (Broken::TimedOut, Some(allowed)) => End::TimedOut(allowed),
+            (Broken::TimedOut, Some(allowed)) if worker.began.elapsed() >= allowed => End::TimedOut(allowed),
             (broken, _) => End::Broke(broken),
         };
         report::lost(&end, call, worker.board.activity(), &worker.output.since(0), &worker.launcher)

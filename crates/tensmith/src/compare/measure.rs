@@ -3,7 +3,7 @@
 use super::{Difference, Mismatch};
 use crate::DType;
 use tensmith_graph::{Graph, Kind, NodeId, Op, Reducer};
-use tensmith_plan::{Scalar, Tensor};
+use tensmith_plan::Tensor;
 
 pub(super) struct Ruler {
     tolerance: f64,
@@ -34,13 +34,13 @@ impl Ruler {
     /// Both tensors are values of `node`, so they have one shape.
     pub(super) fn measure(&self, name: &str, node: NodeId, got: &Tensor, expected: &Tensor) -> Difference {
         let allowed = if expected.dtype().is_float() {
-            self.tolerance * largest_finite(expected)
+            self.tolerance * expected.largest_finite()
         } else {
             f64::from(u8::from(self.truncated[node]))
         };
         let (mut wrong, mut worst) = (0, (0, 0.0));
         for position in 0..expected.len() {
-            let by = distance(got.get(position), expected.get(position));
+            let by = got.get(position).distance(expected.get(position));
             wrong += usize::from(by > allowed);
             if by > worst.1 {
                 worst = (position, by);
@@ -55,23 +55,6 @@ impl Ruler {
         });
         let (dtype, shape) = (DType::new(expected.dtype()), expected.shape().to_vec());
         Difference { tensor: name.into(), dtype, shape, allowed, wrong, worst }
-    }
-}
-
-pub(super) fn largest_finite(tensor: &Tensor) -> f64 {
-    let magnitudes = (0..tensor.len()).map(|position| tensor.get(position).as_f64().abs());
-    magnitudes.filter(|magnitude| magnitude.is_finite()).fold(0.0, f64::max)
-}
-
-/// Two NaNs are alike, as are two infinities of one sign.
-fn distance(got: Scalar, expected: Scalar) -> f64 {
-    if !expected.dtype().is_float() {
-        return got.as_int().abs_diff(expected.as_int()) as f64;
-    }
-    match (got.as_f64(), expected.as_f64()) {
-        (got, expected) if got == expected || (got.is_nan() && expected.is_nan()) => 0.0,
-        (got, expected) if got.is_finite() && expected.is_finite() => (got - expected).abs(),
-        _ => f64::INFINITY,
     }
 }
 

@@ -1,7 +1,6 @@
 //! The reference's values of a model's nodes, in bounded memory.
 
 use super::Case;
-use super::measure::largest_finite;
 use crate::{Error, ErrorKind, Precision, Result};
 use std::collections::{HashMap, HashSet};
 use tensmith_graph::{Graph, NodeId, reference};
@@ -28,7 +27,7 @@ impl Oracle {
                 oracle.kept.insert(node, value.clone());
             }
             if case.options.precision == Precision::F16 && value.dtype() == DType::F32 {
-                oracle.largest.insert(node, largest_finite(value));
+                oracle.largest.insert(node, value.largest_finite());
             }
         });
         Ok((oracle, outputs.map_err(failed)?))
