@@ -22,6 +22,8 @@ pub enum Command {
     Bench(BenchArgs),
     /// Run a model on a device and on the reference, and name the first node that differs
     Check(CheckArgs),
+    /// Search for faster schedules on the device, and keep them for later compiles
+    Tune(TuneArgs),
     /// Compile a model into one .tsm file, for devices that need not be here
     Build(BuildArgs),
     /// Show a model's graph, its kernels and what fused into each, and its memory plan
@@ -73,6 +75,12 @@ pub struct ModelArgs {
     /// Threads of a CPU device [default: one a core]
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=1024))]
     threads: Option<usize>,
+    /// The tuning records to use, or for `tune` to add to [default: your own, in the cache folder]
+    #[arg(long, value_name = "FILE")]
+    records: Option<PathBuf>,
+    /// Use the default schedules, whatever has been tuned
+    #[arg(long, conflicts_with = "records")]
+    no_records: bool,
     #[command(flatten)]
     isolation: IsolationArgs,
 }
@@ -136,6 +144,23 @@ pub struct CheckArgs {
     /// Run the kernels of another target on the device, such as mali-g52 on any OpenCL device [default: the device]
     #[arg(long)]
     pub target: Option<String>,
+}
+
+#[derive(Args)]
+pub struct TuneArgs {
+    #[command(flatten)]
+    pub inputs: InputArgs,
+    #[command(flatten)]
+    pub model: ModelArgs,
+    /// How long to take in all, such as 90s or 10m
+    #[arg(long, value_name = "TIME", value_parser = parse_timeout, default_value = "60s")]
+    pub budget: Duration,
+    /// Tune a free dimension at this size, and leave it free; it covers the sizes that round up to the same power of two
+    #[arg(long = "size", value_name = "NAME=N", value_parser = dimension)]
+    pub sizes: Vec<(String, usize)>,
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(Args)]
@@ -224,14 +249,27 @@ impl ModelArgs {
         if let Some(threads) = self.threads {
             options = options.threads(threads);
         }
-        for (name, size) in &self.dims {
-            if let Some((_, other)) = self.dims.iter().find(|other| other.0 == *name && other.1 != *size) {
-                return Err(Failure::usage(format!("--dim gives {name:?} as both {size} and {other}")));
-            }
+        if let Some(path) = &self.records {
+            options = options.records(path);
+        }
+        if self.no_records {
+            options = options.no_records();
+        }
+        for (name, size) in distinct("--dim", &self.dims)? {
             options = options.dim(name, *size);
         }
         Ok((Source::open(&self.model, &options)?, bar))
     }
+}
+
+/// Refuses a name that `flag` was given with two sizes.
+pub fn distinct<'a>(flag: &str, sizes: &'a [(String, usize)]) -> Result<&'a [(String, usize)]> {
+    for (name, size) in sizes {
+        if let Some((_, other)) = sizes.iter().find(|other| other.0 == *name && other.1 != *size) {
+            return Err(Failure::usage(format!("{flag} gives {name:?} as both {size} and {other}")));
+        }
+    }
+    Ok(sizes)
 }
 
 /// The name may itself hold `=`.

@@ -1,9 +1,8 @@
 use crate::args::BenchArgs;
 use crate::failure::Result;
 use crate::tensor_args::{Destinations, note_assumed_dims, read_inputs};
-use crate::terminal::{self, table};
+use crate::terminal::{self, micros, table, time_text};
 use serde::Serialize;
-use std::time::Duration;
 use tensmith::inspect::Launch;
 use tensmith::{BenchOptions, Benchmark, Model};
 
@@ -19,6 +18,7 @@ struct Report<'a> {
     min_us: f64,
     max_us: f64,
     kernels: usize,
+    kernels_tuned: usize,
     kernels_built: usize,
     kernels_cached: usize,
     compile_ms: f64,
@@ -58,7 +58,6 @@ pub fn main(args: &BenchArgs) -> Result {
 
 impl<'a> Report<'a> {
     fn new(model: &'a Model, benchmark: &Benchmark) -> Self {
-        let micros = |time: Duration| time.as_nanos() as f64 / 1e3;
         let timed = |(launch, &time)| TimedLaunch { median_us: micros(time), launch };
         let (device, stats) = (model.device(), model.load_stats());
         Self {
@@ -71,6 +70,7 @@ impl<'a> Report<'a> {
             min_us: micros(benchmark.min),
             max_us: micros(benchmark.max),
             kernels: model.launches().len(),
+            kernels_tuned: model.launches().iter().filter(|launch| launch.tuned).count(),
             kernels_built: stats.kernels_built,
             kernels_cached: stats.kernels_cached,
             compile_ms: stats.time.as_micros() as f64 / 1e3,
@@ -87,6 +87,7 @@ impl<'a> Report<'a> {
             ("precision", Some(precision.clone())),
             ("compile", Some(time_text(self.compile_ms * 1e3))),
             ("kernels", Some(format!("{kernels} a run; {kernels_built} built, {kernels_cached} from the cache"))),
+            ("tuned", (self.kernels_tuned > 0).then(|| format!("{} of the launches", self.kernels_tuned))),
             ("runs", Some(runs.to_string())),
             ("median", Some(format!("{median} (min {min}, max {max})"))),
         ];
@@ -114,12 +115,4 @@ fn profile_lines(profile: &[TimedLaunch]) -> Vec<String> {
     };
     let heading = ["#", "median us", "share", "kernel", "result", "schedule", "nodes"].map(String::from);
     table([heading].into_iter().chain(profile.iter().enumerate().map(row)))
-}
-
-fn time_text(micros: f64) -> String {
-    match micros {
-        ..1e3 => format!("{micros:.1} us"),
-        ..1e6 => format!("{:.2} ms", micros / 1e3),
-        _ => format!("{:.2} s", micros / 1e6),
-    }
 }

@@ -43,8 +43,9 @@ fn ports(ports: &[Port]) -> Vec<String> {
 fn launch((number, launch): (usize, &Launch)) -> [String; 4] {
     let result = &launch.result;
     let order = if result.order.is_sorted() { String::new() } else { format!(", axes in order {:?}", result.order) };
+    let tuned = if launch.tuned { "; tuned" } else { "" };
     [
-        format!("{number:<4}{} ({}: {})", launch.name, launch.template, launch.schedule),
+        format!("{number:<4}{} ({}: {}{tuned})", launch.name, launch.template, launch.schedule),
         format!("    nodes:  {}", launch.nodes.join(", ")),
         format!("    result: %{} {} {}{order}, in buffer {}", result.node, result.shape, result.dtype, result.buffer),
         format!("    stored: {}", launch.stored_because),

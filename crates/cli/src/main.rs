@@ -13,6 +13,7 @@ mod progress;
 mod run;
 mod tensor_args;
 mod terminal;
+mod tune;
 
 use args::Command;
 use clap::Parser;
@@ -24,6 +25,7 @@ fn main() -> ExitCode {
         Command::Run(args) => run::main(&args),
         Command::Bench(args) => bench::main(&args),
         Command::Check(args) => check::main(&args),
+        Command::Tune(args) => tune::main(&args),
         Command::Build(args) => build::main(&args),
         Command::Inspect(args) => inspect::main(&args),
         Command::Devices(args) => devices::main(&args),

@@ -80,6 +80,11 @@ impl ProgressBar {
         }
     }
 
+    /// The bar itself, for a command that draws its own kind of progress.
+    pub fn handle(&self) -> indicatif::ProgressBar {
+        self.bar.clone()
+    }
+
     /// Prints each warning above the bar.
     pub fn warnings(&self) -> impl Fn(&str) + Send + Sync + 'static {
         let bar = self.bar.clone();

@@ -3,6 +3,7 @@
 use crate::failure::{Failure, Result};
 use serde::Serialize;
 use std::io::{self, Write};
+use std::time::Duration;
 use tensmith::Extent;
 
 /// Prints results to stdout, one line each.
@@ -61,6 +62,18 @@ pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Vec
         cells.join("  ").trim_end().into()
     };
     rows.iter().map(line).collect()
+}
+
+pub fn micros(time: Duration) -> f64 {
+    time.as_nanos() as f64 / 1e3
+}
+
+pub fn time_text(micros: f64) -> String {
+    match micros {
+        ..1e3 => format!("{micros:.1} us"),
+        ..1e6 => format!("{:.2} ms", micros / 1e3),
+        _ => format!("{:.2} s", micros / 1e6),
+    }
 }
 
 /// Such as `1.50 MiB`, or `12*height*width B`.

@@ -56,7 +56,7 @@ fn find_targets(names: &[&str], device: &Choice, options: &Options) -> Result<Ve
 }
 
 fn variant(graph: Graph, target: &Target, options: &Options) -> Result<Variant> {
-    let (plan, report) = engine::generate(graph, target, options)?;
+    let (plan, report) = engine::generate(graph, target, None, options)?;
     let progress = |done, total| options.report(Progress::Building { done, total });
     let plan = tensmith_runtime::prebuild(plan, &options.runtime().cache, &progress)
         .map_err(|error| Error::runtime(error).context(format_args!("cannot build for {}", target.name)))?;

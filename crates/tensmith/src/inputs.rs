@@ -37,13 +37,8 @@ pub(crate) fn outputs_for(signature: &Signature, given: &Tensors) -> Result<Vec<
     signature.outputs.iter().map(describe).collect()
 }
 
-/// `target` is asked for only where an input is large enough that the device might refuse it.
-pub(crate) fn make_up(
-    signature: &Signature,
-    given: &Tensors,
-    target: impl FnOnce() -> Result<Option<Target>>,
-) -> Result<Tensors> {
-    check_names(signature, given)?;
+/// The value of each free dimension that a given input has.
+pub(crate) fn given_sizes(signature: &Signature, given: &Tensors) -> Vec<Option<i64>> {
     let mut known = vec![None; signature.dims.len()];
     for port in &signature.inputs {
         let sizes = given.get(&port.name).map_or(&[][..], Tensor::shape);
@@ -53,6 +48,18 @@ pub(crate) fn make_up(
             }
         }
     }
+    known
+}
+
+/// A free dimension that is not `known` is 1. `target` is asked for only where an input is large enough that the device
+/// might refuse it.
+pub(crate) fn make_up(
+    signature: &Signature,
+    given: &Tensors,
+    known: &[Option<i64>],
+    target: impl FnOnce() -> Result<Option<Target>>,
+) -> Result<Tensors> {
+    check_names(signature, given)?;
     let dims: Vec<i64> = known.iter().map(|size| size.unwrap_or(1)).collect();
     if known.contains(&None) {
         let help = "a free dimension that no input gives is 1; pin it to another size (--dim NAME=N)";

@@ -46,6 +46,8 @@ pub struct Launch {
     pub template: String,
     /// The tiling and staging, in a few words.
     pub schedule: String,
+    /// Whether that schedule comes from a tuning record.
+    pub tuned: bool,
     /// The model's nodes that were fused into it, each as its operator and its name.
     pub nodes: Vec<String>,
     /// The tensor that it writes.
@@ -154,6 +156,7 @@ pub(crate) fn launches(plan: &Plan, report: &Report) -> Vec<Launch> {
         name: plan.kernels[launch.kernel].name.clone(),
         template: kernel.template.clone(),
         schedule: kernel.schedule.clone(),
+        tuned: kernel.is_tuned,
         nodes: launch.nodes.clone(),
         result: Stored {
             node: kernel.result.node,

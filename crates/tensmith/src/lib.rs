@@ -18,6 +18,7 @@
 //! - [`Model`] is a model compiled for a device: [`Model::run`] runs it and [`Model::bench`] times it.
 //! - [`Source`] is a model that has only been read: it can check inputs, [`Source::inspect`] shows what the
 //!   compiler makes of it for any target, and [`Source::compare`] finds where a device's results go wrong.
+//! - [`Source::tune`] finds faster schedules on the device itself, which later compiles then use.
 //! - [`Source::build`] compiles ahead of time to a `.tsm` artifact, which loads wherever an ONNX file does.
 //! - [`Tensor`] and [`Tensors`] hold data on the host, and read and write tensor files and pictures.
 //! - [`devices`] lists what this machine has, and [`doctor::examine`] tests it.
@@ -44,10 +45,12 @@ mod isolation;
 mod model;
 mod options;
 mod port;
+mod records;
 mod remote;
 mod source;
 mod target;
 mod tensor;
+pub mod tune;
 mod tvm;
 
 pub use bench::{BenchOptions, Benchmark};

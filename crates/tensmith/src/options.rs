@@ -1,3 +1,4 @@
+use crate::records::{Setting, Told};
 use crate::{Error, ErrorKind, Isolation, Result};
 use std::collections::BTreeMap;
 use std::fmt;
@@ -29,6 +30,8 @@ pub struct Options {
     pub(crate) worker: Option<PathBuf>,
     pub(crate) timeout: Option<Duration>,
     pub(crate) secret: SecretSource,
+    pub(crate) records: Setting,
+    pub(crate) told: Told,
     cache: Cache,
     progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
     warnings: Option<Arc<Warn>>,
@@ -69,6 +72,21 @@ impl Options {
     #[must_use]
     pub fn threads(mut self, threads: usize) -> Self {
         self.threads = Some(threads);
+        self
+    }
+
+    /// The file of [tuning](crate::tune) records that a compile reads and a tuning adds to. The default is the user's
+    /// own records, which are kept in the cache folder.
+    #[must_use]
+    pub fn records(mut self, path: impl Into<PathBuf>) -> Self {
+        self.records = Setting::File(path.into());
+        self
+    }
+
+    /// Compiles with the default schedules, whatever has been tuned.
+    #[must_use]
+    pub fn no_records(mut self) -> Self {
+        self.records = Setting::Off;
         self
     }
 
@@ -142,6 +160,10 @@ impl Options {
         if self.timeout.is_some() { Isolation::All } else { self.isolation }
     }
 
+    pub(crate) fn for_new_model(&self) -> Self {
+        Self { told: Told::default(), ..self.clone() }
+    }
+
     pub(crate) fn without_cache(self) -> Self {
         Self { cache: Cache::Off, ..self }
     }
@@ -162,6 +184,7 @@ impl fmt::Debug for Options {
             .field("precision", &self.precision)
             .field("dims", &self.dims)
             .field("threads", &self.threads)
+            .field("records", &self.records)
             .field("isolation", &self.isolation)
             .field("worker", &self.worker)
             .field("timeout", &self.timeout)
@@ -178,6 +201,15 @@ pub enum Precision {
     F32,
     /// Weights and activations around matrix products are stored as `f16`. Sums stay `f32`.
     F16,
+}
+
+impl Precision {
+    pub(crate) fn for_codegen(self) -> tensmith_codegen::Precision {
+        match self {
+            Self::F32 => tensmith_codegen::Precision::F32,
+            Self::F16 => tensmith_codegen::Precision::F16,
+        }
+    }
 }
 
 impl FromStr for Precision {

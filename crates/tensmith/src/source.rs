@@ -2,8 +2,9 @@ use crate::compare::{self, Case, Comparison};
 use crate::device::Choice;
 use crate::engine::{self, Engine, Recipe};
 use crate::inspect::Inspection;
+use crate::tune::{self, TuneOptions, Tuning};
 use crate::{Built, DeviceInfo, Error, ErrorKind, LoadStats, Model, Options, Port, Progress, Result, Tensors};
-use crate::{artifact, build, inputs, target};
+use crate::{artifact, build, inputs, records, target};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -76,7 +77,10 @@ impl Source {
         let content = read(&options.pinned_dims())?;
         let signature = match &content {
             Content::Graph(graph, _) => graph.signature.clone(),
-            Content::Artifact(artifact) => artifact::signature(artifact, options)?,
+            Content::Artifact(artifact) => {
+                records::note_unused(options);
+                artifact::signature(artifact, options)?
+            }
         };
         Ok(Self {
             content,
@@ -85,7 +89,7 @@ impl Source {
             outputs: Port::list(&signature.outputs, &signature.dims),
             signature,
             device,
-            options: options.clone(),
+            options: options.for_new_model(),
             import_time: start.elapsed(),
         })
     }
@@ -111,7 +115,8 @@ impl Source {
     /// masks. A free dimension that no given input has is 1. Before making a large one, it asks whether the device
     /// could hold it.
     pub fn make_up_inputs(&self, given: &Tensors) -> Result<Tensors> {
-        inputs::make_up(&self.signature, given, || target::find(None, &self.device, &self.options))
+        let sizes = inputs::given_sizes(&self.signature, given);
+        inputs::make_up(&self.signature, given, &sizes, || target::find(None, &self.device, &self.options))
     }
 
     /// Opens the device, then generates and builds the kernels.
@@ -140,10 +145,21 @@ impl Source {
         Ok(Model { engine, signature, inputs, outputs, device, precision, stats, timeout })
     }
 
+    /// Searches for each kernel's fastest schedule on the device, and adds what it finds to the
+    /// [records](Options::records). It goes on from the trials that are there. Inputs that are not `given` are made up.
+    ///
+    /// Candidates always run in a [worker](crate::Isolation), or on an agent. A `tracker://` device means every machine
+    /// that is free under its key.
+    pub fn tune(&self, given: &Tensors, how: &TuneOptions) -> Result<Tuning> {
+        let Content::Graph(graph, _) = &self.content else { return Err(artifact::has_no_graph("be tuned")) };
+        tune::tune(graph, given, &self.device, &self.options, how)
+    }
+
     /// Compiles for each of `targets`, and writes one `.tsm` artifact, which needs no compiler to run.
     ///
     /// A target is as for [`Source::inspect`], and needs no device. With none, it is the options' device. The same
-    /// model, options and compilers give the same bytes. A build that fails or is killed leaves `path` as it was.
+    /// model, options, tuning records and compilers give the same bytes. A build that fails or is killed leaves `path`
+    /// as it was.
     ///
     /// ```no_run
     /// use tensmith::{Options, Source};
@@ -199,7 +215,7 @@ impl Source {
         let Some(target) = target::find(target, &self.device, &self.options)? else {
             return Ok(Inspection::of_graph(&graph));
         };
-        let (plan, report) = engine::generate(graph, &target, &self.options)?;
+        let (plan, report) = engine::generate(graph, &target, None, &self.options)?;
         Ok(Inspection::of_plan(plan, report))
     }
 }

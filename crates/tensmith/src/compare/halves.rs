@@ -92,7 +92,7 @@ fn stored_as_halves(case: &Case, target: &Target) -> Result<BTreeSet<NodeId>> {
     for (id, node) in numbered.nodes.iter_mut().enumerate() {
         node.origin = Some(Arc::new(Origin { operator: id.to_string(), name: String::new() }));
     }
-    let (plan, report) = engine::generate(numbered, target, case.options)?;
+    let (plan, report) = engine::generate(numbered, target, None, case.options)?;
     let halved = plan.steps.iter().zip(&report.kernels).filter(|(_, kernel)| kernel.result.dtype == DType::F16);
     // A kernel's result is the last of its nodes.
     let results =

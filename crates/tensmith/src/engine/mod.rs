@@ -9,13 +9,14 @@ pub(crate) use recipe::Recipe;
 use crate::inspect::{self, Launch};
 use crate::interpreter::Interpreter;
 use crate::isolation::Opened;
-use crate::{Error, ErrorKind, Options, Precision, Progress, Result};
+use crate::records::Schedules;
+use crate::{Error, ErrorKind, Options, Progress, Result};
 use shipped::Shipped;
 use shrink::Demand;
 use tensmith_artifact::Artifact;
 use tensmith_codegen::Report;
 use tensmith_graph::Graph;
-use tensmith_plan::{Backend, Plan, Target, Tensor};
+use tensmith_plan::{Backend, Kernel, Plan, Target, Tensor};
 use tensmith_remote::worker;
 use tensmith_runtime::{Error as RuntimeError, Executable, Stats};
 
@@ -154,7 +155,9 @@ impl Engine {
 impl Loader {
     fn load(&mut self, mut graph: Graph) -> Result<Box<dyn Executable>> {
         loop {
-            let (plan, report) = generate(graph, &self.target, &self.options)?;
+            let info = self.opened.device.info();
+            let driver = (info.target.name == self.target.name).then_some(info.driver.as_str());
+            let (plan, report) = generate(graph, &self.target, driver, &self.options)?;
             self.launches = inspect::launches(&plan, &report);
             self.demands = plan.kernels.iter().map(Demand::of).collect();
             let progress = |done, total| self.options.report(Progress::Building { done, total });
@@ -169,29 +172,43 @@ impl Loader {
 
     /// Lowers the target below what the refused kernel asked for, or fails if it is as low as it goes.
     fn shrink(&mut self, refusal: RuntimeError) -> Result<()> {
-        let RuntimeError::Refused { kernel, limit, .. } = &refusal else { return Err(Error::runtime(refusal)) };
-        let demand = self.demands.iter().find(|demand| demand.kernel == *kernel);
-        let Some(smaller) = demand.and_then(|demand| shrink::below(&self.target, demand, *limit)) else {
-            let cause = format!("no schedule fits {}, not even the smallest: {refusal}", self.target.name);
-            let help =
-                "`tensmith doctor` tests the driver; if it passes, pin smaller sizes (--dim) or use --device cpu";
-            return Err(Error::new(ErrorKind::Device, cause).with_help(help));
-        };
-        self.target = smaller;
+        let warning = format!("{refusal}; falling back to a smaller schedule, which may be slower");
+        self.target = below(&self.target, &self.demands, refusal)?;
         if !std::mem::replace(&mut self.has_warned, true) {
-            self.options.warn(&format!("{refusal}; falling back to a smaller schedule, which may be slower"));
+            self.options.warn(&warning);
         }
         Ok(())
     }
 }
 
-pub(crate) fn generate(graph: Graph, target: &Target, options: &Options) -> Result<(Plan, Report)> {
-    options.report(Progress::Generating);
-    let precision = match options.precision {
-        Precision::F32 => tensmith_codegen::Precision::F32,
-        Precision::F16 => tensmith_codegen::Precision::F16,
-    };
-    tensmith_codegen::compile(tensmith_graph::simplify(graph), target, precision).map_err(|error| {
-        Error::new(ErrorKind::Compile, error).context(format_args!("cannot compile for {}", target.name))
+/// The target that a load goes on to when the device refuses this kernel.
+pub(crate) fn smaller_target(target: &Target, kernel: &Kernel, refusal: RuntimeError) -> Result<Target> {
+    below(target, &[Demand::of(kernel)], refusal)
+}
+
+fn below(target: &Target, demands: &[Demand], refusal: RuntimeError) -> Result<Target> {
+    let RuntimeError::Refused { kernel, limit, .. } = &refusal else { return Err(Error::runtime(refusal)) };
+    let demand = demands.iter().find(|demand| demand.kernel == *kernel);
+    demand.and_then(|demand| shrink::below(target, demand, *limit)).ok_or_else(|| {
+        let cause = format!("no schedule fits {}, not even the smallest: {refusal}", target.name);
+        let help = "`tensmith doctor` tests the driver; if it passes, pin smaller sizes (--dim) or use --device cpu";
+        Error::new(ErrorKind::Device, cause).with_help(help)
     })
+}
+
+/// `driver` is that of the target's device, if it is open. Tuning records must then match it.
+pub(crate) fn generate(
+    graph: Graph,
+    target: &Target,
+    driver: Option<&str>,
+    options: &Options,
+) -> Result<(Plan, Report)> {
+    options.report(Progress::Generating);
+    let (schedules, graph) = (Schedules::find(target, driver, options)?, tensmith_graph::simplify(graph));
+    let (plan, report) =
+        tensmith_codegen::compile_tuned(graph, target, options.precision.for_codegen(), &schedules.tuned()).map_err(
+            |error| Error::new(ErrorKind::Compile, error).context(format_args!("cannot compile for {}", target.name)),
+        )?;
+    schedules.explain(target, &report, options);
+    Ok((plan, report))
 }
