@@ -5,7 +5,7 @@
 
 use crate::error::{Result, ensure};
 use std::fs;
-use std::path::Path;
+use tensmith_plan::container_memory_bytes;
 
 /// Asking the system costs more than allocating this many bytes risks.
 const TRIFLE: u64 = 1 << 26;
@@ -28,20 +28,5 @@ fn room() -> Option<u64> {
         info.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse().ok()
     };
     let free = (kibibytes("MemAvailable:")? + kibibytes("SwapFree:").unwrap_or(0)) * 1024;
-    Some(free.min(container_limit().unwrap_or(u64::MAX)))
-}
-
-/// The least limit of the control groups that the process is in, of version 2 or 1.
-fn container_limit() -> Option<u64> {
-    let of_line = |line: &str| {
-        let (controllers, group) = line.split_once(':')?.1.split_once(":/")?;
-        let (root, file) = match controllers {
-            "" => ("/sys/fs/cgroup", "memory.max"),
-            "memory" => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes"),
-            _ => return None,
-        };
-        let limit = |group| fs::read_to_string(Path::new(root).join(group).join(file)).ok()?.trim().parse::<u64>().ok();
-        Path::new(group).ancestors().filter_map(limit).min()
-    };
-    fs::read_to_string("/proc/self/cgroup").ok()?.lines().filter_map(of_line).min()
+    Some(free.min(container_memory_bytes().unwrap_or(u64::MAX)))
 }

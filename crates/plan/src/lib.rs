@@ -3,6 +3,7 @@
 //! Internal to Tensmith. The `tensmith` crate is the public API.
 
 mod code;
+mod container;
 mod distance;
 mod dtype;
 mod outline;
@@ -16,6 +17,7 @@ mod tensor;
 mod tensor_serial;
 
 pub use code::{Arch, Code, CodeKind};
+pub use container::container_memory_bytes;
 pub use dtype::DType;
 pub use outline::Outline;
 pub use plan::{Buffer, BufferId, Image, Kernel, Launch, Plan, Role, Step};

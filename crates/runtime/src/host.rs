@@ -8,7 +8,7 @@ use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use tensmith_plan::{Isa, MAX_TENSOR_BYTES};
+use tensmith_plan::{Isa, MAX_TENSOR_BYTES, container_memory_bytes};
 
 const DEFAULT_L2_BYTES: u64 = 512 << 10;
 
@@ -68,23 +68,7 @@ pub(crate) fn memory_bytes() -> u64 {
     // SAFETY: `sysconf` takes any name and touches no memory of ours.
     let [pages, page_bytes] = [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) });
     let physical = (pages > 0 && page_bytes > 0).then(|| pages as u64 * page_bytes as u64);
-    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    physical.into_iter().chain(cgroup_limit(Path::new("/sys/fs/cgroup"), &groups)).min().unwrap_or(MAX_TENSOR_BYTES)
-}
-
-/// The least limit on this process's control group or one above it. `groups` has lines of `id:controllers:path`.
-fn cgroup_limit(root: &Path, groups: &str) -> Option<u64> {
-    let limit = |line: &str| {
-        let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
-        let (mount, file) = match controllers {
-            "" => (root.to_owned(), "memory.max"),
-            "memory" => (root.join("memory"), "memory.limit_in_bytes"),
-            _ => return None,
-        };
-        let read = |group: &Path| fs::read_to_string(mount.join(group).join(file)).ok()?.trim().parse::<u64>().ok();
-        Path::new(group.trim_start_matches('/')).ancestors().filter_map(read).min()
-    };
-    groups.lines().filter_map(limit).min()
+    physical.into_iter().chain(container_memory_bytes()).min().unwrap_or(MAX_TENSOR_BYTES)
 }
 
 /// An empty variable counts as unset.
@@ -119,27 +103,4 @@ pub(crate) fn file_identity(path: &Path) -> String {
 /// Nothing that this crate guards is left half-changed by a panic, so poison is ignored.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_memory_limit_is_the_least_of_a_cgroup_and_its_parents_in_either_version() {
-        let root = tempfile::tempdir().unwrap();
-        for (file, limit) in [
-            ("a/b/memory.max", "max\n"),
-            ("a/memory.max", "5000\n"),
-            ("memory/c/memory.limit_in_bytes", "9000\n"),
-            ("memory/memory.limit_in_bytes", "7000\n"),
-        ] {
-            let path = root.path().join(file);
-            fs::create_dir_all(path.parent().unwrap()).unwrap();
-            fs::write(path, limit).unwrap();
-        }
-        assert_eq!(cgroup_limit(root.path(), "0::/a/b\n"), Some(5000));
-        assert_eq!(cgroup_limit(root.path(), "4:memory:/c\n1:cpu:/a\n0::/\n"), Some(7000));
-        assert_eq!(cgroup_limit(root.path(), "0::/elsewhere\n"), None);
-    }
 }
