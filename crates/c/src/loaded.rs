@@ -127,3 +127,38 @@ impl Loaded {
         self.attempt(|executable, _| executable.time(runs))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use tensmith_fake_opencl::{FakeOpenCl, Fault, Site};
+
+    #[test]
+    fn a_run_that_the_driver_refuses_is_repeated_on_the_next_target() {
+        let Some(fake) = FakeOpenCl::build() else { return };
+        // SAFETY: the only other test here calls nothing that reads the environment outside Rust's own lock.
+        unsafe {
+            std::env::set_var("TENSMITH_OPENCL", fake.library());
+            std::env::set_var("TENSMITH_DEVICE", "opencl");
+        }
+        let mut options = TensmithOptions::default();
+        options.runtime.cache = tensmith_runtime::Cache::Off;
+        let artifact = Artifact::from_bytes(include_bytes!("../../artifact/tests/version-1.tsm")).unwrap();
+        let mut loaded = Loaded::new(artifact, &options).unwrap();
+
+        let x: Vec<_> = (0..16u8).map(f32::from).collect();
+        let mut tensors = [Tensor::from_slice(&[2, 8], &x).unwrap(), Tensor::from_slice(&[1], &[1i64]).unwrap()];
+        let inputs = Views::of(&mut tensors);
+        // SAFETY: they describe `tensors`, which are left alone.
+        let run = |loaded: &mut Loaded| unsafe { loaded.run(inputs.tensors.as_ptr(), 2) }.map(drop);
+        fake.once(Site::Launch, Fault::INVALID_WORK_GROUP_SIZE);
+        run(&mut loaded).unwrap();
+        assert_eq!(loaded.outputs[1].as_slice::<f32>().unwrap(), &x[8..]);
+        assert_eq!(loaded.notes.get().targets, [c"opencl-1.2", c"adreno-650"]);
+        assert!(loaded.notes.get().warnings.iter().any(|warning| warning.to_string_lossy().contains("falling back")));
+
+        fake.once(Site::Launch, Fault::INVALID_WORK_GROUP_SIZE);
+        assert!(format!("{:?}", run(&mut loaded).unwrap_err()).contains("Mismatch"));
+        run(&mut loaded).unwrap();
+    }
+}

@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use tensmith_runtime::Error as RuntimeError;
 
 /// What a call came to. Later releases may add values, and each but zero is a failure.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub enum TensmithStatus {
     Ok = 0,
@@ -30,6 +30,7 @@ pub enum TensmithStatus {
     Internal = 9,
 }
 
+#[derive(Debug)]
 pub(crate) struct Failure {
     status: TensmithStatus,
     message: String,
@@ -133,4 +134,16 @@ pub(crate) unsafe fn destroy<T>(value: *mut T) {
         drop((!value.is_null()).then(|| unsafe { Box::from_raw(value) }));
         Ok(())
     });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_becomes_a_status_with_its_whole_message() {
+        assert!(matches!(guard(|| panic!("a name with a {} in it", '\0')), TensmithStatus::Internal));
+        let message = LAST_ERROR.with_borrow(|last| last.to_string_lossy().into_owned());
+        assert!(message.ends_with("a name with a \\0 in it\n  help: please report this"), "{message}");
+    }
 }

@@ -3,6 +3,7 @@
 use crate::Error;
 use libloading::Library;
 use std::ffi::{CStr, c_char, c_void};
+use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
 
@@ -75,9 +76,9 @@ impl From<&Missing> for Error {
 }
 
 /// Opens a library for the life of the process: drivers start threads and set exit handlers, so unloading one crashes.
-pub(crate) fn open_forever(path: &Path) -> Result<&'static Library, libloading::Error> {
+pub(crate) fn open_forever(path: &Path) -> Result<ManuallyDrop<Library>, libloading::Error> {
     // SAFETY: this runs the initialisers of a driver that the user installed or named, which is trusted.
-    unsafe { Library::new(path) }.map(|library| &*Box::leak(Box::new(library)))
+    unsafe { Library::new(path) }.map(ManuallyDrop::new)
 }
 
 fn address(library: &Library, name: &CStr) -> Result<NonNull<c_void>, String> {
@@ -103,7 +104,7 @@ pub(crate) fn load<Table>(
     let mut cause = format!("{what} could not be loaded; tried:");
     for path in paths {
         let library = open_forever(&path).map_err(|error| error.to_string());
-        match library.and_then(|library| resolve(&|name| address(library, name))) {
+        match library.and_then(|library| resolve(&|name| address(&library, name))) {
             Ok(table) => return Ok((table, path)),
             Err(error) => {
                 let path = path.display().to_string();

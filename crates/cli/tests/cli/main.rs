@@ -1,5 +1,6 @@
 //! The command, as a user runs it. One binary, to link once.
 
+mod artifacts;
 mod bad_input;
 mod cache;
 mod check;
