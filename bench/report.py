@@ -34,6 +34,7 @@ def cost_rows(startup: Startup) -> Iterator[list[str]]:
     costs = {
         "Tensmith, empty cache": startup.cold,
         "Tensmith, from the cache": startup.cached,
+        "Tensmith, from an artifact": startup.artifact,
         "Python with onnxruntime": peer,
         "the same, less the bare import": Cost(peer.seconds - bare.seconds, peer.peak_mib - bare.peak_mib),
     }

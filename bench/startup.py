@@ -30,6 +30,7 @@ class Startup:
     device: Device
     cold: Cost
     cached: Cost
+    artifact: Cost
     # A Python process that runs the model once with onnxruntime, and one that only imports it.
     peer: Cost
     peer_import: Cost
@@ -42,19 +43,23 @@ def cost(program: Binary, *arguments: Argument, repeats: int = REPEATS) -> Cost:
     return Cost(seconds, peak_bytes / 2**20)
 
 
-def our_costs(files: Files, device: Device, settings: Settings) -> tuple[Cost, Cost]:
+def our_costs(files: Files, device: Device, settings: Settings) -> tuple[Cost, Cost, Cost]:
     with tempfile.TemporaryDirectory() as folder:
         caches = {name: tempfile.mkdtemp(dir=folder) for name in CACHES}
         binary = replace(settings.binary, environment={**settings.binary.environment, **caches})
-        arguments: list[Argument] = ["run", files.model, *named("--input", files.inputs), "--output-dir", folder]
-        arguments += ["--device", device.id, "--precision", settings.precision, "--threads", settings.threads]
-        return cost(binary, *arguments, repeats=1), cost(binary, *arguments)
+        options: list[Argument] = ["--device", device.id, "--precision", settings.precision]
+        options += ["--threads", settings.threads]
+        run = [*named("--input", files.inputs), "--output-dir", folder, *options]
+        cold, cached = cost(binary, "run", files.model, *run, repeats=1), cost(binary, "run", files.model, *run)
+        artifact = Path(folder, "model.tsm")
+        binary.call("build", files.model, "-o", artifact, *options)
+        return cold, cached, cost(binary, "run", artifact, *run)
 
 
 def measure(workload: str, device: Device, settings: Settings) -> Startup:
     files = WORKLOADS[workload].files(settings.store)
-    cold, cached = our_costs(files, device, settings)
+    cold, cached, artifact = our_costs(files, device, settings)
     python = Binary(Path(sys.executable), {"PYTHONPATH": str(ROOT)})
     inputs = [f"{name}={file}" for name, file in files.inputs.items()]
     peer = cost(python, "-m", "bench.peers.ort", files.model, settings.threads, *inputs)
-    return Startup(workload, device, cold, cached, peer, cost(python, "-c", "import bench.peers.ort"))
+    return Startup(workload, device, cold, cached, artifact, peer, cost(python, "-c", "import bench.peers.ort"))
