@@ -41,6 +41,10 @@ def assert_agrees(tensmith, device, model, inputs, precision="f32", slack=0, opt
     """Names every output that differs from onnxruntime's."""
     want = ort.evaluate(model, inputs)
     got = run(tensmith, model, inputs, want, "--device", device, "--precision", precision, *options)
+    assert_outputs_agree(got, want, precision, slack)
+
+
+def assert_outputs_agree(got, want, precision="f32", slack=0):
     faults = []
     for name in want:
         try:
