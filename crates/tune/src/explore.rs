@@ -3,7 +3,7 @@
 use crate::agenda::{Agenda, Task};
 use crate::batch::{Batch, Measured, Mishap};
 use crate::session::Session;
-use crate::station::{at_once, connect};
+use crate::station::{at_once, connect, has_gone};
 use crate::{Error, Result, Stage, Station, Verdict, lock};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -153,12 +153,11 @@ impl Explorer<'_, '_> {
 
     /// Whether the time ran out, or the agent went away.
     fn is_blameless(&self, error: &DeviceError, station: &Station) -> bool {
-        let has_gone = matches!(error, DeviceError::Remote { .. }) && !Leash::any_pulled();
-        if has_gone {
+        if has_gone(error) && !Leash::any_pulled() {
             station.set_away(true);
             (self.session.job.warn)(&format!("{error}; its batch will be tried again"));
         }
-        has_gone || Leash::any_pulled()
+        has_gone(error) || Leash::any_pulled()
     }
 
     fn batch(&self, task: &Task) -> Batch<'_> {

@@ -1,7 +1,7 @@
 //! Whole models, checked against the untuned one and timed in turns beside it.
 
 use crate::model::{Config, Model};
-use crate::station::{at_once, connect};
+use crate::station::{at_once, connect, has_gone};
 use crate::{Error, Job, Result, Station, Verdict, agree, lock, median, seconds};
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -90,7 +90,7 @@ impl<'a> Track<'a> {
                 self.at = at;
             }
             match self.ready(heat).and_then(|()| Ok(self.time(heat)?)) {
-                Err(Error::Device(DeviceError::Remote { .. })) if restarts < RESTARTS && !Leash::any_pulled() => {
+                Err(Error::Device(error)) if has_gone(&error) && restarts < RESTARTS && !Leash::any_pulled() => {
                     self.stations[self.at].set_away(true);
                 }
                 result => return result.inspect(|_| self.stations[self.at].set_away(false)),
@@ -149,7 +149,7 @@ impl<'a> Track<'a> {
         }
         match self.load(config, device) {
             Ok(runner) => drop(lock(&self.runners).insert(config.clone(), runner)),
-            Err(error @ Error::Device(DeviceError::Remote { .. })) => return Err(error),
+            Err(Error::Device(error)) if has_gone(&error) => return Err(error.into()),
             Err(error) if *config == Config::default() || Leash::any_pulled() => return Err(error),
             Err(error) => drop(lock(&self.faults).insert(config.clone(), Verdict::Failed(error.to_string()))),
         }

@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
 use std::thread;
 use tensmith_plan::{Backend, Plan, Processor, Signature};
 use tensmith_remote::Leash;
-use tensmith_runtime::{Device, DeviceInfo, Result};
+use tensmith_remote::client::needs_reload;
+use tensmith_runtime::{Device, DeviceInfo, Error, Result};
 
 const MAX_LANES: usize = 16;
 /// Of a GPU's largest buffer, how much each lane is taken to need, for its context and its tensors.
@@ -106,6 +107,11 @@ impl Station {
     pub(crate) fn set_away(&self, is_away: bool) {
         self.is_away.store(is_away, Ordering::Relaxed);
     }
+}
+
+/// Whether the agent has gone, or the connection had ended before the call. No kernel is then to blame.
+pub(crate) fn has_gone(error: &Error) -> bool {
+    matches!(error, Error::Remote { .. }) || needs_reload(error)
 }
 
 /// Starts a new worker or takes a new lease, if the last has ended. It may queue for as long as the leashes allow.
