@@ -12,6 +12,7 @@ mod models;
 #[path = "../../../tensmith/tests/api/onnx.rs"]
 mod onnx;
 mod troubleshooting;
+mod tuning;
 mod workers;
 
 use std::path::PathBuf;
