@@ -10,7 +10,7 @@ use tensmith_codegen::Schedule;
 /// The model's cost is the square of the timings that it learns from, times the schedules that it ranks.
 const MAX_LEARNT: usize = 96;
 const MAX_RANKED: usize = 1024;
-/// With fewer timings than this, schedules are drawn at random.
+/// With fewer timings than this, there is no model.
 const MIN_LEARNT: usize = 3;
 /// A batch's members take turns at these, so that some refine the best so far and some look elsewhere.
 const DARING: [f64; 4] = [0.5, 1.5, 1.0, 2.0];
@@ -92,6 +92,8 @@ impl Search {
         let wanted = (count - chosen.len()).min(open.len());
         let ranking = self.ranking();
         if ranking.len() < MIN_LEARNT || wanted == open.len() {
+            // Defaults are good, so half start beside the one that is known, and the rest anywhere.
+            ranking.first().iter().for_each(|(best, _)| self.sort_by_nearness(&mut open[wanted / 2..], *best));
             chosen.extend(&open[..wanted]);
         } else {
             chosen.extend(self.most_hopeful(wanted, open, &ranking));
@@ -104,12 +106,16 @@ impl Search {
         (0..self.space.len()).filter(|&index| self.states[index] == state).collect()
     }
 
+    /// By how many knobs differ. Those that tie keep their order.
+    fn sort_by_nearness(&self, indices: &mut [usize], to: usize) {
+        let gaps = |index: usize| self.points[index].iter().zip(&self.points[to]).map(|(a, b)| (a - b).abs());
+        indices.sort_by_cached_key(|&index| gaps(index).filter(|&gap| gap > 0.0).count());
+    }
+
     /// `open` is in random order.
     fn most_hopeful(&mut self, count: usize, mut open: Vec<usize>, ranking: &[(usize, f64)]) -> Vec<usize> {
         if open.len() > MAX_RANKED {
-            let best = &self.points[ranking[0].0];
-            let distance = |index: usize| self.points[index].iter().zip(best).map(|(a, b)| (a - b).abs()).sum::<f64>();
-            open[MAX_RANKED / 2..].sort_by(|&a, &b| distance(a).total_cmp(&distance(b)));
+            self.sort_by_nearness(&mut open[MAX_RANKED / 2..], ranking[0].0);
             open.truncate(MAX_RANKED);
         }
         let (learnt, scores) = self.lessons(ranking);

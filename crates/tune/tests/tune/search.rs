@@ -43,3 +43,12 @@ fn each_schedule_is_proposed_once_even_while_others_are_pending() {
         assert_eq!((seen.len(), search.propose(4, &[])), (space.len(), Vec::new()));
     }
 }
+
+#[test]
+fn half_of_the_first_batch_is_one_knob_from_the_default() {
+    let mut search = Search::new(space(4, 5), 0);
+    search.observe(312, Some(1.0));
+    let (batch, space) = (search.propose(8, &[]), search.space());
+    let changes = |index: usize| space[index].values().zip(space[312].values()).filter(|(a, b)| a != b).count();
+    assert_eq!(batch.into_iter().filter(|&index| changes(index) == 1).count(), 4);
+}
