@@ -12,6 +12,8 @@ use tensmith_runtime::{Device, Error as DeviceError, Executable};
 
 pub const MIN_ROUNDS: usize = 3;
 const MAX_ROUNDS: usize = 31;
+/// On a noisy machine, a race that is still open goes on for up to this many times as long again.
+const OVERTIME: u32 = 3;
 /// A quicker model is warmed up at each turn, and then run for about this long.
 const TURN_SECONDS: f64 = 4e-3;
 /// The least gain that counts.
@@ -36,6 +38,14 @@ pub fn beats(a: &[f64], b: &[f64]) -> bool {
     wins >= rounds / 2.0 + 0.82 * rounds.sqrt() && median(ratios) < 1.0 - MARGIN
 }
 
+/// Whether some model seems faster than the untuned one, but none has shown it.
+fn is_open<'a>(field: impl Iterator<Item = (&'a Config, &'a [f64])>) -> bool {
+    let (untuned, others): (Vec<_>, Vec<_>) = field.partition(|(config, _)| **config == Config::default());
+    let untuned = untuned[0].1;
+    let leads = |laps: &[f64]| median(laps.iter().zip(untuned).map(|(a, b)| a / b)) < 1.0 - MARGIN;
+    others.iter().any(|(_, laps)| leads(laps)) && !others.iter().any(|(_, laps)| beats(laps, untuned))
+}
+
 /// Who is to run. The untuned model always does.
 pub struct Heat<'a> {
     pub main: &'a [Config],
@@ -45,6 +55,8 @@ pub struct Heat<'a> {
     /// How long to time them for, though never for fewer rounds than this.
     pub time: Duration,
     pub min_rounds: usize,
+    /// How long a race that is still open may go on.
+    pub overtime_until: Instant,
 }
 
 struct Runner {
@@ -182,14 +194,23 @@ impl<'a> Track<'a> {
     fn time(&self, heat: &Heat) -> Result<Results, DeviceError> {
         let mut runners = lock(&self.runners);
         let mut field: Vec<_> = runners.iter_mut().map(|(config, runner)| (config, runner, Laps::default())).collect();
-        let start = Instant::now();
-        for round in 0..MAX_ROUNDS {
-            if round >= heat.min_rounds && start.elapsed() / round as u32 * (round as u32 + 1) > heat.time {
-                break;
+        let stint = |field: &mut Vec<(&Config, &mut Runner, Laps)>, time: Duration, least: usize, most: usize| {
+            let start = Instant::now();
+            for round in 0..most {
+                if round >= least && start.elapsed() / round as u32 * (round as u32 + 1) > time {
+                    break;
+                }
+                // The order turns, so that nobody always follows the same one.
+                field.rotate_left(1);
+                field.iter_mut().try_for_each(|(_, runner, laps)| runner.lap(laps))?;
             }
-            // The order turns, so that nobody always follows the same one.
-            field.rotate_left(1);
-            field.iter_mut().try_for_each(|(_, runner, laps)| runner.lap(laps))?;
+            Ok::<_, DeviceError>(())
+        };
+        stint(&mut field, heat.time, heat.min_rounds, MAX_ROUNDS)?;
+        // There is one extension, as a test that is repeated until it passes would let noise win.
+        let spare = heat.overtime_until.saturating_duration_since(Instant::now()).min(heat.time * OVERTIME);
+        if spare > heat.time / 2 && is_open(field.iter().map(|(config, _, laps)| (*config, &laps.whole[..]))) {
+            stint(&mut field, spare, 1, MAX_ROUNDS * OVERTIME as usize)?;
         }
         Ok(field.into_iter().map(|(config, _, laps)| (config.clone(), laps)).collect())
     }
@@ -224,5 +245,12 @@ mod tests {
         assert!(wins(1.0) < 70);
         assert_eq!(wins(1.1), 0);
         assert!(wins(0.88) > 970);
+    }
+
+    #[test]
+    fn only_a_lead_that_is_not_yet_proved_keeps_a_race_open() {
+        let (untuned, tuned) = (Config::default(), Config::plain(1));
+        let open = |laps: [f64; 5]| is_open([(&untuned, &[1.0; 5][..]), (&tuned, &laps[..])].into_iter());
+        assert_eq!([[0.9, 0.9, 0.9, 1.2, 1.2], [0.9; 5], [1.0; 5], [1.1; 5]].map(open), [true, false, false, false]);
     }
 }

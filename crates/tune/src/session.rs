@@ -184,6 +184,7 @@ impl Session<'_> {
             extras_until: self.at(REWRITES),
             time: self.race_time() / 4,
             min_rounds: 1,
+            overtime_until: self.job.start,
         };
         let results = Leash::Flag(self.job.stop.clone()).hold(|| track.run(&heat)).map_err(|error| match error {
             Error::Device(_) if self.is_stopped() => Error::Stopped,
@@ -219,6 +220,7 @@ impl Session<'_> {
             extras_until: (Instant::now() + allowed).min(self.at(1.0)),
             time: self.race_time(),
             min_rounds: MIN_ROUNDS,
+            overtime_until: if self.is_stopped() { self.job.start } else { self.at(1.0) },
         };
         let began = Instant::now();
         self.race(track, &heat, standing)?;
