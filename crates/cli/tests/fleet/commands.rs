@@ -5,6 +5,7 @@ use crate::{assert_has, eventually};
 use serde_json::Value;
 use std::fs;
 use tensmith::{ErrorKind, Model, Options, Tensor, Tensors};
+use tensmith_fake_opencl::{FakeOpenCl, Fault, LAST_WORDS, Site};
 
 const RUN: &str = "run upscale.onnx --input picture.png";
 
@@ -13,7 +14,9 @@ fn json(lab: &Lab, args: &str) -> Value {
 }
 
 fn assert_upscales(lab: &Lab, command: &str, device: &str) {
-    lab.exits(0, &format!("{RUN} --device reference --output expected.npy"));
+    if !lab.path("expected.npy").exists() {
+        lab.exits(0, &format!("{RUN} --device cpu --output expected.npy"));
+    }
     lab.exits(0, &format!("{command} --device {device} --output got.npy"));
     assert!(fs::read(lab.path("got.npy")).unwrap() == fs::read(lab.path("expected.npy")).unwrap());
     fs::remove_file(lab.path("got.npy")).unwrap();
@@ -40,6 +43,28 @@ fn each_command_takes_an_agent_or_a_tracker() {
 
     fs::write(lab.path("board.json"), lab.exits(0, &format!("devices --agent {} --json", agent.address)).0).unwrap();
     assert_eq!(json(&lab, "inspect upscale.onnx --target board.json --device cpu"), local);
+}
+
+#[test]
+fn kernels_are_made_for_the_agents_gpu_and_its_drivers_last_words_come_back() {
+    let Some(fake) = FakeOpenCl::build() else { return };
+    fake.pose_as_phone("Mali-G52");
+    let lab = Lab::new();
+    let tracker = lab.tracker("");
+    let mut serve = lab.command(&format!("serve --listen 0 --tracker {} --key pi", tracker.address));
+    let agent = lab.start(serve.env("TENSMITH_OPENCL", fake.library()));
+    let auto = format!("tracker://{}/pi", tracker.address);
+    let bench = |model| format!("bench {model} --dim height=4 --dim width=4 --runs 1 --device {auto}");
+    let report = json(&lab, &bench("upscale.onnx"));
+    assert_has(report["device"].as_str().unwrap(), &[&format!("{auto}/opencl:")]);
+    assert_has(report["device_name"].as_str().unwrap(), &["Mali-G52"]);
+
+    fake.once(Site::Launch, Fault::Abort);
+    assert_has(&lab.exits(1, &bench("upscale.onnx")).1, &["SIGABRT", LAST_WORDS, &agent.name()]);
+
+    // For an artifact, `auto` is a device that it fits, which must be found with one lease at a time.
+    lab.exits(0, "build upscale.onnx --target cpu -o cpu.tsm");
+    assert_eq!(json(&lab, &bench("cpu.tsm"))["device"], format!("{auto}/cpu"));
 }
 
 #[test]

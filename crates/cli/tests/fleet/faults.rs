@@ -149,7 +149,8 @@ fn a_cut_upload_is_resumed_and_a_second_run_uploads_nothing() {
     let tracker = lab.tracker("");
     let (proxy, agent) = Proxy::member(&lab, &tracker, "");
     let upload = || {
-        let (before, device) = (proxy.state().sent.len(), lab.lease(&tracker, "")?);
+        let before = proxy.state().sent.len();
+        let device = lab.lease(&tracker, "")?;
         assert_looks_up(device.load(heavy(&*device, 0..20), &|_, _| {})?.as_mut(), 5);
         Ok(proxy.state().sent.len() - before)
     };

@@ -66,13 +66,14 @@ impl Client {
     }
 
     /// Opens the device on every machine that is free now, without queueing. It may be none. An agent that is named
-    /// directly counts as one free machine.
+    /// directly counts as one free machine. It stops at one that fails, which is an error only if it is the first.
     pub fn open_free(&self, url: &Url) -> Result<Vec<Arc<dyn Device>>> {
         let Place::Tracker(lease) = &url.place else { return Ok(vec![self.open(url)?]) };
         let mut devices = Vec::new();
         loop {
-            match lease::try_take(self, lease) {
-                Ok(Some(link)) => devices.push(self.open_on(Box::new(link), url)?),
+            let link = lease::try_take(self, lease);
+            match link.and_then(|link| link.map(|link| self.open_on(Box::new(link), url)).transpose()) {
+                Ok(Some(device)) => devices.push(device),
                 Err(error) if devices.is_empty() => return Err(error),
                 Ok(None) | Err(_) => return Ok(devices),
             }
