@@ -7,10 +7,11 @@ use serde::Serialize;
 use std::path::PathBuf;
 use std::thread;
 use tensmith::Options;
+use tensmith_etcd::Etcd;
 use tensmith_remote::fleet::messages::{Agent, Pool};
 use tensmith_remote::fleet::{Client, Place};
 use tensmith_remote::net::{Address, Secret, SecretSource};
-use tensmith_tracker::InMemory;
+use tensmith_tracker::{InMemory, Storage};
 
 /// How many agents are tried at once, to see whether they can be reached.
 const PROBES_AT_ONCE: usize = 64;
@@ -40,6 +41,8 @@ pub struct TrackerArgs {
     /// Read the shared secret from this file [default: $TENSMITH_SECRET, or ~/.config/tensmith/secret, made if absent]
     #[arg(long, value_name = "FILE")]
     secret_file: Option<PathBuf>,
+    #[command(flatten)]
+    etcd: tensmith_etcd::Args,
 }
 
 impl SecretArgs {
@@ -60,8 +63,10 @@ pub fn serve(args: tensmith_agent::Args) -> Result {
 }
 
 pub fn track(args: TrackerArgs) -> Result {
+    let etcd = Etcd::new(&args.etcd)?;
+    let storage: &dyn Storage = if let Some(etcd) = &etcd { etcd } else { &InMemory };
     let secret = Secret::for_server(args.secret_file.as_deref())?;
-    let Err(error) = tensmith_tracker::serve(&args.listen, args.advertise, secret, &InMemory);
+    let Err(error) = tensmith_tracker::serve(&args.listen, args.advertise, secret, storage);
     Err(error.into())
 }
 

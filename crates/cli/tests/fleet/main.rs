@@ -1,6 +1,7 @@
 //! Real agents and trackers, each a process of its own on a loopback port that the system picks.
 
 mod commands;
+mod etcd;
 mod faults;
 mod lab;
 mod load;
