@@ -10,6 +10,7 @@ mod plans;
 mod proxy;
 mod queue;
 mod secrets;
+mod tuning;
 
 use std::thread;
 use std::time::{Duration, Instant};
