@@ -33,7 +33,8 @@ pub enum Precision {
     /// As the model says.
     #[default]
     F32,
-    /// Weights and activations around matrix products are stored as `f16`. Sums stay `f32`.
+    /// Weights and activations around matrix products are stored as `f16`. Sums are `f32`, though a phone
+    /// first adds short runs in halves.
     F16,
 }
 

@@ -295,13 +295,20 @@ void *clGetExtensionFunctionAddressForPlatform(handle platform, const char *name
   return real;
 }
 
+static handle last_awaited;
+
 int32_t clGetEventInfo(handle event, uint32_t name, size_t room, void *value, size_t *size) {
+  int32_t late;
+  if (name == EVENT_COMMAND_EXECUTION_STATUS && event != last_awaited && scan("late", "%d", &late) == 1) {
+    return ANSWER(int32_t, late);
+  }
   if (event == failed_event && name == EVENT_COMMAND_EXECUTION_STATUS) return ANSWER(int32_t, OUT_OF_RESOURCES);
   return REAL(clGetEventInfo)(event, name, room, value, size);
 }
 
 int32_t clWaitForEvents(uint32_t count, const handle *events) {
   trace("Wait");
+  if (count) last_awaited = events[0];
   int32_t status = REAL(clWaitForEvents)(count, events);
   for (uint32_t i = 0; !status && i < count; i++) {
     if (events[i] == failed_event) status = EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;

@@ -170,6 +170,11 @@ impl FakeOpenCl {
         self.write("images", &format!("{side} {line}"));
     }
 
+    /// An event says that it is still running, even after `clFinish`, until it is waited for.
+    pub fn mark_events_late(&self) {
+        self.write("late", "1");
+    }
+
     /// A launch with a larger group returns `status`, such as -54 or -5, though the driver gave no sign of that limit.
     pub fn refuse_groups_above(&self, limit: u32, status: i32) {
         self.write("groups", &format!("{limit} {status} 0"));

@@ -199,7 +199,8 @@ pub enum Precision {
     /// As the model says: no TF32 and no fast maths.
     #[default]
     F32,
-    /// Weights and activations around matrix products are stored as `f16`. Sums stay `f32`.
+    /// Weights and activations around matrix products are stored as `f16`. Sums are `f32`, though a phone
+    /// first adds short runs in halves.
     F16,
 }
 

@@ -1,7 +1,7 @@
 //! Splits a long reduction into partial results and a reduction of those.
 //!
 //! That gives every unit work when there are few results, and on a CPU it turns a walk down columns into a few
-//! sequential streams.
+//! sequential streams. It also rounds less.
 
 use super::push_cast;
 use crate::layout::{self, Layouts};
@@ -37,8 +37,10 @@ fn plan(graph: &Graph, id: NodeId, layouts: &Layouts, machine: &Machine, first: 
     }
     let (order, along) = layouts.reduced_order(graph, id, machine);
     let (length, results) = (Sym::product(extents), graph[id].elements());
+    // An area of free size soon has millions of elements, and one running sum would round most of them away.
+    let is_area = first && extents.iter().filter(|extent| extent.as_const().is_none()).count() > 1;
     // Where only the length is free, it is what makes the tensor large.
-    let unbounded = first && length.as_const().is_none() && results.as_const().is_some();
+    let unbounded = is_area || (first && length.as_const().is_none() && results.as_const().is_some());
     let (length, results) =
         (machine.estimate(&length).max(if unbounded { 1 << 16 } else { 0 }), machine.estimate(&results));
     let chunk = match (along, machine.is_cpu()) {
@@ -47,6 +49,7 @@ fn plan(graph: &Graph, id: NodeId, layouts: &Layouts, machine: &Machine, first: 
         (false, false) if length >= 256 && results < machine.units() * 512 => {
             32.max(length.isqrt() / 2).next_power_of_two()
         }
+        _ if is_area => 1 << 12,
         _ => return None,
     };
     (results > 0).then_some((order, chunk))

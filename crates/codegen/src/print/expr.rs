@@ -113,6 +113,7 @@ impl Printer<'_> {
             let suffix = if self.dialect != Dialect::OpenCl && ty.dtype == DType::F32 { "f" } else { "" };
             format!("{prefix}{function}{suffix}({})", args.join(", "))
         };
+        let is_condition = ty == Type::scalar(DType::Bool) && self.dialect != Dialect::C;
         match op {
             Op::Neg => format!("-{}", args[0]),
             Op::Not if ty == Type::scalar(DType::Bool) => format!("!{}", args[0]),
@@ -122,6 +123,9 @@ impl Printer<'_> {
             Op::Mul => infix("*"),
             Op::Div => infix("/"),
             Op::Rem if ty.dtype.is_int() => infix("%"),
+            // CUDA 13.0 drops a guarded load whose guard is a bitwise AND of truth values, one of them known.
+            Op::And if is_condition => infix("&&"),
+            Op::Or if is_condition => infix("||"),
             Op::And => infix("&"),
             Op::Or => infix("|"),
             Op::Xor => infix("^"),

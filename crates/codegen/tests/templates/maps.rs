@@ -67,6 +67,11 @@ fn one_kernel_serves_every_size() {
         let y = s.floats(&[rows.clone(), Sym::from(5)]);
         s.concat(&[x, y, x], 1)
     });
+    s.case("concat of bytes, whose guards are partly known", |s| {
+        let (first, second) = (s.data(DType::Bool, &[&rows]), s.data(DType::U8, &[4]));
+        let second = s.compute(of(second).with(Op::LessEqual, of(second)))?;
+        s.concat(&[first, second], 0)
+    });
     s.check_with(Precision::F32, &[&[1, 1], &[3, 37], &[130, 257], &[0, 4], &[4, 0]]);
 }
 

@@ -99,3 +99,20 @@ fn one_reduction_serves_every_size() {
     });
     s.check_with(Precision::F32, &[&[1, 1], &[3, 37], &[130, 257], &[0, 4], &[4, 0]]);
 }
+
+#[test]
+fn the_sum_of_a_free_area_loses_no_terms() {
+    let mut s = Suite::default();
+    let shape = [s.dim("batch"), s.dim("height"), s.dim("width")];
+    s.case("channels last", |s| {
+        let x = s.floats(&[&shape[..], &[3.into()]].concat());
+        let x = s.compute(of(x).then(Op::Abs) + 200.0)?;
+        s.reduce(Reducer::Sum, x, &[1, 2], false)
+    });
+    s.case("one channel", |s| {
+        let x = s.floats(&shape);
+        let x = s.compute(of(x).then(Op::Abs) + 200.0)?;
+        s.reduce(Reducer::Sum, x, &[1, 2], false)
+    });
+    s.check_with(Precision::F32, &[&[1, 601, 703], &[3, 1, 5], &[2, 0, 4]]);
+}

@@ -4,7 +4,7 @@ use crate::setups;
 use crate::suite::Suite;
 use tensmith_codegen::{Precision, compile};
 use tensmith_graph::{Op, Reducer, of};
-use tensmith_plan::{DType, Sym, Target};
+use tensmith_plan::{DType, Scalar, Sym, Target, Tensor};
 
 #[test]
 fn a_tensor_past_two_to_the_31_is_indexed_correctly() {
@@ -37,6 +37,22 @@ fn a_tensor_past_two_to_the_31_is_indexed_correctly() {
             assert_eq!(found[0].get(row).as_int(), want[columns - 1].into(), "{}", setup.name);
             assert_eq!(found[1].get(row).as_int(), want.iter().map(|&x| i128::from(x)).sum(), "{}", setup.name);
         }
+    }
+}
+
+#[test]
+fn a_deep_product_on_a_cpu_loses_no_terms() {
+    const DEPTH: usize = 1 << 20;
+    let mut s = Suite::default();
+    let (a, b) = (s.floats(&[2, DEPTH]), s.floats(&[DEPTH, 2]));
+    s.case("product", |s| s.matmul(a, b));
+    let graph = s.finish();
+    let filled = |shape: [usize; 2], x| Tensor::from_fn(DType::F32, &shape, |_| Scalar::float(DType::F32, x)).unwrap();
+    let inputs = [vec![filled([2, DEPTH], 0.1), filled([DEPTH, 2], 1.0)]];
+    for setup in setups::all().iter().filter(|setup| setup.name == "cpu as it is") {
+        let (plan, _) = compile(graph.clone(), &setup.target, Precision::F32).unwrap();
+        let sum = setup.run(plan, &inputs)[0][0].get(0).as_f64();
+        assert!((sum / (0.1 * DEPTH as f64) - 1.0).abs() < 1e-4, "{sum}");
     }
 }
 

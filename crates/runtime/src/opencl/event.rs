@@ -33,16 +33,25 @@ impl Event {
 
     /// Whether the command succeeded, once its queue has finished.
     pub fn check(&self) -> Result<()> {
+        let mut status = self.status()?;
+        // NVIDIA's driver may return from `clFinish` before its own thread has marked every event.
+        if status > cl::COMPLETE {
+            let waited = self.wait();
+            status = self.status()?;
+            if status > cl::COMPLETE {
+                return waited.and(Err(Error::Driver("the driver left it unfinished".into())));
+            }
+        }
+        if status == cl::COMPLETE { Ok(()) } else { Err(cl::failure("the device ended it", status)) }
+    }
+
+    fn status(&self) -> Result<i32> {
         let (event, name, mut status) = (self.object.handle, cl::EVENT_COMMAND_EXECUTION_STATUS, 0i32);
         // SAFETY: the event is alive, and its status is a `cl_int`.
         unsafe {
             call!(self.api, clGetEventInfo(event, name, size_of::<i32>(), (&raw mut status).cast(), null_mut()))?
         };
-        match status {
-            cl::COMPLETE => Ok(()),
-            ..0 => Err(cl::failure("the device ended it", status)),
-            _ => Err(Error::Driver("the driver left it unfinished".into())),
-        }
+        Ok(status)
     }
 
     /// Waits and checks. The command's own status says more than that of the wait.

@@ -87,6 +87,17 @@ fn each_fault_says_what_it_struck_and_the_next_call_works() {
 }
 
 #[test]
+fn an_event_that_lags_its_queue_is_waited_for() {
+    with_fake(|fake, device| {
+        let mut executable = load(&device, lookup(&device)).unwrap();
+        fake.mark_events_late();
+        assert_looks_up(&mut *executable, 100);
+        fake.once(Site::Launch, Fault::FailedEvent);
+        assert_fails(run(&mut *executable, &[0; 100]), "the device ended it");
+    });
+}
+
+#[test]
 fn buffers_that_the_device_could_not_back_are_not_kept_for_smaller_inputs() {
     with_fake(|fake, device| {
         let mut executable = load(&device, lookup(&device)).unwrap();

@@ -8,6 +8,7 @@ use super::blocking::Blocking;
 use super::product::{A, B, Product};
 use crate::kernel::{Array, lane};
 use crate::template::Emitter;
+use tensmith_graph::Op;
 use tensmith_plan::{DType, Sym};
 
 /// Floats in a cache line.
@@ -160,14 +161,6 @@ impl<'a> Task<'_, 'a> {
         let column = |vector: usize| lane(lanes) + vector * lanes;
         let address = |row: usize, vector| self.sum_address(at, &(first + row), &column(vector));
         let sums = Sums::zeros(e, height, vectors, lanes);
-        e.when(&[&at.pass.number - 1], |e| {
-            for (row, registers) in sums.0.iter().enumerate() {
-                for (vector, &register) in registers.iter().enumerate() {
-                    let so_far = e.load(self.sums, &address(row, vector), &[]);
-                    e.assign(register, so_far);
-                }
-            }
-        });
         let overhangs = height == TAIL_ROWS && product.free[A].as_const().is_none();
         let row =
             |i: usize| at.number * tile_rows + if overhangs { (first + i).lesser(at.rows - 1) } else { first + i };
@@ -186,6 +179,14 @@ impl<'a> Task<'_, 'a> {
                 None => product.read(e, A, &in_matrix[i], &in_depth, &[]),
             };
             sums.add(e, load_a, &b);
+        });
+        // Earlier passes are added last, so that a deep product's rounding grows with their number and not the depth.
+        e.when(&[&at.pass.number - 1], |e| {
+            sums.each(e, |e, row, vector, sum| {
+                let so_far = e.load(self.sums, &address(row, vector), &[]);
+                let total = e.op(Op::Add, &[so_far, sum]);
+                e.assign(sums.0[row][vector], total);
+            });
         });
         sums.each(e, |e, row, vector, sum| e.store(self.sums, &address(row, vector), &[], sum));
     }
