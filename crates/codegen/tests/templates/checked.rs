@@ -49,6 +49,8 @@ fn every_template() -> Suite {
     let mut s = Suite::default();
     let free = s.dim("free");
     s.case("map", |s| {
+        // Oclgrind would count the local memory of `case_10` and on as that of `case_1`.
+        s.name_nodes("Map", "map");
         let (x, y) = (s.floats(&[free.clone(), 19.into()]), s.data(DType::U8, &[19]));
         let x = s.compute(of(x).then(Op::Exp) + of(y).cast(DType::F32))?;
         let x = s.pad(x, &[[1, 0], [2, 1]], PadMode::Constant(tensmith_plan::Scalar::int(DType::F32, 1)))?;

@@ -7,7 +7,7 @@ use super::{Context, pocl};
 use crate::cache::{Key, Store};
 use crate::library::{call, text};
 use crate::{Error, Result, Stats, failure};
-use std::ffi::CStr;
+use std::ffi::CString;
 use std::ptr::{null, null_mut};
 use tensmith_plan::{Kernel, Plan, Step};
 
@@ -58,12 +58,11 @@ pub(super) fn join(kernels: &[Kernel]) -> String {
 }
 
 /// `-w` is there as some drivers print a count of their warnings on the user's terminal.
-pub(super) fn options(context: &Context) -> &'static CStr {
-    if context.found.rounds_correctly {
-        c"-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt"
-    } else {
-        c"-cl-std=CL1.2 -w"
-    }
+/// Oclgrind's compiler defines `cl_khr_fp16`, which its device lacks, and then computes zeros.
+pub(super) fn options(context: &Context) -> CString {
+    let rounding = if context.found.rounds_correctly { " -cl-fp32-correctly-rounded-divide-sqrt" } else { "" };
+    let halves = if context.found.info.target.features.half_arithmetic { "" } else { " -DNO_HALVES" };
+    CString::new(format!("-cl-std=CL1.2 -w{rounding}{halves}")).expect("the options hold no NUL")
 }
 
 /// Why a compiler refused some source.

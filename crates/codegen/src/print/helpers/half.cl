@@ -1,4 +1,4 @@
-#ifdef cl_khr_fp16
+#if defined(cl_khr_fp16) && !defined(NO_HALVES)
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 float$N from_half$N(ushort$N h) { return convert_float$N(as_half$N(h)); }
 ushort$N to_half$N(float$N x) { return as_ushort$N(convert_half$N_rte(x)); }

@@ -100,7 +100,11 @@ impl<'a> Item<'_, 'a> {
             if self.in_halves && lanes == TEXEL {
                 for (place, so_far) in halves.iter_mut().enumerate() {
                     let operands = [&a[place / b.len()]].into_iter().chain(&b[place % b.len()]);
-                    let operands = operands.map(|&value| e.cast(value, DType::F16)).chain(*so_far).collect();
+                    let as_halves = |&value| {
+                        let value = e.cast(value, DType::F16);
+                        e.splat(value, lanes)
+                    };
+                    let operands = operands.map(as_halves).chain(*so_far).collect();
                     *so_far = Some(e.emit(Type { dtype: DType::F16, lanes }, Expr::HalfProducts(operands)));
                 }
                 continue;
