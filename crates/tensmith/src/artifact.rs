@@ -4,9 +4,9 @@ use crate::device::Choice;
 use crate::error::quoted;
 use crate::inspect::Inspection;
 use crate::isolation::{self, Opened};
-use crate::{Error, ErrorKind, Options, Precision, Result, remote, target};
+use crate::{Error, ErrorKind, Options, Precision, Result, files, remote, target};
 use serde::Deserialize;
-use std::io::Read;
+use std::io::{BufRead, Read};
 use std::path::Path;
 use tensmith_artifact::{Artifact, Variant};
 use tensmith_codegen::Report;
@@ -19,8 +19,14 @@ use tensmith_runtime::{DeviceInfo, DeviceSpec};
 pub(crate) fn is_artifact(path: &Path) -> bool {
     let mut start = [0; 8];
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("tsm"))
-        || (crate::files::open(path).is_ok_and(|(mut file, _)| file.read_exact(&mut start).is_ok())
+        || (files::open(path).is_ok_and(|(mut file, _)| file.read_exact(&mut start).is_ok())
             && tensmith_artifact::has_magic(&start))
+}
+
+/// Names a Git LFS pointer or a web page. Any other fault is left to the artifact's own reader.
+pub(crate) fn refuse_impostor(path: &Path) -> Result<()> {
+    let Ok((mut file, _)) = files::open(path) else { return Ok(()) };
+    files::reading(path, || files::refuse_impostor(file.fill_buf()?, "an artifact"))
 }
 
 pub(crate) fn precision(artifact: &Artifact) -> Result<Precision> {

@@ -3,7 +3,7 @@
 use crate::isolation::Opened;
 use crate::{Error, ErrorKind, Isolation, Options, Result, isolation, remote};
 use serde::Serialize;
-use tensmith_plan::{Processor, Target};
+use tensmith_plan::{Backend, Processor, Target};
 use tensmith_remote::fleet::Url;
 use tensmith_remote::worker;
 use tensmith_runtime::{Absent, DeviceSpec, Listing};
@@ -40,6 +40,20 @@ impl Choice {
             Error::new(ErrorKind::Usage, format!("unknown device {text:?}{source}; expected {DEVICE_FORMS}"))
                 .with_help("`tensmith devices` lists this machine's devices")
         })
+    }
+
+    /// With `auto`, on this machine or another, narrowed to the kind of device that runs `target`'s code.
+    pub(crate) fn for_target(&self, target: &Target) -> Self {
+        let spec = match target.backend {
+            Backend::Cpu { .. } => DeviceSpec::Cpu,
+            Backend::OpenCl => DeviceSpec::OpenCl(None),
+            Backend::Cuda { .. } => DeviceSpec::Cuda(0),
+        };
+        match self {
+            Self::Device(DeviceSpec::Auto) => Self::Device(spec),
+            Self::Remote(url) if url.spec == DeviceSpec::Auto => Self::Remote(Url { spec, ..url.clone() }),
+            named => named.clone(),
+        }
     }
 
     /// The reference interpreter is no device.

@@ -50,7 +50,7 @@ impl Source {
     pub fn open(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
         let path = path.as_ref();
         let source = Self::import(options, |dims| match artifact::is_artifact(path) {
-            true => Content::artifact(Artifact::open(path)),
+            true => artifact::refuse_impostor(path).and_then(|()| Content::artifact(Artifact::open(path))),
             false => Content::onnx(tensmith_onnx::import_traced(path, dims)),
         })?;
         Ok(Self { path: std::path::absolute(path).ok(), ..source })
@@ -187,7 +187,7 @@ impl Source {
     }
 
     /// As [`Source::compare`], with the kernels that `target` would get: a phone's can be tried on any OpenCL device that
-    /// they fit. A target is as for [`Source::inspect`].
+    /// they fit. A target is as for [`Source::inspect`], and the device `auto` is then one of its kind.
     pub fn compare_for(&self, target: Option<&str>, inputs: &Tensors, tolerance: Option<f64>) -> Result<Comparison> {
         let Self { content: Content::Graph(graph, traced), device, options, .. } = self else {
             return Err(artifact::has_no_graph("be checked against the reference"));
@@ -195,9 +195,16 @@ impl Source {
         let tolerance = compare::tolerance(tolerance, graph, options)?;
         self.check(inputs)?;
         let inputs = &inputs::in_order(&graph.signature, inputs)?;
-        let target = target.map(|name| target::find(Some(name), device, options)).transpose()?.flatten();
+        let find = |name| {
+            target::find(Some(name), device, options)?.ok_or_else(|| {
+                Error::new(ErrorKind::Usage, "the reference interpreter has no kernels to check")
+                    .with_help("leave the target (--target) out, or name another, such as mali-g52")
+            })
+        };
+        let target = target.map(find).transpose()?;
+        let device = target.as_ref().map_or_else(|| device.clone(), |target| device.for_target(target));
         let recipe = |graph: &Graph| Recipe::Kept(graph.clone());
-        let (mut engine, device) = start_engine(device, target, graph.clone(), recipe, options)?;
+        let (mut engine, device) = start_engine(&device, target, graph.clone(), recipe, options)?;
         compare::compare(&Case { graph, traced, inputs, options }, &mut engine, device, tolerance)
     }
 

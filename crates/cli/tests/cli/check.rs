@@ -38,6 +38,17 @@ fn a_phones_kernels_are_checked_and_run_on_another_opencl_device() {
 }
 
 #[test]
+fn a_target_is_checked_on_a_device_of_its_own_kind() {
+    let folder = Folder::new();
+    folder.fails(2, "check sub.onnx --target reference --device cpu", "has no kernels to check");
+    let Some(fake) = fake_opencl() else { return };
+    assert_has(&folder.exits(0, "check sub.onnx --target mali-g52 --device auto").0, &["\nopencl:"]);
+    fake.pose_as_phone("Mali-G52");
+    let mut beside_a_gpu = folder.command("check sub.onnx --target cpu --device auto");
+    assert_has(&exits(0, beside_a_gpu.env("TENSMITH_OPENCL", fake.library())).0, &["\ncpu ("]);
+}
+
+#[test]
 fn a_miscompiled_node_is_found_on_a_side_branch_in_few_compiles() {
     let folder = Folder::new();
     folder.put("model.onnx", models::branching(59));

@@ -32,7 +32,7 @@ pub(crate) fn open(path: &Path) -> Outcome<(BufReader<File>, u64)> {
 }
 
 /// `head` is the start of a file, and `what` is what the file should be.
-pub(super) fn refuse_impostor(head: &[u8], what: &str) -> Outcome<()> {
+pub(crate) fn refuse_impostor(head: &[u8], what: &str) -> Outcome<()> {
     let Some(Impostor { found, help }) = Impostor::of_download(head) else { return Ok(()) };
     Err(Error::new(ErrorKind::File, format!("it is {found}, not {what}")).with_help(help).into())
 }

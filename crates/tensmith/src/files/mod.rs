@@ -8,7 +8,7 @@ mod picture;
 mod safetensors;
 mod text;
 
-pub(crate) use disk::{Outcome, open, reading, replace, stage, writing};
+pub(crate) use disk::{Outcome, open, reading, refuse_impostor, replace, stage, writing};
 pub(crate) use text::read_text;
 
 use crate::error::quoted;
@@ -67,7 +67,7 @@ impl Contents {
     /// A picture is fitted to `port`, where there is one.
     fn open(path: &Path, format: Format, port: Option<&Port>) -> Outcome<Self> {
         let (mut file, length) = open(path)?;
-        disk::refuse_impostor(
+        refuse_impostor(
             file.fill_buf()?,
             if matches!(format, Format::Picture(_)) { "a picture" } else { "a tensor file" },
         )?;

@@ -38,6 +38,15 @@ fn a_version_1_artifact_opens_and_runs() {
 }
 
 #[test]
+fn a_download_that_went_wrong_is_named() {
+    let folder = Folder::new();
+    folder.put("pointer.tsm", "version https://git-lfs.github.com/spec/v1\n");
+    folder.fails(1, "inspect pointer.tsm", "it is a Git LFS pointer, not an artifact");
+    folder.put("page.tsm", "<!DOCTYPE html>");
+    folder.fails(1, "inspect page.tsm", "it is an HTML page, not an artifact");
+}
+
+#[test]
 fn any_flipped_bit_or_cut_is_refused_before_a_driver_is_loaded() {
     let (folder, options) = (Folder::new(), Options::new());
     folder.exits(0, &format!("build sub.onnx --dim n=1 --target {NATIVE} mali-g52 -o sub.tsm"));
