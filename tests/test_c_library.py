@@ -127,6 +127,20 @@ def test_the_manuals_programs_run(prefix, build, program, language, compiler, mo
     assert program(Path("manual").resolve()).call() == "8 rows\n"
 
 
+def test_a_chain_of_cpp_options_can_be_kept(prefix, build, program, tmp_path):
+    built = tmp_path / "options"
+    call("c++", "-std=c++11", *STRICT, *SANITIZE, ROOT / "tests/c/options.cpp", *linking(prefix), "-o", built)
+    # Options that were lost would leave it with this device.
+    assert program(built, TENSMITH_DEVICE="opencl:99").call(build(UPSCALE, "cpu")) == "cpu cpu cpu\n"
+
+
+@pytest.mark.parametrize("target", ["aarch64", "armv7-unknown-linux-gnueabihf"])
+def test_the_installer_refuses_a_target_that_no_artifact_runs_on(target, tmp_path):
+    with pytest.raises(Failed, match="such as aarch64-unknown-linux-gnu"):
+        call(ROOT / "scripts/install-c", tmp_path / "prefix", target)
+    assert not (tmp_path / "prefix").exists()
+
+
 def test_every_flipped_byte_and_every_cut_is_refused(api, program, build, lookup):
     program(api).call("damage", build(lookup, "cpu", "opencl-1.2"), "cpu")
 

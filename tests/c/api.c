@@ -162,7 +162,7 @@ static void memory(TensmithModel *first) {
     tensmith_model_close(in_place);
 
     memmove(bytes + 4, bytes, size);
-    FAILS(tensmith_model_open_in_place(bytes + 4, size, NULL, &in_place), ARTIFACT, "not a multiple of 64");
+    FAILS(tensmith_model_open_in_place(bytes + 4, size, NULL, &in_place), USAGE, "not a multiple of 64\n  help: align");
     OK(tensmith_model_open_memory(bytes + 4, size, NULL, &copied));
     free(memset(bytes, 0, size));
     runs_right(copied);

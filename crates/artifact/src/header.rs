@@ -10,7 +10,7 @@ pub(crate) const HEADER_BYTES: usize = 64;
 /// The header is this many bytes of fields, and then the checksum.
 pub(crate) const FIELD_BYTES: usize = 32;
 /// Of every tensor in the file.
-pub(crate) const ALIGNMENT: usize = 64;
+pub const ALIGNMENT: usize = 64;
 
 pub(crate) struct Header {
     pub file_bytes: u64,

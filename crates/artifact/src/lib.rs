@@ -13,7 +13,7 @@ mod read;
 mod write;
 
 pub use choose::Candidate;
-pub use header::{VERSION, has_magic};
+pub use header::{ALIGNMENT, VERSION, has_magic};
 
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;

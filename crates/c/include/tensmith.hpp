@@ -9,6 +9,7 @@
 #include <stdexcept>
 #include <string>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 namespace tensmith {
@@ -53,10 +54,16 @@ public:
         options_.reset(made);
     }
 
-    Options &device(const std::string &name) { return after(tensmith_options_set_device(get(), name.c_str())); }
-    Options &threads(size_t count) { return after(tensmith_options_set_threads(get(), count)); }
-    Options &cache(const std::string &folder) { return after(tensmith_options_set_cache(get(), folder.c_str())); }
-    Options &no_cache() { return after(tensmith_options_set_cache(get(), nullptr)); }
+    Options &device(const std::string &name) & { return after(tensmith_options_set_device(get(), name.c_str())); }
+    Options &threads(size_t count) & { return after(tensmith_options_set_threads(get(), count)); }
+    Options &cache(const std::string &folder) & { return after(tensmith_options_set_cache(get(), folder.c_str())); }
+    Options &no_cache() & { return after(tensmith_options_set_cache(get(), nullptr)); }
+
+    // A temporary is passed on by value, so that the end of a chain can be kept.
+    Options device(const std::string &name) && { return std::move(device(name)); }
+    Options threads(size_t count) && { return std::move(threads(count)); }
+    Options cache(const std::string &folder) && { return std::move(cache(folder)); }
+    Options no_cache() && { return std::move(no_cache()); }
 
     TensmithOptions *get() const noexcept { return options_.get(); }
 

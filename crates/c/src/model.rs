@@ -10,7 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::ptr::null;
 use std::slice;
 use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
-use tensmith_artifact::Artifact;
+use tensmith_artifact::{ALIGNMENT, Artifact};
 
 const MAX_TIMED_RUNS: usize = 1_000_000;
 
@@ -131,7 +131,14 @@ pub unsafe extern "C" fn tensmith_model_open_in_place(
 ) -> TensmithStatus {
     // SAFETY: as above, and the header asks that the bytes outlive the model.
     unsafe {
-        create("model", model, || TensmithModel::new(Artifact::parse(Arc::new(Borrowed::new(bytes, size)?)), options))
+        create("model", model, || {
+            if !bytes.addr().is_multiple_of(ALIGNMENT) {
+                let cause = format!("the address in `bytes` is not a multiple of {ALIGNMENT}");
+                let help = "align the memory, or use tensmith_model_open_memory, which takes a copy";
+                return Err(Failure::new(TensmithStatus::Usage, cause, Some(help)));
+            }
+            TensmithModel::new(Artifact::parse(Arc::new(Borrowed::new(bytes, size)?)), options)
+        })
     }
 }
 
