@@ -8,7 +8,9 @@ impl Artifact {
     /// `reasons` are, for each variant, its position and why it cannot run.
     pub(crate) fn mismatch(&self, device: &DeviceInfo, reasons: impl Iterator<Item = (usize, String)>) -> Error {
         let DeviceInfo { id, target, .. } = device;
-        let mut cause = format!("the artifact has no code that runs on {id} ({}, {})", target.name, kind(target));
+        // A profile stands for a device under its own name.
+        let name = if target.name == *id { String::new() } else { format!("{}, ", target.name) };
+        let mut cause = format!("the artifact has no code that runs on {id} ({name}{})", kind(target));
         for (variant, reason) in reasons {
             cause += &format!("\n  built for {}: {reason}", self.variants[variant].plan.target.name);
         }

@@ -2,6 +2,8 @@
 //!
 //! Built code links to nothing, since glibc, musl and Android name and version their libraries differently. It calls
 //! through a table that the runtime hands it. Artifacts hold positions in that table, so it may never be reordered.
+//! Nor may it simply grow: an earlier release would let a later one's code read past its end. An artifact that needs a
+//! longer table must say so in a new field of its description, which earlier releases refuse.
 
 use std::ffi::c_void;
 use std::fmt::Write;
@@ -80,8 +82,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_positions_that_version_1_artifacts_hold_have_not_moved() {
-        let names: Vec<_> = IMPORTS[..82].iter().map(|import| import.name).collect();
+    fn the_table_is_the_one_that_version_1_artifacts_hold() {
+        let names: Vec<_> = IMPORTS.iter().map(|import| import.name).collect();
         assert_eq!(&blake3::hash(names.join(" ").as_bytes()).to_hex()[..16], "e007e0406b8ab720");
     }
 }

@@ -27,13 +27,17 @@ impl Shipped {
             let candidate = &mut self.candidates[0];
             let variant = &self.artifact.variants()[candidate.variant];
             self.launches = inspect::launches(&variant.plan, &artifact::report(variant)?);
-            if let Some(warning) = candidate.warning.take() {
-                self.options.warn(&warning);
-            }
             let progress = |done, total| self.options.report(Progress::Building { done, total });
             match self.opened.device.load(variant.plan.clone(), &progress) {
                 Err(refusal @ RuntimeError::Refused { .. }) => self.step_down(refusal)?,
-                result => return result.map_err(Error::runtime),
+                Err(error) => return Err(Error::runtime(error)),
+                Ok(executable) => {
+                    // Only now, as it says that the code runs.
+                    if let Some(warning) = candidate.warning.take() {
+                        self.options.warn(&warning);
+                    }
+                    return Ok(executable);
+                }
             }
         }
     }

@@ -133,5 +133,6 @@ fn a_cuda_artifact_holds_machine_code_and_ptx_for_later_gpus() {
         assert_has(&String::from_utf8_lossy(&folder.bytes("sub.tsm")), &["\x7fELF", ".target sm_90\n"]);
         assert_eq!(folder.json("inspect sub.tsm --target sm_120")["target"], "sm_90");
         folder.fails(1, "inspect sub.tsm --target sm_80", "it needs a CUDA GPU of sm_90 or later");
+        folder.fails(1, "inspect sub.tsm --target sm_80", "runs on sm_80 (a CUDA GPU of sm_80)");
     }
 }

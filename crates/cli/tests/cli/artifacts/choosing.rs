@@ -3,7 +3,7 @@
 use super::{FOREIGN, NATIVE, RUN_SUB, can_build_for};
 use crate::models::{self, filled};
 use crate::{Folder, assert_has, exits, fake_opencl, pair, pocl};
-use tensmith_fake_opencl::FakeOpenCl;
+use tensmith_fake_opencl::{FakeOpenCl, Fault, Site};
 
 /// Its stderr.
 #[track_caller]
@@ -71,6 +71,16 @@ fn mali_code_runs_on_an_adreno_with_a_warning() {
 
     folder.exits(0, "build sub.onnx --target mali-g52 adreno-650 -o sub.tsm");
     assert!(!on_fake(&folder, &fake, 0, RUN_SUB).contains("warning"));
+}
+
+#[test]
+fn code_that_does_not_load_is_not_said_to_run() {
+    let (Some(fake), folder) = (fake_opencl(), Folder::new()) else { return };
+    fake.pose_as_phone("QUALCOMM Adreno(TM) 650");
+    fake.always(Site::Build, Fault::BuildFailure);
+    folder.exits(0, "build sub.onnx --target mali-g52 -o sub.tsm");
+    let stderr = on_fake(&folder, &fake, 1, RUN_SUB);
+    assert!(stderr.contains("the fake compiler refuses") && !stderr.contains("it runs"), "{stderr}");
 }
 
 #[test]
