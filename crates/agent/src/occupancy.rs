@@ -58,8 +58,13 @@ impl Occupancy {
                 let reason = format!("is leased to {}", state.users[0]);
                 return Err(Admission::Refused { reason, help: "queue for it with a tracker:// device".into() });
             }
+            // `Taken` would leave the client waiting for a turn of an agent that it cannot reach.
+            Purpose::Lease { ticket, .. } if ticket.agent != self.id => {
+                let reason = "has restarted, or shares its address with another agent".into();
+                return Err(Admission::Refused { reason, help: "give each agent an --advertise of its own".into() });
+            }
             Purpose::Lease { ticket, .. } => {
-                if ticket.agent != self.id || ticket.turn != state.turn || !state.users.is_empty() {
+                if ticket.turn != state.turn || !state.users.is_empty() {
                     return Err(Admission::Taken);
                 }
                 state.is_leased = true;
@@ -123,7 +128,7 @@ mod tests {
     fn a_ticket_is_honoured_once_and_only_in_its_turn() {
         let occupancy = Occupancy::new("a".into());
         let is_taken = |agent, turn| matches!(occupancy.admit(&claim(agent, turn)), Err(Admission::Taken));
-        assert!(is_taken("earlier", 0) && is_taken("a", 1));
+        assert!(matches!(occupancy.admit(&claim("earlier", 0)), Err(Admission::Refused { .. })) && is_taken("a", 1));
         let seat = occupancy.admit(&claim("a", 0)).unwrap();
         drop(occupancy.admit(&visit(Purpose::Look)).unwrap());
         assert!(is_taken("a", 0) && is_taken("a", 1));

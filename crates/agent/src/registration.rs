@@ -1,8 +1,9 @@
 //! Keeps a tracker told of this agent, through any outage of the tracker's.
 
 use crate::occupancy::{Occupancy, Status};
+use std::collections::VecDeque;
 use std::convert::Infallible;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::thread;
 use std::time::Duration;
 use tensmith_remote::fleet::messages::{Agent, Answer, Ask};
@@ -11,6 +12,7 @@ use tensmith_remote::net::{Address, HEARTBEAT, Secret, log};
 use tensmith_runtime::Result;
 
 const RETRY: Duration = Duration::from_millis(500);
+const MAX_COMPLAINTS: usize = 64;
 
 pub struct Registration<'a> {
     pub key: String,
@@ -31,16 +33,18 @@ impl Registration<'_> {
             dialled => dialled.map_err(Into::into).and_then(|tracker| self.join(tracker, &mut trackers)),
         };
         Ok(move || {
-            let mut last_complaint = String::new();
+            // Several trackers that cannot serve give their reasons in turn, and each is logged once an outage.
+            let mut complaints = VecDeque::new();
             loop {
                 let Err(error) = attempt.and_then(|(tracker, told)| {
-                    last_complaint.clear();
+                    complaints.clear();
                     self.renew(tracker, told, &mut trackers)
                 });
-                if error.to_string() == last_complaint {
+                if complaints.contains(&error.to_string()) {
                     thread::sleep(RETRY);
                 } else {
-                    last_complaint = error.to_string();
+                    complaints.truncate(MAX_COMPLAINTS - 1);
+                    complaints.push_front(error.to_string());
                     log(format_args!("warning: not registered, as {error}; trying again"));
                     thread::sleep(RETRY / 5);
                 }
@@ -54,6 +58,13 @@ impl Registration<'_> {
         let told = self.tell(&mut tracker, trackers)?;
         let address = self.address(&mut tracker);
         log(format_args!("registered under {:?} as {address} with the tracker at {}", self.key, tracker.address));
+        if self.advertised.is_none()
+            && let Ok(own) = tracker.wire().line().local_address()
+            && is_hidden(self.listening.ip(), own.ip())
+        {
+            let port = self.listening.port();
+            log(format_args!("warning: other machines cannot reach {address}; give it --listen 0.0.0.0:{port}"));
+        }
         Ok((tracker, told))
     }
 
@@ -89,5 +100,20 @@ impl Registration<'_> {
             Ok(own) if self.listening.ip().is_unspecified() => SocketAddr::new(own.ip(), self.listening.port()).into(),
             _ => self.listening.into(),
         })
+    }
+}
+
+/// Whether the agent listens on loopback, though it reaches its tracker over a network.
+fn is_hidden(listening: IpAddr, towards_tracker: IpAddr) -> bool {
+    listening.is_loopback() && !towards_tracker.is_loopback()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn loopback_is_a_mistake_only_when_the_tracker_is_afar() {
+        let is_hidden = |listening: &str, own: &str| super::is_hidden(listening.parse().unwrap(), own.parse().unwrap());
+        assert!(is_hidden("127.0.0.1", "192.0.2.7"));
+        assert!(!is_hidden("127.0.0.1", "::1") && !is_hidden("0.0.0.0", "192.0.2.7"));
     }
 }

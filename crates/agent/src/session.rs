@@ -21,7 +21,6 @@ pub fn serve(agent: &Agent, mut wire: Wire, peer: SocketAddr) {
     let mut channel = Channel::new(&mut wire);
     let visit: Visit = match channel.hear() {
         Ok(visit) => visit,
-        // It only wanted to know that the agent can be reached.
         Err(Broken::Closed) => return,
         Err(broken) => {
             let (reason, help) = (format!("hung up, as this client {broken}"), "use the same release at both ends");

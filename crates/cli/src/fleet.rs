@@ -113,7 +113,7 @@ fn probe(client: &Client, agents: &[Agent]) -> Result<Vec<Option<String>>> {
     for (agents, reasons) in agents.chunks(PROBES_AT_ONCE).zip(reasons.chunks_mut(PROBES_AT_ONCE)) {
         thread::scope(|scope| {
             agents.iter().zip(reasons).try_for_each(|(agent, reason)| {
-                thread::Builder::new().spawn_scoped(scope, || *reason = client.probe(&agent.address)).map(drop)
+                thread::Builder::new().spawn_scoped(scope, || *reason = client.probe(agent)).map(drop)
             })
         })
         .map_err(|error| Failure::new(format!("cannot start a thread: {error}")))?;

@@ -4,6 +4,7 @@ use crate::terminal;
 use indicatif::{HumanBytes, ProgressDrawTarget, ProgressStyle};
 use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::{Arc, Once};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 use tensmith::Progress;
@@ -15,6 +16,8 @@ const TICK: Duration = Duration::from_millis(100);
 /// Shows progress until it is dropped.
 pub struct ProgressBar {
     bar: indicatif::ProgressBar,
+    /// In a log, the title is a line of its own.
+    titled: Arc<Once>,
     /// Dropping the sender stops the thread.
     ticker: Option<(Sender<()>, JoinHandle<()>)>,
 }
@@ -26,11 +29,12 @@ impl ProgressBar {
         let style = ProgressStyle::with_template("{spinner} {prefix} [{bar:24}] {elapsed} {wide_msg}")
             .expect("the template is well formed")
             .progress_chars("=> ");
-        let bar = indicatif::ProgressBar::hidden().with_style(style).with_prefix(title.clone());
+        let bar = indicatif::ProgressBar::hidden().with_style(style).with_prefix(title);
         bar.set_length(1);
 
         let (stop, stopped) = mpsc::channel();
-        let shown = bar.clone();
+        let titled = Arc::new(Once::new());
+        let (shown, once) = (bar.clone(), titled.clone());
         let tick = move || {
             let busy_after = |wait| stopped.recv_timeout(wait) == Err(RecvTimeoutError::Timeout);
             if !busy_after(QUIET) {
@@ -38,7 +42,7 @@ impl ProgressBar {
             }
             let stderr = ProgressDrawTarget::stderr();
             if stderr.is_hidden() {
-                return terminal::tell(&format!("{title} ..."));
+                return tell_title(&shown, &once);
             }
             shown.set_draw_target(stderr);
             shown.tick();
@@ -49,15 +53,20 @@ impl ProgressBar {
         };
         // Where no thread can be had, the compile goes on without a bar.
         let ticker = thread::Builder::new().spawn(tick).ok().map(|thread| (stop, thread));
-        Self { bar, ticker }
+        Self { bar, titled, ticker }
     }
 
     pub fn callback(&self) -> impl Fn(Progress) + Send + Sync + 'static {
-        let (bar, is_log) = (self.bar.clone(), ProgressDrawTarget::stderr().is_hidden());
+        let (bar, titled, is_log) = (self.bar.clone(), self.titled.clone(), ProgressDrawTarget::stderr().is_hidden());
         move |progress| match progress {
             Progress::Queued { place, waiting } => {
                 let message = format!("waiting for a machine, in place {place} of {waiting}");
-                if is_log { terminal::tell(&message) } else { bar.set_message(message) }
+                if !is_log {
+                    return bar.set_message(message);
+                }
+                // After the place, the title would read as if the wait were over.
+                tell_title(&bar, &titled);
+                terminal::tell(&message);
             }
             Progress::Uploading { sent: 0, total } if is_log => {
                 terminal::tell(&format!("uploading {} ...", HumanBytes(total)));
@@ -90,6 +99,10 @@ impl ProgressBar {
         let bar = self.bar.clone();
         move |warning| bar.suspend(|| terminal::warn(warning))
     }
+}
+
+fn tell_title(bar: &indicatif::ProgressBar, titled: &Once) {
+    titled.call_once(|| terminal::tell(&format!("{} ...", bar.prefix())));
 }
 
 impl Drop for ProgressBar {

@@ -89,6 +89,7 @@ fn a_waiting_command_says_so_and_shows_in_the_pool_until_it_is_killed() {
         process
     };
     let (mut first, mut second) = (queue("place 1 of 1"), queue("place 2 of 2"));
+    assert!(first.log().starts_with("compiling upscale.onnx ...\nwaiting"), "{}", first.log());
     let list = format!("devices --tracker {}", tracker.address);
     let (holder, waiter) = (format!("(process {})", std::process::id()), format!("(process {})", first.id()));
     assert_has(&lab.exits(0, &list).0, &["pi", &agent.name(), "in use by", &holder, &waiter]);

@@ -3,6 +3,7 @@
 use crate::lab::{Lab, Process, exits};
 use crate::plans::{assert_looks_up, load};
 use crate::{assert_has, eventually, failure, load, queue};
+use std::collections::BTreeSet;
 use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::Command;
@@ -28,9 +29,10 @@ impl Etcd {
         let ports = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let [client, peer] = ports.map(|port| port.local_addr().unwrap());
         let (url, peer) = (format!("{scheme}://{client}"), format!("http://{peer}"));
+        // A disk that stalls for seconds, as after a build, would count as an outage. So nothing is synced.
         let args = format!(
             "--name one --listen-client-urls {url} --advertise-client-urls {url} --listen-peer-urls {peer} \
-            --initial-advertise-peer-urls {peer} --initial-cluster one={peer} {flags}"
+            --initial-advertise-peer-urls {peer} --initial-cluster one={peer} --unsafe-no-fsync {flags}"
         );
         let mut command = program("etcd");
         command.args(args.split_whitespace()).current_dir(lab.path(""));
@@ -64,7 +66,8 @@ fn two_trackers_keep_one_queue_and_one_outlives_the_other() {
 
     let mut executable = load(&*lab.lease(&second, "").unwrap()).unwrap();
     let holder = format!("(process {})", std::process::id());
-    assert_has(&etcd.control(&lab, "get --prefix /tensmith/1/agents/"), &[&agent.name(), &holder]);
+    let records = || Some(etcd.control(&lab, "get --prefix /tensmith/1/agents/")).filter(|it| it.contains(&holder));
+    assert_has(&eventually("the lease in etcd", records), &[&agent.name()]);
     // Neither the agent nor this client was told of the second tracker, except by the first.
     let mut waiter = lab.spawn(&mut lab.command(&format!("bench upscale.onnx --runs 1 --device {}", first.pi(""))));
     waiter.logs("place 1");
@@ -81,19 +84,32 @@ fn two_trackers_keep_one_queue_and_one_outlives_the_other() {
 fn an_outage_of_etcd_is_explained_spares_leases_and_mends_itself() {
     let lab = Lab::new();
     let Some(mut etcd) = Etcd::start(&lab, "http", "") else { return };
-    let tracker = lab.tracker(&etcd.flag());
-    let _agent = lab.member(&tracker, "");
+    let (tracker, twin) = (lab.tracker(&etcd.flag()), lab.tracker(&etcd.flag()));
+    let agent = lab.member(&tracker, "");
     let mut executable = load(&*lab.lease(&tracker, "").unwrap()).unwrap();
     etcd.process.signal("STOP");
     failure(lab.lease(&tracker, ""), &["cannot serve", &etcd.url]);
     assert_looks_up(executable.as_mut(), 5);
     drop(executable);
 
+    // Trackers that answer but cannot serve are passed over, however many there are.
+    twin.process.logs("connecting again");
+    let sound = lab.tracker("");
+    let all = format!("{},{},{}", tracker.address, twin.address, sound.address);
+    lab.agent(&format!("--tracker {all} --key pi")).process.logs(&format!("with the tracker at {}", sound.address));
+    let _other = lab.member(&sound, "");
+    assert_has(&lab.exits(0, &format!("devices --tracker {all}")).0, &["free"]);
+    lab.exits(0, &format!("inspect upscale.onnx --target tracker://{all}/pi/cpu"));
+
     etcd.process.kill();
     etcd.process = Etcd::launch(&lab, &mut etcd.command);
     tracker.process.logs("connected again");
     eventually("a lease", || lab.lease(&tracker, "").ok());
     lab.assert_serves(&tracker);
+    for outage in agent.process.log().split("registered under") {
+        let complaints: Vec<_> = outage.lines().filter(|line| line.contains("not registered")).collect();
+        assert_eq!(BTreeSet::from_iter(&complaints).len(), complaints.len(), "{outage}");
+    }
 }
 
 #[test]

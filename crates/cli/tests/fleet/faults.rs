@@ -167,6 +167,18 @@ fn a_cut_upload_is_resumed_and_a_second_run_uploads_nothing() {
     assert!(upload().unwrap() > 20 * PART_BYTES);
 }
 
+/// A tunnel takes a whole request at once and passes it on slowly, so its sender would take the agent for dead.
+#[test]
+fn an_agent_shows_that_it_lives_while_an_upload_is_on_its_way() {
+    let lab = Lab::new();
+    let tracker = lab.tracker("");
+    let (proxy, _agent) = Proxy::member(&lab, &tracker, "");
+    proxy.state().stall_at = Some(PART_BYTES / 2);
+    let device = lab.lease(&tracker, "").unwrap();
+    assert_looks_up(device.load(heavy(&*device, 0..1), &|_, _| {}).unwrap().as_mut(), 5);
+    assert!(proxy.state().stall_at.is_none());
+}
+
 #[test]
 fn the_store_keeps_to_its_limit_and_a_larger_model_still_loads() {
     let lab = Lab::new();

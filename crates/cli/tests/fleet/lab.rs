@@ -154,7 +154,7 @@ impl Process {
         assert!(eventually("its end", || self.child.try_wait().unwrap()).success());
     }
 
-    /// A number from `/proc/ID/status`, such as `Threads`, or `VmRSS` in KiB.
+    /// A number from `/proc/ID/status`, such as `Threads`, or `RssAnon` in KiB.
     pub fn status(&self, field: &str) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
         let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));

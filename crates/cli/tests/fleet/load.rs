@@ -45,8 +45,8 @@ pub fn share(lab: &Lab, mut trackers: Vec<Server>) {
     let mut agents: Vec<_> = (0..agents).map(start_agent).collect();
     let (next, done, in_use) = (AtomicUsize::new(0), AtomicUsize::new(0), Mutex::default());
     let (failures, start) = (Mutex::new(Vec::new()), Instant::now());
-    // The first agent and the first tracker are never killed.
-    let memory = |agent: &Server, tracker: &Server| [agent, tracker].map(|server| server.process.status("VmRSS"));
+    // The first agent and the first tracker are never killed. Pages of code, which come and go, are not counted.
+    let memory = |agent: &Server, tracker: &Server| [agent, tracker].map(|server| server.process.status("RssAnon"));
     let (mut early, idle_files) = ([0; 2], agents[0].process.open_files());
 
     thread::scope(|scope| {

@@ -5,6 +5,7 @@ mod etcd;
 mod faults;
 mod lab;
 mod load;
+mod messages;
 #[path = "../../../remote/tests/remote/plans.rs"]
 mod plans;
 mod proxy;

@@ -1,5 +1,6 @@
 //! A stretch of network in front of one of the test's servers, which can be watched, cut and damaged.
 
+use crate::eventually;
 use crate::lab::{Lab, Server};
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -17,6 +18,10 @@ pub struct State {
     pub cut_at: Option<usize>,
     /// The position at which to flip a bit, once.
     pub flip_at: Option<usize>,
+    /// The position at which to hold back what a client sends until the server has sent something, once.
+    pub stall_at: Option<usize>,
+    /// How many bytes the server has sent.
+    answered: usize,
     streams: Vec<TcpStream>,
 }
 
@@ -53,8 +58,9 @@ impl Proxy {
     fn pump(&self, mut from: TcpStream, mut to: TcpStream, is_upward: bool) {
         let mut buffer = [0; 1 << 14];
         while let Ok(count @ 1..) = from.read(&mut buffer) {
+            let mut state = self.state();
+            let mut stalled = None;
             if is_upward {
-                let mut state = self.state();
                 let start = state.sent.len();
                 state.sent.extend(&buffer[..count]);
                 if let Some(at) = state.flip_at.take_if(|at| *at < start + count) {
@@ -64,6 +70,13 @@ impl Proxy {
                     drop(state);
                     return self.cut();
                 }
+                stalled = state.stall_at.take_if(|at| *at < start + count).map(|_| state.answered);
+            } else {
+                state.answered += count;
+            }
+            drop(state);
+            if let Some(answered) = stalled {
+                eventually("a word from the server", || (self.state().answered > answered).then_some(()));
             }
             if to.write_all(&buffer[..count]).is_err() {
                 break;

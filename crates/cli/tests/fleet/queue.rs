@@ -84,6 +84,39 @@ fn an_unreachable_agent_is_named_and_passed_over() {
     lab.assert_serves(&tracker);
 }
 
+/// As when a second phone is given no port of its own.
+#[test]
+fn an_agent_whose_address_leads_to_another_is_unreachable_and_not_waited_for() {
+    let lab = Lab::new();
+    let tracker = lab.tracker("");
+    let other = lab.agent(&format!("--tracker {} --key rock", tracker.address));
+    let _twin = lab.member(&tracker, &format!("--advertise {}", other.address));
+    failure(lab.lease(&tracker, ""), &["unreachable", "shares its address with another agent"]);
+    let (listing, _) = lab.exits(0, &format!("devices --tracker {}", tracker.address));
+    let states: Vec<_> = listing.lines().filter_map(|line| line.split_whitespace().nth(2)).collect();
+    assert_eq!(states, ["unreachable:", "free"]);
+}
+
+#[test]
+fn a_waiting_client_outlasts_trackers_that_are_restarted_in_turn() {
+    let lab = Lab::new();
+    let mut trackers = [(); 2].map(|()| lab.tracker(""));
+    let _agents = trackers.each_ref().map(|tracker| lab.member(tracker, ""));
+    let held = trackers.each_ref().map(|tracker| lab.lease(tracker, "").unwrap());
+    let device = format!("tracker://{},{}/pi/cpu", trackers[0].address, trackers[1].address);
+    let mut waiter = lab.spawn(&mut lab.command(&format!("inspect upscale.onnx --target {device}")));
+    let has_queued = |times| eventually("a place", || (waiter.log().matches("place 1").count() == times).then_some(()));
+    has_queued(1);
+    trackers[0].process.kill();
+    has_queued(2);
+    let restarted = lab.start(&mut lab.command(&format!("tracker --listen {}", trackers[0].address)));
+    eventually("its agent", || lab.pool(&restarted).agents.pop());
+    trackers[1].process.kill();
+    has_queued(3);
+    drop(held);
+    waiter.succeeds();
+}
+
 #[test]
 fn every_free_machine_can_be_taken_at_once() {
     let lab = Lab::new();

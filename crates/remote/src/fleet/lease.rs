@@ -49,7 +49,14 @@ fn ask_any(client: &Client, lease: &Lease, wait: Duration) -> Result<Verdict> {
         let mut tracker = trackers.dial(&client.secret)?;
         let (key, wait) = (lease.key.clone(), wait.saturating_sub(start.elapsed()));
         let want = Want { client: own_name(), key, priority: lease.priority, wait };
-        match tracker.say(&Ask::Lease(want)).and_then(|()| queue(client, lease, &mut tracker, &mut trackers)) {
+        let mut told = None;
+        let outcome =
+            tracker.say(&Ask::Lease(want)).and_then(|()| queue(client, lease, &mut tracker, &mut trackers, &mut told));
+        if told.is_some() {
+            // Those that failed before this one served may be back by now, as when they are restarted in turn.
+            failures = 0;
+        }
+        match outcome {
             Err(error) if failures + 1 < trackers.count() => {
                 (client.events)(Event::Warning(&format!("{error}; trying another")));
                 trackers.pass_over(&tracker);
@@ -60,9 +67,15 @@ fn ask_any(client: &Client, lease: &Lease, wait: Duration) -> Result<Verdict> {
     }
 }
 
-/// An error is a failure of this tracker.
-fn queue(client: &Client, lease: &Lease, tracker: &mut Tracker, trackers: &mut Trackers) -> Result<Verdict> {
-    let (key, mut told) = (&lease.key, None);
+/// An error is a failure of this tracker. `told` is the last place that it gave.
+fn queue(
+    client: &Client,
+    lease: &Lease,
+    tracker: &mut Tracker,
+    trackers: &mut Trackers,
+    told: &mut Option<(usize, usize)>,
+) -> Result<Verdict> {
+    let key = &lease.key;
     loop {
         match tracker.hear()? {
             Answer::Waiting { place, waiting, trackers: others } => {
@@ -102,7 +115,7 @@ fn queue(client: &Client, lease: &Lease, tracker: &mut Tracker, trackers: &mut T
     }
 }
 
-fn claim(
+pub(super) fn claim(
     client: &Client,
     address: &Address,
     ticket: Ticket,

@@ -11,10 +11,10 @@ pub use url::{Lease, Place, Url, check_key};
 
 use crate::client::{self, Link};
 use crate::lock;
-use crate::net::{self, Address, Secret, Service};
+use crate::net::{self, Address, Secret};
 use crate::protocol::Open;
 use link::AgentLink;
-use messages::{Answer, Ask, Pool, Purpose};
+use messages::{Agent, Answer, Ask, Outcome, Pool, Purpose, Ticket};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use tensmith_runtime::doctor::Finding;
@@ -90,18 +90,27 @@ impl Client {
         client::examine(Box::new(AgentLink::direct(self, agent, Purpose::Look)?))
     }
 
+    /// From the first of the trackers that can serve.
     pub fn pool(&self, trackers: &[Address]) -> Result<Pool> {
-        let mut tracker = Trackers::new(trackers).dial(&self.secret)?;
-        tracker.say(&Ask::Pool)?;
-        match tracker.hear()? {
-            Answer::Pool(pool) => Ok(pool),
-            _ => Err(tracker.unfitting()),
-        }
+        let ask = |address: &Address| {
+            let mut tracker = Trackers::new(std::slice::from_ref(address)).dial(&self.secret)?;
+            tracker.say(&Ask::Pool)?;
+            match tracker.hear()? {
+                Answer::Pool(pool) => Ok(pool),
+                _ => Err(tracker.unfitting()),
+            }
+        };
+        ask(&trackers[0]).or_else(|first| trackers[1..].iter().find_map(|address| ask(address).ok()).ok_or(first))
     }
 
-    /// Why this machine cannot talk to an agent, as a clause whose subject is the agent.
-    pub fn probe(&self, agent: &Address) -> Option<String> {
-        net::dial(agent, Service::Agent, &self.secret).err().map(|error| error.reason)
+    /// Why this machine could not lease an agent even if it were free, as a clause whose subject is the agent.
+    pub fn probe(&self, agent: &Agent) -> Option<String> {
+        // This turn never comes, so it takes no lease.
+        let ticket = Ticket { agent: agent.id.clone(), turn: u64::MAX };
+        match lease::claim(self, &agent.address, ticket, Duration::ZERO) {
+            Err(Outcome::Unreachable(reason)) => Some(reason),
+            _ => None,
+        }
     }
 
     fn connect(&self, place: &Place) -> Result<Box<dyn Link>> {

@@ -9,7 +9,8 @@ pub struct Trackers {
     named: Vec<Address>,
     /// Those that a tracker last told of.
     learned: Vec<Address>,
-    failed: Option<Address>,
+    /// The latest is last.
+    failed: Vec<Address>,
 }
 
 /// A connection to one of them.
@@ -21,7 +22,7 @@ pub struct Tracker {
 impl Trackers {
     /// `named` must not be empty.
     pub fn new(named: &[Address]) -> Self {
-        Self { named: named.to_vec(), learned: Vec::new(), failed: None }
+        Self { named: named.to_vec(), learned: Vec::new(), failed: Vec::new() }
     }
 
     pub fn learn(&mut self, others: Vec<Address>) {
@@ -31,7 +32,9 @@ impl Trackers {
 
     /// It goes to the back of the list.
     pub fn pass_over(&mut self, tracker: &Tracker) {
-        self.failed = Some(tracker.address.clone());
+        let is_known = |address: &Address| self.named.contains(address) || self.learned.contains(address);
+        self.failed.retain(|address| *address != tracker.address && is_known(address));
+        self.failed.push(tracker.address.clone());
     }
 
     pub(super) fn count(&self) -> usize {
@@ -41,7 +44,7 @@ impl Trackers {
     /// Gives the first that answers, or else the first error.
     pub fn dial(&self, secret: &Secret) -> std::result::Result<Tracker, DialError> {
         let mut all: Vec<_> = self.named.iter().chain(&self.learned).collect();
-        all.sort_by_key(|&address| Some(address) == self.failed.as_ref());
+        all.sort_by_key(|&address| self.failed.iter().position(|failed| failed == address));
         let dial = |address: &Address| {
             let wire = net::dial(address, Service::Tracker, secret)?;
             Ok(Tracker { address: address.clone(), channel: Channel::new(wire) })

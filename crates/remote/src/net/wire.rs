@@ -39,7 +39,8 @@ pub struct Line {
     stream: Arc<TcpStream>,
     cipher: StatelessTransportState,
     sender: Mutex<Sender>,
-    is_reading: AtomicBool,
+    /// Whether this end has answered, and no byte of the next request has come.
+    is_idle: AtomicBool,
 }
 
 struct Sender {
@@ -67,7 +68,7 @@ impl Wire {
         let sender = Mutex::new(Sender { socket: socket()?, nonce: nonces.0, record: Vec::new() });
         Ok(Self {
             socket: BufReader::new(socket()?),
-            line: Arc::new(Line { stream, cipher, sender, is_reading: AtomicBool::new(false) }),
+            line: Arc::new(Line { stream, cipher, sender, is_idle: AtomicBool::new(false) }),
             nonce: nonces.1,
             sealed: Vec::new(),
             plain: Vec::new(),
@@ -96,9 +97,11 @@ impl Wire {
         let is_idle = self.may_idle && self.spoke_last;
         self.socket.get_mut().patience.silence = (!is_idle).then_some(SILENCE);
         let mut length = [0; LENGTH_BYTES];
+        self.line.is_idle.store(is_idle, Relaxed);
         if self.socket.read(&mut length[..1])? == 0 {
             return Ok(false);
         }
+        self.line.is_idle.store(false, Relaxed);
         (self.spoke_last, self.socket.get_mut().patience.silence) = (false, Some(SILENCE));
         self.socket.read_exact(&mut length[1..])?;
         self.sealed.resize(u16::from_le_bytes(length).into(), 0);
@@ -116,10 +119,7 @@ impl Wire {
 impl Read for Wire {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
         while self.taken == self.plain.len() {
-            self.line.is_reading.store(true, Relaxed);
-            let came = self.next_record();
-            self.line.is_reading.store(false, Relaxed);
-            if !came? {
+            if !self.next_record()? {
                 return Ok(0);
             }
         }
@@ -152,9 +152,10 @@ impl Line {
         socket.write_all(record)
     }
 
-    /// Sends a heartbeat, unless this end is the one that waits. An idle peer reads nothing, so they would pile up.
+    /// Sends a heartbeat, unless the peer is idle, when it reads nothing and they would pile up. They are due while a
+    /// request comes in, as its sender may be waiting already, with megabytes still in a slow tunnel's buffers.
     pub fn beat(&self) -> io::Result<()> {
-        if self.is_reading.load(Relaxed) { Ok(()) } else { self.send(&[]) }
+        if self.is_idle.load(Relaxed) { Ok(()) } else { self.send(&[]) }
     }
 
     /// Whether the other end has closed the stream, with nothing left to read. It does not wait.
