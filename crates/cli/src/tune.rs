@@ -145,6 +145,7 @@ impl<'a> Report<'a> {
         let ending = match (self.exhausted, self.stopped) {
             (true, _) => "every schedule has been tried",
             (_, true) => "stopped; tune again to go on",
+            _ if *trials == 0 => "no time was left to search, so allow it longer (--budget)",
             _ => "tune again to go on",
         };
         let elapsed = time_text(self.elapsed_ms * 1e3);

@@ -1,5 +1,6 @@
 //! Which tuning records a compile uses, and what the user is told of those that it cannot.
 
+use crate::error::quoted;
 use crate::{Error, ErrorKind, Options, Result};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::PathBuf;
@@ -91,9 +92,14 @@ impl Schedules {
         for note in &report.notes {
             tell(options, &format!("skipped a tuning record: {note}"));
         }
-        let Choices { stale, foreign, newest_ms, .. } = &self.choices;
+        let Choices { stale, foreign, devices, newest_ms, .. } = &self.choices;
         if !lock(&options.told.targets).insert(target.name.clone()) {
             return;
+        }
+        if devices.len() > 1 {
+            let (name, devices) = (&target.name, quoted(devices));
+            let help = "to use one's alone, give its JSON file from `devices --json` as the target";
+            tell(options, &format!("{name} takes the schedules of several devices, {devices}; {help}"));
         }
         let mut skipped: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
         for (key, why) in report.keys.iter().filter_map(|key| stale.get_key_value(key)) {

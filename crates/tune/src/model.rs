@@ -2,7 +2,7 @@
 
 use crate::station::at_once;
 use crate::{Job, Result};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::OnceLock;
 use tensmith_codegen::tune::{self, Site, Tunable, Tuned};
 use tensmith_codegen::{Schedule, compile_tuned};
@@ -91,10 +91,12 @@ impl<'a> Model<'a> {
         self.rewrites.iter().map(|site| (site, variant.rewrite.clone())).chain(variant.kernels.iter().map(pick))
     }
 
-    /// What must be put on record, beside `recorded`, for the model to compile as `config`.
-    pub fn changes(&self, config: &Config, recorded: &Tuned) -> Vec<(&Site, Schedule)> {
-        let differs =
-            |(site, new): &(&Site, Schedule)| lookup(recorded, site).map_or(!new.is_empty(), |old| old != new);
+    /// What must be put on record, beside `recorded`, for the model to compile as `config`. A `stale` kernel gets a record
+    /// even for its default, or each compile would go on asking for it to be tuned again.
+    pub fn changes(&self, config: &Config, recorded: &Tuned, stale: &HashSet<String>) -> Vec<(&Site, Schedule)> {
+        let differs = |(site, new): &(&Site, Schedule)| {
+            stale.contains(&site.key) || lookup(recorded, site).map_or(!new.is_empty(), |old| old != new)
+        };
         self.settings(config).filter(differs).collect()
     }
 

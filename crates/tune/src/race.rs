@@ -11,6 +11,8 @@ use tensmith_remote::Leash;
 use tensmith_runtime::{Device, Error as DeviceError, Executable};
 
 pub const MIN_ROUNDS: usize = 3;
+/// With fewer, chance wins every round more than one time in twenty.
+const SIGN_TEST_ROUNDS: usize = 5;
 const MAX_ROUNDS: usize = 31;
 /// On a noisy machine, a race that is still open goes on for up to this many times as long again.
 const OVERTIME: u32 = 3;
@@ -31,11 +33,13 @@ pub struct Laps {
 
 pub type Results = BTreeMap<Config, Laps>;
 
-/// Whether `a` is faster than `b`, and in more of the rounds than chance gives one time in twenty.
+/// Whether `a` is faster than `b`, and in more of the rounds than chance gives about one time in twenty. In a
+/// race too short for that, its slowest lap must beat the other's fastest, which is as rare with three laps each.
 pub fn beats(a: &[f64], b: &[f64]) -> bool {
     let (ratios, rounds) = (a.iter().zip(b).map(|(a, b)| a / b), a.len() as f64);
     let wins = ratios.clone().filter(|&ratio| ratio < 1.0).count() as f64;
-    wins >= rounds / 2.0 + 0.82 * rounds.sqrt() && median(ratios) < 1.0 - MARGIN
+    let is_sure = a.len() >= SIGN_TEST_ROUNDS || a.iter().all(|a| b.iter().all(|b| a < b));
+    is_sure && wins >= rounds / 2.0 + 0.82 * rounds.sqrt() && median(ratios) < 1.0 - MARGIN
 }
 
 /// Whether some model seems faster than the untuned one, but none has shown it.
@@ -238,13 +242,15 @@ mod tests {
     #[test]
     fn noise_seldom_wins_and_a_true_gain_nearly_always_does() {
         let mut rng = fastrand::Rng::with_seed(1);
-        let mut wins = |scale: f64| {
-            let mut laps = |scale: f64| (0..21).map(|_| scale * (1.0 + 0.2 * rng.f64())).collect::<Vec<_>>();
+        let mut wins = |rounds: usize, scale: f64| {
+            let mut laps = |scale: f64| (0..rounds).map(|_| scale * (1.0 + 0.2 * rng.f64())).collect::<Vec<_>>();
             (0..1000).filter(|_| beats(&laps(scale), &laps(1.0))).count()
         };
-        assert!(wins(1.0) < 70);
-        assert_eq!(wins(1.1), 0);
-        assert!(wins(0.88) > 970);
+        assert!(wins(21, 1.0) < 70);
+        assert_eq!(wins(21, 1.1), 0);
+        assert!(wins(21, 0.88) > 970);
+        assert!(wins(MIN_ROUNDS, 1.0) < 70);
+        assert_eq!(wins(MIN_ROUNDS, 0.8), 1000);
     }
 
     #[test]

@@ -6,7 +6,7 @@ use crate::model::{self, Config, Model};
 use crate::race::{Heat, MIN_ROUNDS, Results, Track};
 use crate::records::{Event, FORMAT, Journal, Known, Record, Records, Scope};
 use crate::{Error, Result, Station, Verdict, finals, lock, median};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
@@ -24,7 +24,7 @@ const RACE: f64 = 0.04;
 const CLOSING: f64 = 0.3;
 /// The most whole models that are built for the closing race, beside the leader.
 const FINALISTS: usize = 4;
-/// A rewrite that took this many times as long as the default is not built again.
+/// A rewrite that always took this many times as long as the default is not built again.
 const HOPELESS: f64 = 2.0;
 /// The most of a failure's text that a record keeps.
 const CAUSE_CHARS: usize = 400;
@@ -110,6 +110,8 @@ struct Standing {
     holder: Config,
     results: Results,
     tuned: Tuned,
+    /// The kernels whose choices no longer apply, as after a new driver.
+    stale: HashSet<String>,
     newest_ms: u64,
 }
 
@@ -120,14 +122,20 @@ pub fn tune(job: &Job, stations: &[Station], journal: &Journal, known: &Records)
     (job.progress)(Progress { stage: Stage::Starting, trials: 0, times: None });
     let choices = known.choices(&scope, Known::All);
     let model = Model::new(job, choices.tuned.clone(), |site, schedule| {
-        let mut trials = known.trials(&scope, &site.key, &site.bucket).filter(|trial| trial.schedule == *schedule);
-        trials.any(|trial| trial.event.ratio().is_none_or(|ratio| ratio > HOPELESS))
+        let trials = known.trials(&scope, &site.key, &site.bucket).filter(|trial| trial.schedule == *schedule);
+        is_hopeless(&trials.map(|trial| trial.event.ratio()).collect::<Vec<_>>())
     })?;
     let (batches, trials, rejected, before) = Default::default();
     let session = Session { job, model: &model, stations, journal, batches, scope, trials, rejected, before };
-    let (tuned, newest_ms) = (choices.tuned, choices.newest_ms.unwrap_or(0));
-    let standing = Standing { holder: model.recorded(), results: Results::new(), tuned, newest_ms };
+    let (tuned, stale, newest_ms) =
+        (choices.tuned, choices.stale.into_keys().collect(), choices.newest_ms.unwrap_or(0));
+    let standing = Standing { holder: model.recorded(), results: Results::new(), tuned, stale, newest_ms };
     Leash::Until(session.at(HARD_LIMIT)).hold(|| session.run(standing, known))
+}
+
+/// Of a rewrite's trials. Each may be a single run on a busy machine, so one slow time is not believed.
+fn is_hopeless(ratios: &[Option<f64>]) -> bool {
+    ratios.contains(&None) || (ratios.len() > 1 && ratios.iter().flatten().all(|&ratio| ratio > HOPELESS))
 }
 
 impl Session<'_> {
@@ -208,16 +216,22 @@ impl Session<'_> {
     /// Races the finalists, and then their mix if there is time. Each race's winner goes on record at once.
     fn close(&self, track: &mut Track, agenda: &Agenda, standing: &mut Standing) -> Result<()> {
         let (leader, round) = (agenda.finalist(0), self.round_time(*lock(&track.costs), agenda));
-        let others = if self.is_stopped() { 0 } else { self.room_for_finalists() };
+        // The untuned model and the leader run, and perhaps another that is on record.
+        let certain = 2 + usize::from(![&Config::default(), &leader].contains(&&standing.holder));
+        let build = self.build_time(*lock(&track.costs), agenda);
+        let left = self.at(1.0).saturating_duration_since(Instant::now() + build).max(self.race_time());
+        let room = if self.is_stopped() { 0 } else { self.room_for_finalists() };
+        let others = (1..=room).take_while(|others| self.shortest_race(certain + others) <= left).count();
         let plain = Config::plain(leader.variant);
         let extra =
             [plain].into_iter().filter(|plain| plain.variant > 0).chain((1..).map(|rank| agenda.finalist(rank)));
         // With one lane they are built after the leader, and so only where builds are quick.
         let allowed = if self.stations[0].lanes() > 1 { round.mul_f64(1.5) } else { round };
+        let last_start = self.job.budget.saturating_sub(self.shortest_race(certain + others));
         let heat = Heat {
             main: &[standing.holder.clone(), leader.clone()],
             extra: &extra.take(others).collect::<Vec<_>>(),
-            extras_until: (Instant::now() + allowed).min(self.at(1.0)),
+            extras_until: (Instant::now() + allowed).min(self.job.start + last_start),
             time: self.race_time(),
             min_rounds: MIN_ROUNDS,
             overtime_until: if self.is_stopped() { self.job.start } else { self.at(1.0) },
@@ -250,11 +264,14 @@ impl Session<'_> {
         let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
         // The newest choice applies, whatever the clock said when the last was made.
         let unix_ms = now.max(standing.newest_ms + 1);
-        let changes = self.model.changes(&winner, &standing.tuned);
+        let changes = self.model.changes(&winner, &standing.tuned, &standing.stale);
         let chosen =
             |(site, schedule): &(&Site, Schedule)| self.record(site, schedule.clone(), Event::Chosen { unix_ms });
         self.journal.append(&changes.iter().map(chosen).collect::<Vec<_>>())?;
-        changes.iter().for_each(|(site, schedule)| model::set(&mut standing.tuned, site, schedule));
+        for (site, schedule) in &changes {
+            model::set(&mut standing.tuned, site, schedule);
+            standing.stale.remove(&site.key);
+        }
         (standing.holder, standing.results, standing.newest_ms) = (winner, results, unix_ms);
         Ok(())
     }
@@ -281,12 +298,19 @@ impl Session<'_> {
         self.job.budget.mul_f64(RACE).min(Duration::from_secs(4))
     }
 
-    /// How long it should take to build one whole model and race it, from the track's costs.
-    fn round_time(&self, (ready, generating): (Duration, Duration), agenda: &Agenda) -> Duration {
-        let build = ready.max(generating + Duration::from_secs_f64(agenda.build_time()));
-        // Each of about three models runs twice a round.
-        let shortest_race = Duration::from_secs_f64(self.before.get().unwrap_or(&0.0) * (6 * MIN_ROUNDS) as f64);
-        build + self.race_time().max(shortest_race)
+    /// How long it should take to build one whole model, from the track's costs.
+    fn build_time(&self, (ready, generating): (Duration, Duration), agenda: &Agenda) -> Duration {
+        ready.max(generating + Duration::from_secs_f64(agenda.build_time()))
+    }
+
+    /// Each model runs twice a round.
+    fn shortest_race(&self, models: usize) -> Duration {
+        Duration::from_secs_f64(self.before.get().unwrap_or(&0.0) * (2 * models * MIN_ROUNDS) as f64)
+    }
+
+    /// How long it should take to build one whole model, and race it with two others.
+    fn round_time(&self, costs: (Duration, Duration), agenda: &Agenda) -> Duration {
+        self.build_time(costs, agenda) + self.race_time().max(self.shortest_race(3))
     }
 
     fn search_end(&self, round: Duration) -> Instant {
@@ -355,5 +379,16 @@ impl From<Verdict> for Event {
             Verdict::Wrong(cause) => Self::Wrong { cause: short(cause) },
             Verdict::Failed(cause) => Self::Failed { cause: short(cause) },
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_hopeless;
+
+    #[test]
+    fn one_slow_timing_does_not_rule_a_rewrite_out() {
+        assert!(!is_hopeless(&[]) && !is_hopeless(&[Some(3.0)]) && !is_hopeless(&[Some(3.0), Some(0.9), Some(3.0)]));
+        assert!(is_hopeless(&[Some(3.0), Some(2.5)]) && is_hopeless(&[None]));
     }
 }

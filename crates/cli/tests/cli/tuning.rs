@@ -128,6 +128,15 @@ fn records_of_version_1_apply_until_the_templates_change() {
 }
 
 #[test]
+fn a_profile_says_when_it_takes_the_schedules_of_several_devices() {
+    let (folder, args) = (folder(), "inspect model.onnx --target x86-64-v3 --threads 2 --records r.jsonl");
+    folder.put("r.jsonl", VERSION_1);
+    assert!(!folder.exits(0, args).1.contains("several devices"));
+    folder.put("r.jsonl", VERSION_1.replace("AMD EPYC", "Xeon") + VERSION_1);
+    assert_has(&folder.exits(0, args).1, &["several devices, \"AMD EPYC\", \"Xeon\""]);
+}
+
+#[test]
 fn mistakes_are_named_before_any_time_is_spent() {
     let folder = folder();
     folder.exits(0, "build sub.onnx --target opencl-1.2 -o sub.tsm");
@@ -143,6 +152,8 @@ fn mistakes_are_named_before_any_time_is_spent() {
         (1, "tune sub.onnx --device cpu --budget 1ms", "the budget ran out"),
         (1, "tune sub.onnx --device cpu --records absent/r.jsonl", "cannot write the tuning records"),
         (1, "tune sub.onnx --device cpu --records model.onnx", "is not a file of tuning records"),
+        (1, "tune sub.onnx --device cpu --records .", "is a folder"),
+        (1, "inspect sub.onnx --target mali-g52 --records .", "name choices.jsonl"),
         (1, "tune sub.tsm --device cpu", "be tuned"),
         (1, "bench sub.onnx --device cpu --records absent.jsonl", "cannot read the tuning records"),
     ] {

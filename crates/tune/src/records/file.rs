@@ -17,6 +17,8 @@ pub enum Error {
     Read(PathBuf, io::Error),
     #[error("cannot write the tuning records {0:?}: {1}")]
     Write(PathBuf, io::Error),
+    #[error("{0:?} is a folder, not a file of tuning records; in the cache's folder of records, name choices.jsonl")]
+    Folder(PathBuf),
     #[error("{0:?} is not a file of tuning records; expected JSON lines from `tensmith tune`")]
     Foreign(PathBuf),
 }
@@ -72,6 +74,7 @@ impl Place {
         }
         let open = |path: PathBuf| match File::options().read(true).append(true).create(true).open(&path) {
             Ok(file) => Ok((file, path)),
+            Err(_) if path.is_dir() => Err(Error::Folder(path)),
             Err(error) => Err(Error::Write(path, error)),
         };
         let files = self.files().into_iter().map(open).collect::<Result<_, _>>()?;
@@ -80,6 +83,9 @@ impl Place {
 }
 
 fn read(path: &Path) -> Result<Records, Error> {
+    if path.is_dir() {
+        return Err(Error::Folder(path.into()));
+    }
     let bytes = || {
         // Opening a pipe would wait for its writer.
         let file = fs::metadata(path)?;

@@ -6,7 +6,7 @@ mod parse;
 pub use file::{Error, Journal, Place};
 
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use tensmith_codegen::tune::{Bucket, TEMPLATE_VERSION, Tuned};
 use tensmith_codegen::{Precision, Schedule};
 use tensmith_plan::{Backend, Family, Processor, Target};
@@ -127,6 +127,8 @@ pub struct Choices {
     pub stale: HashMap<String, String>,
     /// The same, for the last choice that was made on another device or at another precision.
     pub foreign: Option<String>,
+    /// The devices whose choices apply. Only for a profile can there be several.
+    pub devices: BTreeSet<String>,
     /// When the newest choice that applies was made.
     pub newest_ms: Option<u64>,
 }
@@ -139,17 +141,21 @@ impl Records {
             let Event::Chosen { unix_ms } = *event else { continue };
             match scope.objection(wanted, known) {
                 None => {
-                    let held = newest.entry((kernel, bucket)).or_insert((unix_ms, schedule));
-                    *held = (unix_ms, schedule).max(*held);
+                    // A profile takes choices made with any number of units, but its own suit it best.
+                    let rank = (scope.units == wanted.units, unix_ms, schedule);
+                    let held = newest.entry((kernel, bucket)).or_insert(rank);
+                    *held = rank.max(*held);
+                    choices.devices.insert(scope.device.clone());
                     choices.newest_ms = choices.newest_ms.max(Some(unix_ms));
                 }
+                Some(_) if schedule.is_empty() => {}
                 Some(why) if scope.is_for_device(wanted, known) && scope.precision == wanted.precision => {
                     choices.stale.insert(kernel.clone(), why);
                 }
                 Some(why) => choices.foreign = Some(why),
             }
         }
-        for ((kernel, bucket), (_, schedule)) in newest {
+        for ((kernel, bucket), (.., schedule)) in newest {
             choices.stale.remove(kernel);
             if !schedule.is_empty() {
                 choices.tuned.entry(kernel.clone()).or_default().push((bucket.clone(), schedule.clone()));

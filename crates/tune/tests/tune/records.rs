@@ -1,5 +1,7 @@
 use std::fs;
+use tensmith_codegen::Precision;
 use tensmith_codegen::tune::Tuned;
+use tensmith_plan::Target;
 use tensmith_tune::records::{Event, Known, Place, Record, Records, Scope};
 
 /// A record of each outcome, as the first release writes them. It must never change.
@@ -110,6 +112,32 @@ fn a_choice_applies_only_where_all_that_is_known_of_the_device_matches() {
         assert_eq!(found, applies, "{wanted:?}");
         let choices = Records { list: vec![choice()], notes: Vec::new() }.choices(&wanted, Known::All);
         assert!(choices.stale.into_values().chain(choices.foreign).collect::<String>().contains(why), "{wanted:?}");
+    }
+}
+
+#[test]
+fn a_profile_prefers_the_choices_made_with_its_own_units() {
+    let (own, scope) = (choice(), choice().scope);
+    let (event, schedule) = (Event::Chosen { unix_ms: 1 << 50 }, [("a".into(), 1)].into());
+    let newer = Record { scope: Scope { units: 99, ..scope.clone() }, event, schedule, ..choice() };
+    assert_eq!(tuned(vec![own.clone(), newer], &scope, Known::Kind), tuned(vec![own], &scope, Known::Kind));
+}
+
+/// They are spelt from the names of Rust's variants, so a renaming would void users' records.
+#[test]
+fn the_names_of_kinds_never_change() {
+    for (profile, kind) in [
+        ("x86-64-v3", "cpu-avx2"),
+        ("x86-64-v4", "cpu-avx512"),
+        ("aarch64", "cpu-neon"),
+        ("sm_90", "cuda-sm_90"),
+        ("opencl-1.2", "opencl-gpu"),
+        ("mali-g52", "opencl-mali"),
+        ("adreno-650", "opencl-adreno"),
+        ("powervr-ge8320", "opencl-powervr"),
+    ] {
+        let scope = Scope::new(&Target::profile(profile).unwrap(), "", Precision::F16);
+        assert_eq!([scope.kind, scope.precision], [kind, "f16"]);
     }
 }
 

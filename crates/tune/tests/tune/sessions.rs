@@ -1,5 +1,6 @@
 use crate::simulated::Behaviour::{Crashes, Hangs, Refused, Takes, Wrong};
 use crate::simulated::{Behaviour, Gpu, Launched, target};
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -223,9 +224,43 @@ fn a_choice_that_has_become_slower_than_the_default_is_taken_back() {
 }
 
 #[test]
+fn a_stale_choice_is_answered_once_even_where_the_default_now_wins() {
+    let case = Case::one_product();
+    case.tune(&Arc::new(case.gpu(varied)));
+    let path = case.place().path().to_owned();
+    std::fs::write(&path, std::fs::read_to_string(&path).unwrap().replace("simulated", "older")).unwrap();
+    let scope = Scope::new(&target(), "simulated", Precision::F32);
+    let stale = || case.place().read_choices().unwrap().choices(&scope, Known::All).stale.len();
+    assert_eq!(stale(), 1);
+    for _ in 0..2 {
+        case.tune(&Arc::new(case.gpu(|_| Takes(100.0))));
+        assert_eq!((stale(), case.tuned().len(), case.place().read_choices().unwrap().list.len()), (0, 0, 2));
+    }
+}
+
+/// Three rounds of two runs of 25 seconds fit in 600 seconds for three models, and not for four.
+#[test]
+fn a_slow_model_has_no_more_finalists_than_there_is_time_to_race() {
+    for (scale, finalists) in [(1.0, 5), (25e4, 2)] {
+        let case = Case { stop_after: usize::MAX, ..Case::new(products(Some(8), &[8, 16])) };
+        let raced = Arc::new(Mutex::new(BTreeSet::new()));
+        let seen = raced.clone();
+        let gpu = case.gpu(move |kernel| {
+            seen.lock().unwrap().extend((kernel.in_model && !kernel.is_default).then_some(kernel.id.to_bits()));
+            Takes(scale * if kernel.is_default { 100.0 } else { 50.0 + 40.0 * kernel.id })
+        });
+        let outcome = case.tune(&Arc::new(gpu));
+        assert!(outcome.after < outcome.before);
+        assert_eq!(raced.lock().unwrap().len(), finalists);
+    }
+}
+
+#[test]
 fn the_trials_go_to_the_kernel_that_the_run_spends_its_time_in() {
     let case = Case { stop_after: 100, ..Case::new(products(Some(64), &[&[64; 13][..], &[128]].concat())) };
-    let outcome = case.tune_on(&[Station::single(Arc::new(case.gpu(varied)).open())]).unwrap();
+    // Time is what is shared out, so builds take long enough to drown a stall of this thread.
+    let gpu = case.gpu(varied).building_in(Duration::from_millis(20));
+    let outcome = case.tune_on(&[Station::single(Arc::new(gpu).open())]).unwrap();
     let tried = |launches: std::ops::Range<usize>| {
         outcome.kernels.iter().filter(|kernel| launches.contains(&kernel.launches)).map(|kernel| kernel.tried).max()
     };
