@@ -20,6 +20,8 @@ use tensmith_remote::Leash;
 const HARD_LIMIT: f64 = 1.07;
 const REWRITES: f64 = 0.2;
 const RACE: f64 = 0.04;
+/// A run that has closed before this share of its budget searches on.
+const SPENT: f64 = 0.9;
 /// Room is kept for a second closing round only if both fit in this share.
 const CLOSING: f64 = 0.3;
 /// The most whole models that are built for the closing race, beside the leader.
@@ -175,8 +177,10 @@ impl Session<'_> {
                 closed => closed?,
             }
             // Closing may have been much quicker than feared.
-            let end = self.search_end(self.round_time(*lock(&track.costs), &agenda).min(began.elapsed()));
-            if agenda.is_exhausted() || self.is_stopped() || end < Instant::now() + self.job.budget / 10 {
+            let round = self.round_time(*lock(&track.costs), &agenda).min(began.elapsed());
+            let end = self.job.start + self.job.budget.saturating_sub(round);
+            let is_worth_more = Instant::now() < self.at(SPENT) && end > Instant::now() + self.job.budget / 50;
+            if agenda.is_exhausted() || self.is_stopped() || !is_worth_more {
                 return Ok(self.outcome(&standing, &agenda, resumed));
             }
             earliest_end = end;

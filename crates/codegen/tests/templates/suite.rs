@@ -138,12 +138,14 @@ pub fn compare_everywhere(
     compare_schedules(graph, precision, inputs, &[None], difference);
 }
 
-/// A tuning is a seed, and the values of the free dimensions to pick schedules for.
+/// A seed, and the values of the free dimensions to pick schedules for.
+type Tuning<'a> = (u64, &'a [&'a [i64]]);
+
 fn compare_schedules(
     graph: &Graph,
     precision: Precision,
     inputs: &[Vec<Tensor>],
-    tunings: &[Option<(u64, &[&[i64]])>],
+    tunings: &[Option<Tuning>],
     difference: impl Fn(usize, &Tensor, &Tensor) -> Option<String>,
 ) {
     let expected: Vec<_> = inputs.iter().map(|inputs| reference::run(graph, inputs).unwrap()).collect();
