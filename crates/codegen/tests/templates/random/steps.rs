@@ -97,14 +97,16 @@ impl<'s> Generator<'s> {
         self.any(&[usual, usual, usual, Scalar::lowest(dtype), Scalar::highest(dtype)])
     }
 
+    /// Whatever the free dimensions are.
+    fn always_broadcast(&self, x: Bounded, y: Bounded) -> bool {
+        let [first, second] = [x, y].map(|tensor| self.s.shape(tensor.node).into_iter().rev());
+        first.zip(second).all(|(a, b)| a == b || a.is(1) || b.is(1))
+    }
+
     /// A second operand for `x`: an earlier tensor, a literal, or a new tensor that may need broadcasting.
     fn partner(&mut self, x: Bounded, dtype: DType) -> Option<Bounded> {
         let (mut shape, other) = (self.s.shape(x.node), self.earlier());
-        let mut extents = shape.iter().rev().zip(self.s.shape(other.node).into_iter().rev());
-        if self.s.dtype(other.node) == dtype
-            && extents.all(|(a, b)| *a == b || a.is(1) || b.is(1))
-            && self.below(2) == 0
-        {
+        if self.s.dtype(other.node) == dtype && self.always_broadcast(x, other) && self.below(2) == 0 {
             return Some(other);
         }
         if self.below(4) == 0 {
@@ -169,7 +171,7 @@ impl<'s> Generator<'s> {
         let [x, y] = self.any(&[[x, y], [y, x]]);
         let either = |node| Bounded { node, magnitude: x.magnitude.max(y.magnitude), error: x.error.max(y.error) };
         if op == Select {
-            let condition = self.partner(x, Bool)?;
+            let condition = self.partner(x, Bool).filter(|&it| self.always_broadcast(it, y))?;
             return self.s.map(op, &[condition.node, x.node, y.node]).ok().map(either);
         }
         if matches!(op, Div | Rem) && dtype.is_float() {
