@@ -130,7 +130,7 @@ impl Importer<'_> {
 
     /// The node's results, or `None` if it reads a value that could not be made.
     fn lower(&mut self, node: &mut NodeProto) -> Result<Option<Vec<NodeId>>> {
-        let operator = operators::find(&node.op_type).filter(|_| is_standard(&node.domain));
+        let operator = operators::find(if is_standard(&node.domain) { "" } else { &node.domain }, &node.op_type);
         let operator = operator.ok_or_else(|| self.unsupported(node))?;
         operator.check(node)?;
         let tensor = node.attribute.iter_mut().find_map(|attribute| attribute.t.take());

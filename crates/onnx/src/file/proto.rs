@@ -28,6 +28,21 @@ pub struct OperatorSetIdProto {
 pub struct FunctionProto {
     #[prost(string, tag = "1")]
     pub name: String,
+    #[prost(string, repeated, tag = "4")]
+    pub input: Vec<String>,
+    #[prost(string, repeated, tag = "5")]
+    pub output: Vec<String>,
+    #[prost(message, repeated, tag = "7")]
+    pub node: Vec<NodeProto>,
+    #[prost(message, repeated, tag = "9")]
+    pub opset_import: Vec<OperatorSetIdProto>,
+    #[prost(string, tag = "10")]
+    pub domain: String,
+    /// The attributes that have defaults.
+    #[prost(message, repeated, tag = "11")]
+    pub attribute_proto: Vec<AttributeProto>,
+    #[prost(string, tag = "13")]
+    pub overload: String,
 }
 
 #[derive(Clone, Message)]
@@ -63,6 +78,9 @@ pub struct NodeProto {
     pub attribute: Vec<AttributeProto>,
     #[prost(string, tag = "7")]
     pub domain: String,
+    /// Picks among functions of one name.
+    #[prost(string, tag = "8")]
+    pub overload: String,
 }
 
 #[derive(Clone, Message)]
@@ -81,6 +99,11 @@ pub struct AttributeProto {
     pub floats: Vec<f32>,
     #[prost(int64, repeated, tag = "8")]
     pub ints: Vec<i64>,
+    #[prost(bytes = "vec", repeated, tag = "9")]
+    pub strings: Vec<Vec<u8>>,
+    /// In a function's body, the attribute of the caller that gives this one its value.
+    #[prost(string, tag = "21")]
+    pub ref_attr_name: String,
     /// An [`AttributeType`], or zero in the oldest files.
     #[prost(int32, tag = "20")]
     pub r#type: i32,
@@ -93,6 +116,7 @@ pub enum AttributeType {
     String = 3,
     Floats = 6,
     Ints = 7,
+    Strings = 8,
 }
 
 #[derive(Clone, Message)]

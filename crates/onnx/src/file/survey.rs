@@ -37,7 +37,7 @@ impl Part {
             (Model, 7) | (Attribute, 6 | 11) => Graph,
             (Model, 25) => Function,
             (Graph, 1) | (Function, 7) => Node,
-            (Node, 5) => Attribute,
+            (Node, 5) | (Function, 11) => Attribute,
             (Graph, 5) | (Attribute, 5) => Tensor,
             (Graph, 11 | 12) => Value,
             (Value, 2) | (Container, 1 | 2) => Type,
@@ -45,8 +45,9 @@ impl Part {
             (Type, 4 | 5 | 9) => Container,
             (TensorType, 2) => Shape,
             (Shape, 1) => Dimension,
-            (Model, 8) | (Graph, 15) | (Tensor, 13) => Leaf,
-            (Node, 1..=4 | 7) | (Attribute | Value | Function, 1) | (Tensor, 8) | (Dimension, 2) => Name,
+            (Model, 8) | (Function, 9) | (Graph, 15) | (Tensor, 13) => Leaf,
+            (Node, 1..=4 | 7 | 8) | (Function, 1 | 4 | 5 | 10 | 13) | (Attribute, 1 | 21) => Name,
+            (Value, 1) | (Tensor, 8) | (Dimension, 2) => Name,
             _ => Bytes,
         }
     }

@@ -1,11 +1,13 @@
 //! The operator table, a file a family. To support an operator, add a row.
 
 mod attention;
+mod cast;
 mod constant;
 mod elementwise;
 mod index;
 mod linear;
 mod norm;
+mod quantize;
 mod reduce;
 mod resize;
 mod shape;
@@ -14,6 +16,8 @@ mod window;
 use crate::call::Call;
 use crate::error::{Result, ensure};
 use crate::file::proto::NodeProto;
+use std::collections::HashMap;
+use std::sync::LazyLock;
 use tensmith_graph::NodeId;
 
 /// Adds a node's work to the graph, and answers with its first output.
@@ -23,7 +27,15 @@ type Lower = fn(&mut Call) -> Result<NodeId>;
 const MANY: usize = usize::MAX;
 
 pub struct Operator {
+    /// Empty for the standard operators.
+    pub domain: &'static str,
     pub name: &'static str,
+    /// The first version of its domain's operator set that the row is right for. Every later one is covered.
+    pub since: i64,
+    /// What of its specification is left out, in a sentence or two for the manual.
+    pub limits: &'static str,
+    /// Whether it runs on the host, whichever device is chosen.
+    pub on_host: bool,
     most_inputs: usize,
     /// Those that are understood, with spaces between. Any other is refused, since it might change the result.
     attributes: &'static str,
@@ -33,10 +45,36 @@ pub struct Operator {
 }
 
 const fn row(name: &'static str, most_inputs: usize, attributes: &'static str, lower: Lower) -> Operator {
-    Operator { name, most_inputs, attributes, supports: |_| Ok(()), lower }
+    Operator {
+        domain: "",
+        name,
+        since: 1,
+        limits: "",
+        on_host: false,
+        most_inputs,
+        attributes,
+        supports: |_| Ok(()),
+        lower,
+    }
 }
 
 impl Operator {
+    const fn of(self, domain: &'static str) -> Self {
+        Self { domain, ..self }
+    }
+
+    const fn since(self, since: i64) -> Self {
+        Self { since, ..self }
+    }
+
+    const fn limits(self, limits: &'static str) -> Self {
+        Self { limits, ..self }
+    }
+
+    const fn on_host(self) -> Self {
+        Self { on_host: true, ..self }
+    }
+
     const fn provided(self, supports: fn(&NodeProto) -> Result<()>) -> Self {
         Self { supports, ..self }
     }
@@ -54,23 +92,32 @@ impl Operator {
     }
 }
 
+/// Each family's heading in the manual, and its rows.
+pub const FAMILIES: &[(&str, &[Operator])] = &[
+    ("Attention", attention::TABLE),
+    ("Casts", cast::TABLE),
+    ("Constants and shapes", constant::TABLE),
+    ("Convolution and pooling", window::TABLE),
+    ("Element by element", elementwise::TABLE),
+    ("Indexing", index::TABLE),
+    ("Matrices", linear::TABLE),
+    ("Normalisation", norm::TABLE),
+    ("Quantisation", quantize::TABLE),
+    ("Rearranging", shape::TABLE),
+    ("Reductions", reduce::TABLE),
+    ("Resampling", resize::TABLE),
+];
+
 pub fn all() -> impl Iterator<Item = &'static Operator> {
-    [
-        attention::TABLE,
-        constant::TABLE,
-        elementwise::TABLE,
-        index::TABLE,
-        linear::TABLE,
-        norm::TABLE,
-        reduce::TABLE,
-        resize::TABLE,
-        shape::TABLE,
-        window::TABLE,
-    ]
-    .into_iter()
-    .flatten()
+    FAMILIES.iter().flat_map(|(_, rows)| *rows)
 }
 
-pub fn find(name: &str) -> Option<&'static Operator> {
-    all().find(|operator| operator.name == name)
+/// `domain` is empty for the standard operators.
+pub fn find(domain: &str, name: &str) -> Option<&'static Operator> {
+    static ROWS: LazyLock<HashMap<&str, Vec<&Operator>>> = LazyLock::new(|| {
+        let mut rows = HashMap::<_, Vec<_>>::new();
+        all().for_each(|operator| rows.entry(operator.name).or_default().push(operator));
+        rows
+    });
+    ROWS.get(name)?.iter().copied().find(|operator| operator.domain == domain)
 }
