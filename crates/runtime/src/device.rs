@@ -1,10 +1,10 @@
 //! What a device offers. It deals in whole plans, so that it need not live in this process.
 
-use crate::{Cache, Result, Watch};
+use crate::{Cache, Error, Keeper, Resident, Result, Watch, through_host};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use std::time::Duration;
-use tensmith_plan::{Plan, Target, Tensor};
+use tensmith_plan::{DType, Plan, Target, Tensor};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -38,6 +38,41 @@ pub trait Device: Send + Sync {
 
     /// Checks the plan, builds its kernels and uploads its constants, freeing each host copy on the way.
     fn load(&self, plan: Plan, progress: Progress) -> Result<Box<dyn Executable>>;
+
+    /// Puts a tensor on the device. The CPU shares its memory, and any other device has its own copy on return.
+    fn upload(&self, tensor: &Tensor) -> Result<Resident> {
+        Ok(tensor.clone().into())
+    }
+
+    /// A tensor of zeros.
+    fn allocate(&self, dtype: DType, shape: &[usize]) -> Result<Resident> {
+        self.upload(&Tensor::zeros(dtype, shape)?)
+    }
+
+    /// A tensor on the device with the same elements, whose memory nothing else has.
+    fn duplicate(&self, tensor: &Resident) -> Result<Resident> {
+        let tensor = tensor.download()?;
+        self.upload(&Tensor::from_bytes(tensor.dtype(), tensor.shape(), tensor.bytes())?)
+    }
+
+    /// Waits for all that has been queued, and gives the first failure among it.
+    fn wait(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The `CUstream` that resident tensors are used on, if this is a CUDA device of this process.
+    fn stream(&self) -> Option<u64> {
+        None
+    }
+
+    /// Another library's tensor at `address` in the primary context, for a device that has a [`Device::stream`]. It is
+    /// copied only if it is not aligned to 64. `keeper` is dropped once the device has done with it.
+    ///
+    /// # Safety
+    /// It must be dense and row-major, stay allocated while `keeper` lives, and be ready for work on that stream.
+    unsafe fn borrow(&self, _address: u64, _dtype: DType, _shape: &[usize], _keeper: Keeper) -> Result<Resident> {
+        Err(Error::Usage(format!("{} cannot use the CUDA memory of this process", self.info().id)))
+    }
 }
 
 /// A plan on a device, with its buffers. It keeps the device open.
@@ -59,7 +94,19 @@ pub trait Executable: Send {
         self.outputs()
     }
 
-    /// The same, in the memory of an earlier call's results where it can. After a failure they hold nothing of use.
+    /// Runs on tensors that are on this device or the host, and gives new ones on the device. It may return once the
+    /// work is queued, but a fault such as an index out of range is this call's error. The inputs must be set again
+    /// before any other kind of run.
+    fn call(&mut self, inputs: &[Resident]) -> Result<Vec<Resident>> {
+        through_host(inputs, |inputs| self.evaluate(inputs))
+    }
+
+    /// Whether the inputs' elements can neither fail a `call` nor change its outputs' shapes.
+    fn is_steady(&self) -> bool {
+        false
+    }
+
+    /// As `outputs`, in the memory of an earlier call's results where it can. After a failure they hold nothing of use.
     fn outputs_into(&mut self, outputs: &mut Vec<Tensor>) -> Result<()> {
         self.outputs().map(|results| *outputs = results)
     }

@@ -23,6 +23,7 @@ mod local;
 mod opencl;
 mod parallel;
 mod prebuild;
+mod resident;
 mod select;
 mod validate;
 mod watch;
@@ -35,6 +36,7 @@ pub use error::{Error, Result};
 pub use failure::{BuildError, shell_word};
 pub use fit::{flaw, misfit, needs};
 pub use prebuild::prebuild;
+pub use resident::{Keeper, Resident, Storage, through_host};
 pub use select::{Absent, DeviceSpec, Listing, list, open};
 pub use watch::{Activity, Labels, Watch};
 
