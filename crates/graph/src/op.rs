@@ -8,24 +8,41 @@ pub enum Op {
     /// To the node's dtype. Integers wrap, floats truncate towards zero, and all but zero is true. A float outside the
     /// integer's range gives an unspecified value, as in ONNX.
     Cast,
+    /// The same bits as the node's dtype, which has the operand's size. One of the two is a float, and neither is `Bool`.
+    Bitcast,
+    /// A copy, of any dtype, through which no gradient flows.
+    Detach,
     /// Integers and floats.
     Neg,
     Abs,
     /// Logical on `Bool`, bitwise on integers, like `And`, `Or` and `Xor`.
     Not,
-    /// Floats only, from here to `Cos`.
+    /// Floats only, from here to `Atanh`. Special cases are C's.
     Floor,
     Ceil,
     /// Ties go to even.
     Round,
     Sqrt,
     Exp,
+    Expm1,
     Log,
-    Tanh,
+    Log1p,
+    Log2,
+    Log10,
     Erf,
     Sin,
     Cos,
-    /// Integers and floats, from here to `Max`.
+    Tan,
+    Asin,
+    Acos,
+    Atan,
+    Sinh,
+    Cosh,
+    Tanh,
+    Asinh,
+    Acosh,
+    Atanh,
+    /// Integers and floats, from here to `Pow`.
     Add,
     Sub,
     Mul,
@@ -36,11 +53,18 @@ pub enum Op {
     /// A NaN on either side gives NaN, as for `Max`.
     Min,
     Max,
-    /// Floats only.
+    /// An integer to a negative power is the truncated quotient: zero, unless the base is one or minus one.
     Pow,
+    /// Floats only, as is `Hypot`. The operands are y and x.
+    Atan2,
+    Hypot,
     And,
     Or,
     Xor,
+    /// Integers only, as is `ShiftRight`. A count that is negative, or the width or more, shifts every bit out.
+    ShiftLeft,
+    /// Signed integers keep their sign.
+    ShiftRight,
     /// Any dtype, giving `Bool`, as do `Less` and `LessEqual`.
     Equal,
     Less,
@@ -53,10 +77,18 @@ impl Op {
     pub fn arity(self) -> usize {
         use Op::*;
         match self {
-            Cast | Neg | Abs | Not | Floor | Ceil | Round | Sqrt | Exp | Log | Tanh | Erf | Sin | Cos => 1,
-            Add | Sub | Mul | Div | Rem | Min | Max | Pow | And | Or | Xor | Equal | Less | LessEqual => 2,
+            Add | Sub | Mul | Div | Rem | Min | Max | Pow | Atan2 | Hypot => 2,
+            And | Or | Xor | ShiftLeft | ShiftRight | Equal | Less | LessEqual => 2,
             Select => 3,
+            _ => 1,
         }
+    }
+
+    /// Whether it takes floats only, costs many instructions, and has its own name, in lower case, in C's library.
+    pub fn is_function(self) -> bool {
+        use Op::*;
+        matches!(self, Sqrt | Exp | Expm1 | Log | Log1p | Log2 | Log10 | Erf | Hypot)
+            || matches!(self, Sin | Cos | Tan | Asin | Acos | Atan | Atan2 | Sinh | Cosh | Tanh | Asinh | Acosh | Atanh)
     }
 
     pub fn is_comparison(self) -> bool {

@@ -63,7 +63,12 @@ impl Graph {
             Kind::Map(op) => {
                 ensure!(inputs.iter().all(|input| input.shape == node.shape), "an input has another shape");
                 let dtype = result_dtype(*op, &inputs.iter().map(|input| input.dtype).collect::<Vec<_>>())?;
-                ensure!(*op == Op::Cast || dtype == node.dtype, "{op:?} gives {dtype} here, not {}", node.dtype);
+                let fits = match op {
+                    Op::Cast => true,
+                    Op::Bitcast => dtype.size() == node.dtype.size() && dtype.is_float() != node.dtype.is_float(),
+                    _ => dtype == node.dtype,
+                };
+                ensure!(fits, "{op:?} cannot give {} here", node.dtype);
             }
             Kind::View { access, fill } => {
                 ensure!(fill.dtype() == node.dtype, "its fill has another dtype");
@@ -131,10 +136,13 @@ pub(crate) fn result_dtype(op: Op, operands: &[DType]) -> Result<DType> {
     let (dtype, last) = (values[0], values[values.len() - 1]);
     ensure!(dtype == last, "{op:?} takes operands of one dtype, not {dtype} and {last}");
     let (allowed, takes) = match op {
-        Cast | Equal | Less | LessEqual | Select => (true, ""),
+        Cast | Detach | Equal | Less | LessEqual | Select => (true, ""),
         Not | And | Or | Xor => (!dtype.is_float(), "bools or integers"),
-        Floor | Ceil | Round | Sqrt | Exp | Log | Tanh | Erf | Sin | Cos | Pow => (dtype.is_float(), "floats"),
-        Neg | Abs | Add | Sub | Mul | Div | Rem | Min | Max => (dtype != DType::Bool, "integers or floats"),
+        ShiftLeft | ShiftRight => (dtype.is_int(), "integers"),
+        Bitcast | Neg | Abs | Add | Sub | Mul | Div | Rem | Min | Max | Pow => {
+            (dtype != DType::Bool, "integers or floats")
+        }
+        _ => (dtype.is_float(), "floats"),
     };
     ensure!(allowed, "{op:?} takes {takes}, not {dtype}");
     Ok(if op.is_comparison() { DType::Bool } else { dtype })

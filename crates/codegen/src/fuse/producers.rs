@@ -75,7 +75,7 @@ fn costs(graph: &Graph, stored: &Stored, machine: &Machine) -> Vec<usize> {
             size(crate::views::base(graph, input)) >= size(id)
         };
         let own = match node.kind {
-            Kind::Map(Div | Rem | Pow | Sqrt | Exp | Log | Tanh | Erf | Sin | Cos) => CHEAP + 1,
+            Kind::Map(op) if op.is_function() || matches!(op, Div | Rem | Pow) => CHEAP + 1,
             Kind::Gather { .. } | Kind::Concat { .. } => CHEAP + 1,
             Kind::Map(_) => node.inputs.iter().filter(is_large).count().max(1).pow(2),
             _ => 0,

@@ -28,6 +28,8 @@ impl Builder<'_> {
             Op::Mul if dtype.is_int() && self.is_int(last, -1) => self.negate(args[0]),
             Op::Add | Op::Sub | Op::Mul if dtype.is_int() => self.unsigned(op, args[0], last),
             Op::Div | Op::Rem if dtype.is_int() => self.divide_ints(op, args[0], last),
+            Op::ShiftLeft | Op::ShiftRight => self.shift(op, args[0], last),
+            Op::Pow if dtype.is_int() => self.integer_power(args[0], last),
             Op::Exp | Op::Tanh | Op::Erf if dtype == DType::F32 && self.machine.is_cpu() => self.polynomial(op, last),
             Op::Select => match self.as_constant(args[0]) {
                 Some(known) => args[if known.bits() == 0 { 2 } else { 1 }],
@@ -148,8 +150,17 @@ impl Builder<'_> {
         self.cast(value, to)
     }
 
-    pub(super) fn bitcast(&mut self, value: Value, to: DType) -> Value {
-        self.emit(self.type_of(value).of(to), Expr::Bitcast(value))
+    pub fn bitcast(&mut self, value: Value, to: DType) -> Value {
+        let ty = self.type_of(value).of(to);
+        if ty.lanes == 1 || self.machine.sm().is_none() {
+            return self.emit(ty, Expr::Bitcast(value));
+        }
+        let in_lane = |lane| {
+            let element = self.extract(value, lane);
+            self.bitcast(element, to)
+        };
+        let lanes = (0..ty.lanes).map(in_lane).collect();
+        self.pack(lanes)
     }
 
     /// The operation with C's meaning.
@@ -178,6 +189,7 @@ impl Builder<'_> {
         let in_c = match op {
             Cast if operand == DType::F16 || result.dtype == DType::F16 => result.lanes >= 8,
             Cast | Neg | Not | Add | Sub | Mul | Div | And | Or | Xor | Equal | Less | LessEqual | Select => true,
+            ShiftLeft | ShiftRight => true,
             _ => false,
         };
         // Masks are vectors of 32-bit integers, which 64-bit operations neither give nor take.

@@ -2,6 +2,7 @@
 
 mod builder;
 mod index;
+mod integer;
 mod ir;
 mod legalize;
 mod math;

@@ -23,6 +23,16 @@ impl Printer<'_> {
             (Expr::Op(op, _), _) => self.op(*op, ty, &args),
             (Expr::Bitcast(_), Dialect::OpenCl) => format!("as_{name}({})", args[0]),
             (Expr::Bitcast(_), _) if ty.lanes > 1 => format!("({name}){}", args[0]),
+            (Expr::Bitcast(from), Dialect::Cuda) => {
+                let function = match (self.kernel.types[from.0].dtype, ty.dtype) {
+                    (DType::F32, _) => "__float_as_int",
+                    (_, DType::F32) => "__int_as_float",
+                    (DType::F64, _) => "__double_as_longlong",
+                    (_, DType::F64) => "__longlong_as_double",
+                    _ => "",
+                };
+                format!("({name}){function}({})", args[0])
+            }
             (Expr::Bitcast(from), _) => {
                 let from = self.type_name(self.kernel.types[from.0]);
                 format!("(union {{ {from} from; {name} to; }}){{{}}}.to", args[0])
@@ -129,22 +139,24 @@ impl Printer<'_> {
             Op::And => infix("&"),
             Op::Or => infix("|"),
             Op::Xor => infix("^"),
+            Op::ShiftLeft => infix("<<"),
+            Op::ShiftRight => infix(">>"),
             Op::Equal => infix("=="),
             Op::Less => infix("<"),
             Op::LessEqual => infix("<="),
             Op::Rem => call("fmod"),
             Op::Abs => call("fabs"),
             Op::Round => call("rint"),
-            Op::Floor | Op::Ceil | Op::Sqrt | Op::Exp | Op::Log | Op::Tanh | Op::Erf | Op::Sin | Op::Cos | Op::Pow => {
-                call(&format!("{op:?}").to_lowercase())
-            }
             Op::Select if ty.lanes == 1 => format!("{} ? {} : {}", args[0], args[1], args[2]),
             Op::Select if self.dialect == Dialect::OpenCl => format!("select({}, {}, {})", args[2], args[1], args[0]),
             Op::Select => {
                 let (name, bits) = (self.type_name(ty), self.type_name(ty.of(DType::I32)));
                 format!("({name})((({bits}){1} & {0}) | (({bits}){2} & ~{0}))", args[0], args[1], args[2])
             }
-            Op::Cast | Op::Min | Op::Max => unreachable!("the builder writes {op:?} in other terms"),
+            Op::Cast | Op::Bitcast | Op::Detach | Op::Min | Op::Max => {
+                unreachable!("the builder writes {op:?} in other terms")
+            }
+            _ => call(&format!("{op:?}").to_lowercase()),
         }
     }
 }

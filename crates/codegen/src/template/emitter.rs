@@ -174,7 +174,14 @@ impl<'a> Emitter<'a> {
             Kind::Iota(value) => self.index(&value.at(index)),
             Kind::Map(op) => {
                 let args: Vec<_> = node.inputs.iter().map(|&input| self.value(input, index, guards)).collect();
-                if *op == Op::Cast { self.cast(args[0], node.dtype) } else { self.op(*op, &args) }
+                match op {
+                    Op::Cast | Op::Detach => self.cast(args[0], node.dtype),
+                    Op::Bitcast => {
+                        let narrowed = self.builder.cast(args[0], self.graph[node.inputs[0]].dtype);
+                        self.bitcast(narrowed, node.dtype)
+                    }
+                    _ => self.op(*op, &args),
+                }
             }
             Kind::View { access, fill } => self.padded(node.inputs[0], access, index, guards, *fill),
             Kind::Concat { axis } => self.concat(node, *axis, index, guards),

@@ -3,7 +3,7 @@
 use super::{Formula, of};
 use crate::error::Result;
 use crate::{Builder, NodeId, Op};
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, LN_2};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
 /// Each is as ONNX defines it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,9 +38,6 @@ pub enum Activation {
     Softsign,
     Mish,
     Reciprocal,
-    Tan,
-    Sinh,
-    Cosh,
 }
 
 impl Builder {
@@ -59,8 +56,6 @@ impl Builder {
         use Activation::*;
         let exp = |value: Formula| value.then(Op::Exp);
         let logistic_divisor = |value: Formula| exp(value.then(Op::Neg)) + 1.0;
-        // Halving inside the exponential keeps it finite for as long as the result is.
-        let cosh = || exp(of(x) - LN_2) + exp(-LN_2 - of(x));
         Ok(match activation {
             Relu => of(x).with(Op::Max, 0.0),
             LeakyRelu { alpha } => of(x).below(0.0).select(of(x) * alpha, x),
@@ -80,10 +75,6 @@ impl Builder {
             Softsign => of(x) / (of(x).then(Op::Abs) + 1.0),
             Mish => of(x) * self.softplus(x)?.then(Op::Tanh),
             Reciprocal => 1.0 / of(x),
-            Tan => of(x).then(Op::Sin) / of(x).then(Op::Cos),
-            // A difference of exponentials would cancel near zero.
-            Sinh => of(x).then(Op::Tanh) * cosh(),
-            Cosh => cosh(),
         })
     }
 

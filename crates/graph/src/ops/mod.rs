@@ -5,6 +5,7 @@ mod attention;
 mod concat;
 mod conv;
 mod formula;
+mod function;
 mod gather;
 mod generate;
 mod map;

@@ -12,6 +12,8 @@ pub fn apply(op: Op, operands: &[Scalar], dtype: DType) -> Scalar {
     };
     match op {
         Op::Cast => a.cast(dtype),
+        Op::Detach => a,
+        Op::Bitcast => Scalar::from_bits(dtype, a.bits()),
         Op::Select => operands[if a.bits() != 0 { 1 } else { 2 }],
         Op::Equal => truth(order().is_some_and(|order| order.is_eq())),
         Op::Less => truth(order().is_some_and(|order| order.is_lt())),
@@ -32,11 +34,28 @@ fn float(op: Op, a: f64, b: f64) -> f64 {
         Op::Round => a.round_ties_even(),
         Op::Sqrt => a.sqrt(),
         Op::Exp => a.exp(),
+        Op::Expm1 => a.exp_m1(),
         Op::Log => a.ln(),
+        Op::Log1p => a.ln_1p(),
+        Op::Log2 => a.log2(),
+        Op::Log10 => a.log10(),
         Op::Tanh => a.tanh(),
         Op::Erf => libm::erf(a),
         Op::Sin => a.sin(),
         Op::Cos => a.cos(),
+        Op::Tan => a.tan(),
+        Op::Asin => a.asin(),
+        Op::Acos => a.acos(),
+        Op::Atan => a.atan(),
+        Op::Sinh => a.sinh(),
+        Op::Cosh => a.cosh(),
+        // The standard library's own formulas for these three overflow or lose digits.
+        Op::Asinh => libm::asinh(a),
+        Op::Acosh if a < 1.0 => f64::NAN,
+        Op::Acosh => libm::acosh(a),
+        Op::Atanh => libm::atanh(a),
+        Op::Atan2 => a.atan2(b),
+        Op::Hypot => a.hypot(b),
         Op::Add => a + b,
         Op::Sub => a - b,
         Op::Mul => a * b,
@@ -51,6 +70,8 @@ fn float(op: Op, a: f64, b: f64) -> f64 {
 }
 
 fn integer(op: Op, a: i128, b: i128) -> i128 {
+    // Shifting by 64 empties every dtype.
+    let count = if (0..64).contains(&b) { b } else { 64 };
     match op {
         Op::Neg => -a,
         Op::Abs => a.abs(),
@@ -65,6 +86,12 @@ fn integer(op: Op, a: i128, b: i128) -> i128 {
         Op::And => a & b,
         Op::Or => a | b,
         Op::Xor => a ^ b,
+        Op::ShiftLeft => a << count,
+        Op::ShiftRight => a >> count,
+        Op::Pow if b < 0 && a.abs() != 1 => 0,
+        Op::Pow => (0..64).rev().fold(1, |power: i128, bit| {
+            power.wrapping_mul(power).wrapping_mul(if (b >> bit) & 1 == 1 { a } else { 1 })
+        }),
         _ => unreachable!("the verifier refuses {op:?} on integers"),
     }
 }

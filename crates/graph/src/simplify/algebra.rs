@@ -29,7 +29,7 @@ fn equal_input(graph: &Graph, node: &Node) -> Option<NodeId> {
         // Not for floats, where -0 + 0 is +0.
         Kind::Map(Op::Add) if node.dtype.is_int() && is(1, 0) => 0,
         Kind::Map(Op::Add) if node.dtype.is_int() && is(0, 0) => 1,
-        Kind::Map(Op::Cast) if first.dtype == node.dtype => 0,
+        Kind::Map(Op::Cast | Op::Detach) if first.dtype == node.dtype => 0,
         Kind::Map(Op::Select) => 2 - single_value(graph, node.inputs[0])?.bits() as usize,
         Kind::View { access, .. } if first.shape == node.shape && access.index == Sym::vars(&node.shape) => 0,
         Kind::Concat { .. } if node.inputs.len() == 1 => 0,
