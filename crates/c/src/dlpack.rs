@@ -39,19 +39,29 @@ pub struct DLTensor {
 impl From<DType> for DLDataType {
     fn from(dtype: DType) -> Self {
         let code = match dtype {
-            DType::I8 | DType::I16 | DType::I32 | DType::I64 => 0,
-            DType::U8 | DType::U16 | DType::U32 | DType::U64 => 1,
+            DType::I8 | DType::I16 | DType::I32 | DType::I64 | DType::I4 | DType::I2 => 0,
+            DType::U8 | DType::U16 | DType::U32 | DType::U64 | DType::U4 | DType::U2 => 1,
             DType::F16 | DType::F32 | DType::F64 => 2,
+            DType::BF16 => 4,
             DType::Bool => 6,
+            DType::F8E4M3FN => 10,
+            DType::F8E4M3FNUZ => 11,
+            DType::F8E5M2 => 12,
+            DType::F8E5M2FNUZ => 13,
+            DType::F8E8M0 => 14,
+            DType::F6E2M3 => 15,
+            DType::F6E3M2 => 16,
+            DType::F4E2M1 => 17,
         };
-        Self { code, bits: 8 * dtype.size() as u8, lanes: 1 }
+        Self { code, bits: dtype.bits() as u8, lanes: 1 }
     }
 }
 
 impl DLDataType {
     fn known(self) -> Option<DType> {
         use DType::*;
-        [Bool, U8, I8, U16, I16, U32, I32, U64, I64, F16, F32, F64].into_iter().find(|&dtype| self == dtype.into())
+        let plain = [Bool, U8, I8, U16, I16, U32, I32, U64, I64, F16, F32, F64];
+        plain.into_iter().chain([BF16, F8E4M3FN, F8E4M3FNUZ, F8E5M2, F8E5M2FNUZ, F8E8M0]).find(|&dtype| self == dtype.into())
     }
 }
 

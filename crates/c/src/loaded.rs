@@ -7,7 +7,7 @@ use std::ffi::CString;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use tensmith_artifact::{Artifact, Candidate};
-use tensmith_plan::Tensor;
+use tensmith_plan::{Port, Tensor};
 use tensmith_runtime::{Device, DeviceSpec, Error as RuntimeError, Executable};
 
 /// What other threads may read during a run. No string is ever dropped before the model is, as C may hold it.
@@ -47,6 +47,12 @@ fn mismatch(error: tensmith_artifact::Error) -> Failure {
 
 impl Loaded {
     pub fn new(artifact: Artifact, options: &TensmithOptions) -> Result<Self> {
+        // DLPack packs such elements several to a byte, and a model does not.
+        let mut ports = artifact.signature().inputs.iter().chain(&artifact.signature().outputs);
+        if let Some(Port { name, dtype, .. }) = ports.find(|port| port.dtype.bits() < 8) {
+            let cause = format!("{name:?} has dtype {dtype}, but this library passes no elements of fewer than 8 bits");
+            return Err(Failure::new(TensmithStatus::Input, cause, Some("cast to or from 8 bits inside the model")));
+        }
         let open = |spec| tensmith_runtime::open(spec, &options.runtime);
         let device = match options.device()? {
             DeviceSpec::Auto => artifact.find_device(open, |device| device.info())?,

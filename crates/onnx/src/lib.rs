@@ -70,7 +70,7 @@ impl From<&Tensor> for TensorProto {
         let fields = TensorFields {
             dims: tensor.shape().iter().map(|&extent| extent as i64).collect(),
             data_type: dtype::code(tensor.dtype()),
-            raw_data: tensor.bytes().to_vec(),
+            raw_data: file::packed::pack(tensor),
             ..TensorFields::default()
         };
         Self { fields, raw_at: None }

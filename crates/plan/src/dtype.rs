@@ -2,6 +2,8 @@ use serde::{Deserialize, Serialize};
 use std::fmt;
 
 /// The type of a tensor's elements. A `Bool` is one byte that holds 0 or 1.
+///
+/// Those from `BF16` on are [narrow](DType::is_narrow). One of fewer than eight bits lies in the low bits of a byte.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[allow(missing_docs)]
@@ -18,22 +20,68 @@ pub enum DType {
     F16,
     F32,
     F64,
+    BF16,
+    F8E4M3FN,
+    F8E4M3FNUZ,
+    F8E5M2,
+    F8E5M2FNUZ,
+    F8E8M0,
+    F6E2M3,
+    F6E3M2,
+    F4E2M1,
+    U4,
+    I4,
+    U2,
+    I2,
 }
 
 impl DType {
     /// Bytes an element.
     pub fn size(self) -> usize {
+        self.bits().div_ceil(8)
+    }
+
+    /// The bits of an element that count.
+    pub fn bits(self) -> usize {
         match self {
-            Self::Bool | Self::U8 | Self::I8 => 1,
-            Self::U16 | Self::I16 | Self::F16 => 2,
-            Self::U32 | Self::I32 | Self::F32 => 4,
-            Self::U64 | Self::I64 | Self::F64 => 8,
+            Self::U2 | Self::I2 => 2,
+            Self::U4 | Self::I4 | Self::F4E2M1 => 4,
+            Self::F6E2M3 | Self::F6E3M2 => 6,
+            Self::F8E4M3FN | Self::F8E4M3FNUZ | Self::F8E5M2 | Self::F8E5M2FNUZ | Self::F8E8M0 => 8,
+            Self::Bool | Self::U8 | Self::I8 => 8,
+            Self::U16 | Self::I16 | Self::F16 | Self::BF16 => 16,
+            Self::U32 | Self::I32 | Self::F32 => 32,
+            Self::U64 | Self::I64 | Self::F64 => 64,
         }
     }
 
-    /// Whether this is `F16`, `F32` or `F64`.
+    /// Whether no device has this type. Graphs may use it like any other, but kernels see only its [bits](Self::stored).
+    pub fn is_narrow(self) -> bool {
+        self >= Self::BF16
+    }
+
+    /// The dtype that kernels load and store for this one.
+    pub fn stored(self) -> Self {
+        match self {
+            Self::BF16 => Self::U16,
+            _ if self.is_narrow() => Self::U8,
+            _ => self,
+        }
+    }
+
+    /// The dtype that kernels compute a narrow one in, which holds each of its values. Any other is itself.
+    pub fn computed(self) -> Self {
+        match self {
+            Self::U4 | Self::U2 => Self::U8,
+            Self::I4 | Self::I2 => Self::I8,
+            _ if self.is_narrow() => Self::F32,
+            _ => self,
+        }
+    }
+
+    /// Whether this is a float of any width.
     pub fn is_float(self) -> bool {
-        matches!(self, Self::F16 | Self::F32 | Self::F64)
+        (Self::F16..=Self::F4E2M1).contains(&self)
     }
 
     /// Whether this is a signed or unsigned integer. `Bool` is neither.
@@ -43,7 +91,7 @@ impl DType {
 
     /// Whether this is a signed integer.
     pub fn is_signed_int(self) -> bool {
-        matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64)
+        matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64 | Self::I4 | Self::I2)
     }
 }
 

@@ -1,6 +1,6 @@
 use crate::{DType, Scalar};
 use bytemuck::{NoUninit, Pod, Zeroable};
-use half::f16;
+use half::{bf16, f16};
 use std::fmt;
 use std::io::{self, Read};
 use std::ops::{Deref, DerefMut, Range};
@@ -96,7 +96,7 @@ macro_rules! elements {
     ($($rust:ty => $dtype:ident),*) => { $(impl Element for $rust { const DTYPE: DType = DType::$dtype; })* };
 }
 elements!(bool => Bool, u8 => U8, i8 => I8, u16 => U16, i16 => I16, u32 => U32, i32 => I32, u64 => U64, i64 => I64);
-elements!(f16 => F16, f32 => F32, f64 => F64);
+elements!(bf16 => BF16, f16 => F16, f32 => F32, f64 => F64);
 
 /// A dense, row-major tensor in host memory. Clones share the data.
 #[derive(Clone)]

@@ -75,6 +75,7 @@ impl Dialect {
             DType::U64 => format!("{bits}U{long}"),
             DType::F16 => return format!("(({name}){bits:#06x})"),
             DType::U8 | DType::I8 | DType::U16 | DType::I16 => return format!("(({name}){scalar})"),
+            _ => unreachable!("{dtype} was lowered to its bits"),
         };
         if text.starts_with('-') { format!("({text})") } else { text }
     }

@@ -1,7 +1,7 @@
 //! Weights kept in files beside the model.
 
 use super::proto::StringStringEntryProto;
-use super::{Source, unreadable};
+use super::{Source, packed, unreadable};
 use crate::error::{Error, Result, ensure};
 use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
@@ -38,7 +38,7 @@ impl Files {
             Error::new(format!("the data is in the file {location:?}, which cannot be found from bytes in memory"))
                 .with_help("load the model from its path")
         })?;
-        let (offset, len) = (number("offset", 0)?, number("length", Tensor::byte_len(dtype, shape)? as u64)?);
+        let (offset, len) = (number("offset", 0)?, number("length", packed::byte_len(dtype, shape)? as u64)?);
         let (path, target) = locate(model, Path::new(location))?;
         let read = self.0.entry(target).or_default();
         if let Some(tensor) = read.tensors.get(&(offset, len, dtype)) {

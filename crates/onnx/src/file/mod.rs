@@ -3,6 +3,7 @@
 pub mod dtype;
 mod external;
 mod impostor;
+pub mod packed;
 pub mod proto;
 mod stream;
 mod survey;

@@ -1,7 +1,7 @@
 //! From a decoded tensor message to a tensor.
 
 use super::proto::{TensorFields, TensorProto};
-use super::{Source, dtype};
+use super::{Source, dtype, packed};
 use crate::error::{Error, Result, ensure};
 use tensmith_graph::memory::check_room;
 use tensmith_plan::{DType, MAX_RANK, Scalar, Tensor, TensorError, shape_text};
@@ -33,15 +33,16 @@ impl Source<'_> {
 
     /// The tensor whose little-endian elements are the `len` bytes at `offset`.
     pub(super) fn read_tensor(&mut self, offset: u64, len: u64, dtype: DType, shape: &[usize]) -> Result<Tensor> {
-        let expected = Tensor::byte_len(dtype, shape)?;
+        let expected = packed::byte_len(dtype, shape)?;
         if len != expected as u64 {
             return Err(TensorError::WrongLength { dtype, shape: shape.to_vec(), expected, found: len as usize }.into());
         }
         let end = offset.saturating_add(len);
         ensure!(end <= self.len, "{} is cut short: it has {} bytes, but needs {end}", self.name(), self.len);
-        check_room(len, || format!("a {dtype} tensor of shape {}", shape_text(shape)))?;
+        check_room(Tensor::byte_len(dtype, shape)? as u64, || format!("a {dtype} tensor of shape {}", shape_text(shape)))?;
         let mut tensor = Tensor::zeros(dtype, shape)?;
-        self.read_at(offset, tensor.bytes_mut())?;
+        self.read_at(offset, &mut tensor.bytes_mut()[..expected])?;
+        packed::unpack(&mut tensor);
         if dtype == DType::Bool {
             tensor.bytes_mut().iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
         }
@@ -58,7 +59,10 @@ fn from_lists(fields: &TensorFields, dtype: DType, shape: &[usize]) -> Result<Te
         DType::U32 | DType::U64 => (fields.uint64_data.len(), &|i| fields.uint64_data[i]),
         _ => (fields.int32_data.len(), &|i| fields.int32_data[i] as u64),
     };
-    let expected = Tensor::byte_len(dtype, shape)? / dtype.size();
+    let is_packed = matches!(dtype.bits(), 2 | 4);
+    let expected =
+        if is_packed { packed::byte_len(dtype, shape)? } else { Tensor::byte_len(dtype, shape)? / dtype.size() };
     ensure!(len == expected, "a tensor of shape {} takes {expected} values, but {len} were given", shape_text(shape));
-    Ok(Tensor::from_fn(dtype, shape, |i| Scalar::from_bits(dtype, bits(i)))?)
+    let each = if is_packed { 8 / dtype.bits() } else { 1 };
+    Ok(Tensor::from_fn(dtype, shape, |i| Scalar::from_bits(dtype, bits(i / each) >> (i % each * dtype.bits())))?)
 }

@@ -123,7 +123,8 @@ fn from_column_major(stored: &Tensor) -> Outcome<Tensor> {
 
 pub(super) fn write(file: &mut impl Write, tensor: &Tensor) -> Outcome<()> {
     check_rank(tensor.shape().len())?;
-    let (code, _) = DTYPES.iter().find(|(_, dtype)| *dtype == tensor.dtype()).ok_or("NumPy has no such dtype")?;
+    let refusal = || format!("NumPy's files cannot hold {} tensors; a .pb file can", tensor.dtype());
+    let (code, _) = DTYPES.iter().find(|(_, dtype)| *dtype == tensor.dtype()).ok_or_else(refusal)?;
     let order = if tensor.dtype().size() == 1 { '|' } else { '<' };
     let shape = match tensor.shape() {
         [extent] => format!("{extent},"),

@@ -8,7 +8,7 @@ const LENGTH_BYTES: usize = 8;
 /// The one name that the header keeps for itself.
 const RESERVED_NAME: &str = "__metadata__";
 
-const DTYPES: [(Dtype, DType); 12] = [
+const DTYPES: [(Dtype, DType); 18] = [
     (Dtype::BOOL, DType::Bool),
     (Dtype::U8, DType::U8),
     (Dtype::I8, DType::I8),
@@ -21,6 +21,12 @@ const DTYPES: [(Dtype, DType); 12] = [
     (Dtype::F16, DType::F16),
     (Dtype::F32, DType::F32),
     (Dtype::F64, DType::F64),
+    (Dtype::BF16, DType::BF16),
+    (Dtype::F8_E4M3, DType::F8E4M3FN),
+    (Dtype::F8_E4M3FNUZ, DType::F8E4M3FNUZ),
+    (Dtype::F8_E5M2, DType::F8E5M2),
+    (Dtype::F8_E5M2FNUZ, DType::F8E5M2FNUZ),
+    (Dtype::F8_E8M0, DType::F8E8M0),
 ];
 
 pub(super) struct Reader {
@@ -46,7 +52,7 @@ impl Archive for Reader {
     fn read(&mut self, position: usize) -> Outcome<Tensor> {
         let info = self.metadata.info(&self.names[position]).ok_or("its header is damaged")?;
         let Some(&(_, dtype)) = DTYPES.iter().find(|(theirs, _)| *theirs == info.dtype) else {
-            return Err(format!("its dtype is {}; expected bool, an integer, F16, F32 or F64", info.dtype).into());
+            return Err(format!("its dtype is {}; expected bool, an integer, or a float of 8 bits or more", info.dtype).into());
         };
         check_rank(info.shape.len())?;
         let (start, end) = info.data_offsets;
@@ -61,7 +67,8 @@ pub(super) fn write(file: &mut impl Write, tensors: &[(&str, &Tensor)]) -> Outco
         if name == RESERVED_NAME {
             return Err(format!("this format cannot hold a tensor named {name:?}").into());
         }
-        let (dtype, _) = DTYPES.iter().find(|(_, ours)| *ours == tensor.dtype()).ok_or("it has no such dtype")?;
+        let refusal = || format!("this format cannot hold {} tensors; a .pb file can", tensor.dtype());
+        let (dtype, _) = DTYPES.iter().find(|(_, ours)| *ours == tensor.dtype()).ok_or_else(refusal)?;
         views.push((name, TensorView::new(*dtype, tensor.shape().to_vec(), tensor.bytes())?));
     }
     Ok(file.write_all(&safetensors::serialize(views, None)?)?)
