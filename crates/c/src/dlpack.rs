@@ -61,7 +61,10 @@ impl DLDataType {
     fn known(self) -> Option<DType> {
         use DType::*;
         let plain = [Bool, U8, I8, U16, I16, U32, I32, U64, I64, F16, F32, F64];
-        plain.into_iter().chain([BF16, F8E4M3FN, F8E4M3FNUZ, F8E5M2, F8E5M2FNUZ, F8E8M0]).find(|&dtype| self == dtype.into())
+        plain
+            .into_iter()
+            .chain([BF16, F8E4M3FN, F8E4M3FNUZ, F8E5M2, F8E5M2FNUZ, F8E8M0])
+            .find(|&dtype| self == dtype.into())
     }
 }
 

@@ -69,5 +69,6 @@ pub fn label(fused: &Fused, group: &Group, kernel: &kernel::Kernel, source: &Sou
         local_bytes: kernel.local_bytes() as u64,
         wide: kernel.wide,
         images: images(kernel),
+        hopper: kernel.hopper.clone(),
     }
 }

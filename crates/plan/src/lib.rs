@@ -22,7 +22,7 @@ pub use container::container_memory_bytes;
 pub use dtype::DType;
 pub use float_format::{FloatFormat, Specials};
 pub use outline::Outline;
-pub use plan::{Buffer, BufferId, Image, Kernel, Launch, Plan, Role, Step};
+pub use plan::{Buffer, BufferId, Hopper, Image, Kernel, Launch, Plan, Role, Step, TileMap};
 pub use scalar::Scalar;
 pub use signature::{BindError, Port, Requirement, Signature};
 pub use sym::Sym;

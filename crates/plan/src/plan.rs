@@ -65,6 +65,33 @@ pub struct Kernel {
     /// The buffers that it takes as images. OpenCL only.
     #[serde(default)]
     pub images: Vec<Image>,
+    #[serde(default)]
+    pub hopper: Hopper,
+}
+
+/// What a launch needs for the features that CUDA has from `sm_90` on.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Hopper {
+    /// Whether the kernel itself waits for the one before it, and so may be started while that runs.
+    pub starts_early: bool,
+    /// Its last arguments, after the scalars.
+    pub tile_maps: Vec<TileMap>,
+}
+
+/// Describes three axes of a buffer of halves to the copy engine, which moves tiles of them to local memory in
+/// 128-byte swizzle, with zeros past the edges. In its sizes, dimension `i` is the launch's scalar `i`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct TileMap {
+    /// A position in [`Launch::buffers`].
+    pub argument: usize,
+    /// Of the first element. Like the strides it counts elements, and is a multiple of eight.
+    pub offset: Sym,
+    /// Innermost first.
+    pub extents: [Sym; 3],
+    /// Of the two outer axes.
+    pub strides: [Sym; 2],
+    /// Of a tile, on the two inner axes.
+    pub tile: [u32; 2],
 }
 
 /// A buffer that a kernel reads, and never writes, as texels of four channels.

@@ -25,6 +25,7 @@ fn plan() -> Plan {
             local_bytes: 0,
             wide: false,
             images: vec![Image { argument: 1, dtype: DType::F32, width: Some(25) }],
+            hopper: Default::default(),
         }],
         steps: vec![Step::Launch(Launch {
             kernel: 0,

@@ -1,10 +1,10 @@
 //! Emits statements. A pure value is computed once, in the outermost scope that has its operands, so templates get
 //! common subexpressions and loop-invariant motion without asking.
 
-use super::{Array, Expr, Kernel, Register, Stmt, Type, Value};
+use super::{Array, Expr, Kernel, Register, Signal, Stmt, Type, Value};
 use crate::machine::Machine;
 use std::collections::HashMap;
-use tensmith_plan::{DType, Scalar, Sym};
+use tensmith_plan::{DType, Hopper, Scalar, Sym};
 
 #[derive(Clone)]
 pub struct Builder<'a> {
@@ -17,6 +17,8 @@ pub struct Builder<'a> {
     known: HashMap<(Expr, Type), Value>,
     /// For each value that names an index, what it likely is in the first group. Others count as zero.
     pub(super) likely: Vec<i64>,
+    /// Whether results will be rounded to halves, so that a division may multiply by the reciprocal.
+    pub(super) is_coarse: bool,
     /// Estimated statements that one item executes.
     work: f64,
 }
@@ -44,14 +46,16 @@ struct Scope {
 impl<'a> Builder<'a> {
     pub fn new(machine: &'a Machine, wide: bool) -> Self {
         let top = Scope { header: None, body: Vec::new(), defined: Vec::new(), reached_from: 0, trips: 1.0 };
+        let hopper = Hopper { starts_early: machine.sm() >= Some(90), tile_maps: Vec::new() };
         Self {
             machine,
-            kernel: Kernel { wide, groups: 1.into(), group_size: 1, ..Kernel::default() },
+            kernel: Kernel { wide, groups: 1.into(), group_size: 1, hopper, ..Kernel::default() },
             local_top: 0,
             scopes: vec![top],
             values: Vec::new(),
             known: HashMap::new(),
             likely: Vec::new(),
+            is_coarse: false,
             work: 0.0,
         }
     }
@@ -109,6 +113,19 @@ impl<'a> Builder<'a> {
 
     pub fn push(&mut self, stmt: Stmt) {
         self.push_at(self.depth(), stmt);
+    }
+
+    pub fn signal(&mut self, signal: Signal) {
+        self.push(Stmt::Signal(signal));
+    }
+
+    /// Keeps these registers' reads and writes on their side of the signals around them.
+    pub fn pin(&mut self, registers: &[Register]) {
+        registers.iter().for_each(|register| self.push(Stmt::Call("pin", vec![super::Operand::Value(register.0)])));
+    }
+
+    pub fn set_coarse(&mut self, is_coarse: bool) {
+        self.is_coarse = is_coarse;
     }
 
     pub fn emit(&mut self, ty: Type, expr: Expr) -> Value {

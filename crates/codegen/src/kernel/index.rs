@@ -3,10 +3,10 @@
 //! In a kernel, a `Sym`'s variables are numbered by the value that holds them. One more variable, the lane, stands
 //! for all lanes of a vector at once. A guard is a `Sym` that must not be negative.
 
-use super::{Builder, Expr, Type, Value};
+use super::{Builder, Expr, Operand, Type, Value};
 use tensmith_graph::Op;
 use tensmith_plan::sym::{Atom, Binary, Term};
-use tensmith_plan::{DType, Sym};
+use tensmith_plan::{DType, Sym, TileMap};
 
 /// Variables above this differ from lane to lane. `LANE + n` is the lane's own number in a vector of `n`, and
 /// `LANE + n + WIDTHS * (1 + v)` is held, for each lane, by the `n` values from `v` on.
@@ -60,6 +60,24 @@ impl Builder<'_> {
 
     pub fn keep_resident(&mut self, groups: usize) {
         self.kernel.resident_groups = Some(groups);
+    }
+
+    /// Groups `2n` and `2n + 1` will run together.
+    pub fn pair_groups(&mut self) {
+        self.kernel.paired = true;
+    }
+
+    /// Adds an argument. The map's sizes are in the model's free dimensions.
+    pub fn tile_map(&mut self, mut map: TileMap) -> Operand {
+        for size in map.extents.iter_mut().chain(&mut map.strides).chain([&mut map.offset]) {
+            self.index(size);
+            *size = size.replace(&|atom| match atom {
+                Atom::Dim(dim) => self.kernel.dims.iter().position(|known| known == dim).map(Sym::dim),
+                _ => None,
+            });
+        }
+        self.kernel.hopper.tile_maps.push(map);
+        Operand::TileMap(self.kernel.hopper.tile_maps.len() - 1)
     }
 
     /// An integer or a vector of them, promised to lie in `0..extent`, as an index.

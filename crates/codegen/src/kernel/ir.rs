@@ -1,7 +1,7 @@
 //! Structured SSA. Values never change; what a loop carries lives in registers.
 
 use tensmith_graph::Op;
-use tensmith_plan::{DType, Scalar, Sym};
+use tensmith_plan::{DType, Hopper, Scalar, Sym};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Value(pub usize);
@@ -65,6 +65,18 @@ pub enum Expr {
     LoadBlocks(Place, bool),
     /// A warp's `16x16 * 16x8 + 16x8` on tensor cores: A, the two halves of B, and the sum so far.
     MatrixMultiply([Value; 4]),
+    /// One of the printer's helpers that has no effects.
+    Call(&'static str, Vec<Value>),
+}
+
+/// An argument of a helper that has effects.
+#[derive(Clone, Copy, Debug)]
+pub enum Operand {
+    Value(Value),
+    /// Its address.
+    Place(Place),
+    /// That one of the kernel's tile maps.
+    TileMap(usize),
 }
 
 #[derive(Clone, Debug)]
@@ -92,12 +104,14 @@ pub enum Stmt {
         guard: Option<Value>,
     },
     /// Four warps start to add a `64x16 * 16xN` product to their sums, each of which is four elements of a 16x8 block.
-    /// An operand is the start of a swizzled tile, and whether that runs along its free axis.
+    /// An operand is the start of a swizzled tile, and whether that runs along its free axis. The first may be a
+    /// register instead, which holds it as [`Expr::LoadBlocks`] would.
     MultiplyAsync {
         sums: Vec<Register>,
-        operands: [(Place, bool); 2],
+        operands: [(Operand, bool); 2],
     },
     Signal(Signal),
+    Call(&'static str, Vec<Operand>),
 }
 
 /// Orders asynchronous work.
@@ -112,6 +126,15 @@ pub enum Signal {
     BeginMultiplies,
     CommitMultiplies,
     WaitMultiplies(usize),
+    /// As [`Stmt::Barrier`], for one warp.
+    WarpBarrier,
+    /// The same for a pair of groups, which also see each other's new arrival counters.
+    PairBarrier,
+    /// Four warps give up registers, or take those that others gave up, until each item has this many.
+    ShedRegisters(usize),
+    TakeRegisters(usize),
+    /// This item is done.
+    Exit,
 }
 
 #[derive(Clone, Debug)]
@@ -156,6 +179,9 @@ pub struct Kernel {
     pub group_size: usize,
     /// How many groups should fit one multiprocessor at once, which caps their registers.
     pub resident_groups: Option<usize>,
+    /// Whether groups run two by two, and reach each other's local memory.
+    pub paired: bool,
+    pub hopper: Hopper,
     /// The type of each value and register.
     pub types: Vec<Type>,
     pub body: Vec<Stmt>,
@@ -188,11 +214,22 @@ impl Kernel {
     }
 }
 
+impl Operand {
+    fn value(&self) -> Option<Value> {
+        match *self {
+            Self::Value(value) | Self::Place(Place { offset: value, .. }) => Some(value),
+            Self::TileMap(_) => None,
+        }
+    }
+}
+
 impl Expr {
     pub fn operands(&self) -> Vec<Value> {
         match self {
             Self::Const(_) | Self::Argument(_) | Self::GroupId | Self::ItemId => Vec::new(),
-            Self::Op(_, values) | Self::Pack(values) | Self::HalfProducts(values) => values.clone(),
+            Self::Op(_, values) | Self::Pack(values) | Self::HalfProducts(values) | Self::Call(_, values) => {
+                values.clone()
+            }
             Self::MatrixMultiply(values) => values.to_vec(),
             Self::Bitcast(value) | Self::Lane(value, _) | Self::Exchange(value, _) => vec![*value],
             Self::Read(register) => vec![register.0],
@@ -215,8 +252,9 @@ impl Stmt {
             Self::Prefetch(place) => vec![place.offset],
             Self::CopyAsync { to, from, guard } => [to.offset, from.offset].into_iter().chain(*guard).collect(),
             Self::MultiplyAsync { sums, operands } => {
-                sums.iter().map(|sum| sum.0).chain(operands.iter().map(|(place, _)| place.offset)).collect()
+                sums.iter().map(|sum| sum.0).chain(operands.iter().filter_map(|(operand, _)| operand.value())).collect()
             }
+            Self::Call(_, operands) => operands.iter().filter_map(Operand::value).collect(),
             Self::Barrier | Self::Signal(_) => Vec::new(),
         }
     }

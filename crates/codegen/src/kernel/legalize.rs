@@ -27,6 +27,11 @@ impl Builder<'_> {
             Op::Mul if dtype.is_int() && self.is_int(args[0], -1) => self.negate(last),
             Op::Mul if dtype.is_int() && self.is_int(last, -1) => self.negate(args[0]),
             Op::Add | Op::Sub | Op::Mul if dtype.is_int() => self.unsigned(op, args[0], last),
+            Op::Div if dtype == DType::F32 && self.has_reciprocal(last) => {
+                let one = self.int(dtype, 1);
+                let reciprocal = self.plain(op, &[one, last]);
+                self.plain(Op::Mul, &[args[0], reciprocal])
+            }
             Op::Div | Op::Rem if dtype.is_int() => self.divide_ints(op, args[0], last),
             Op::ShiftLeft | Op::ShiftRight => self.shift(op, args[0], last),
             Op::Pow if dtype.is_int() => self.integer_power(args[0], last),
@@ -37,6 +42,11 @@ impl Builder<'_> {
             },
             _ => self.plain(op, args),
         }
+    }
+
+    /// Whether dividing by this may multiply instead.
+    fn has_reciprocal(&self, divisor: Value) -> bool {
+        self.is_coarse && self.as_constant(divisor).is_some_and(|known| (1e-30..1e30).contains(&known.as_f64().abs()))
     }
 
     fn is_int(&self, value: Value, n: i128) -> bool {

@@ -1,10 +1,11 @@
 //! Prints a kernel as C, OpenCL C or CUDA C: one operation a line, in ASCII, with generated names only.
 
+mod cuda;
 mod dialect;
 mod expr;
 mod prelude;
 
-use crate::kernel::{Array, Expr, Form, Kernel, Place, Signal, Stmt, Type, Value};
+use crate::kernel::{Array, Expr, Form, Kernel, Place, Stmt, Type, Value};
 use dialect::Dialect;
 use prelude::Prelude;
 use std::fmt::Write;
@@ -87,14 +88,20 @@ impl Printer<'_> {
         for (i, global) in kernel.globals.iter().enumerate() {
             let (element, name) = (self.type_name(Type::scalar(global.dtype)), self.array_name(Array::Global(i)));
             let (space, access) = (self.dialect.space(Array::Global(i)), if global.written { "" } else { "const " });
-            let restrict = if self.dialect == Dialect::OpenCl { "restrict" } else { "__restrict__" };
+            let restrict = match self.dialect {
+                Dialect::OpenCl => "restrict ",
+                // Loads through a restricted pointer could move above the wait for the kernel that writes them.
+                _ if kernel.hopper.starts_early && !global.written => "",
+                _ => "__restrict__ ",
+            };
             arguments.push(match global.form {
-                Form::Buffer => format!("{space}{access}{element} *{restrict} {name}"),
+                Form::Buffer => format!("{space}{access}{element} *{restrict}{name}"),
                 Form::Line => format!("read_only image1d_buffer_t {name}"),
                 Form::Plane(_) => format!("read_only image2d_t {name}"),
             });
         }
         arguments.extend((0..kernel.dims.len()).map(|i| format!("{index} dim{i}")));
+        arguments.extend((0..kernel.hopper.tile_maps.len()).map(|i| format!("const __grid_constant__ TileMap map{i}")));
         let size = kernel.group_size;
         let head = match self.dialect {
             // C honours `restrict` only on parameters, so the entry point unpacks its arguments into a call.
@@ -105,12 +112,14 @@ impl Printer<'_> {
             Dialect::OpenCl => format!("__attribute__((reqd_work_group_size({size}, 1, 1)))\nkernel void {NAME}"),
             Dialect::Cuda => {
                 let resident = kernel.resident_groups.map(|groups| format!(", {groups}")).unwrap_or_default();
-                format!("extern \"C\" __global__ void __launch_bounds__({size}{resident})\n{NAME}")
+                let pairs = if kernel.paired { " __cluster_dims__(2, 1, 1)" } else { "" };
+                format!("extern \"C\" __global__ void __launch_bounds__({size}{resident}){pairs}\n{NAME}")
             }
         };
         self.line(format!("{head}({}) {{", arguments.join(", ")));
         self.indent += 1;
         self.local_arrays();
+        self.opening();
         self.indent -= 1;
         self.block(&kernel.body);
         if self.dialect == Dialect::C {
@@ -186,25 +195,9 @@ impl Printer<'_> {
                 let guard = guard.map_or("1", |guard| self.name(guard));
                 format!("{copy}({}, {}, {guard});", self.pointer(to), self.pointer(from))
             }
-            Stmt::MultiplyAsync { sums, operands: [a, b] } => {
-                let function = self.prelude.multiply_async(sums.len());
-                let sums: String = sums.iter().map(|sum| format!(", {}", self.name(sum.0))).collect();
-                format!("{function}<{}, {}>({}, {}{sums});", a.1, b.1, self.pointer(&a.0), self.pointer(&b.0))
-            }
-            Stmt::Signal(signal) => {
-                let instruction = match signal {
-                    Signal::CommitCopies => "cp.async.commit_group".into(),
-                    Signal::WaitCopies(left) => format!("cp.async.wait_group {left}"),
-                    Signal::ShowToTensorCores => "fence.proxy.async.shared::cta".into(),
-                    Signal::BeginMultiplies => "wgmma.fence.sync.aligned".into(),
-                    Signal::CommitMultiplies => "wgmma.commit_group.sync.aligned".into(),
-                    Signal::WaitMultiplies(left) => format!("wgmma.wait_group.sync.aligned {left}"),
-                };
-                match instruction.starts_with("wgmma") {
-                    true => format!(r#"{}("{instruction};");"#, self.prelude.call("on_hopper")),
-                    false => format!(r#"asm volatile("{instruction};" ::: "memory");"#),
-                }
-            }
+            Stmt::MultiplyAsync { sums, operands } => self.multiply_async(sums, operands),
+            Stmt::Signal(signal) => self.signal(*signal),
+            Stmt::Call(helper, operands) => self.call(helper, operands),
         };
         self.line(text);
     }

@@ -19,14 +19,14 @@ enum Helper {
     Conversion(usize),
     Plain(&'static str),
     Gather(usize),
-    /// With this many 16x8 blocks of sums.
-    MultiplyAsync(usize),
+    /// With this many 16x8 blocks of sums, and whether its first operand is held in registers.
+    MultiplyAsync(usize, bool),
 }
 
 impl Prelude {
     /// Notes that a helper is needed, and gives back its name.
     pub fn call(&mut self, helper: &'static str) -> &'static str {
-        self.helpers.insert(Helper::Plain(helper));
+        self.helpers.extend(family(helper).map(Helper::Plain));
         helper
     }
 
@@ -48,9 +48,9 @@ impl Prelude {
         format!("gather{lanes}")
     }
 
-    pub fn multiply_async(&mut self, blocks: usize) -> String {
-        self.helpers.insert(Helper::MultiplyAsync(blocks));
-        format!("multiply_async{blocks}")
+    pub fn multiply_async(&mut self, blocks: usize, held: bool) -> String {
+        self.helpers.insert(Helper::MultiplyAsync(blocks, held));
+        multiply_name(blocks, held)
     }
 
     pub fn text(&self, dialect: Dialect) -> String {
@@ -60,7 +60,7 @@ impl Prelude {
                 Helper::Plain(name) => (name.to_owned(), helper(dialect, name).to_owned()),
                 Helper::Conversion(lanes) => (format!("half{lanes}"), conversion(dialect, lanes)),
                 Helper::Gather(lanes) => (format!("gather{lanes}"), gather(dialect, lanes)),
-                Helper::MultiplyAsync(blocks) => (format!("multiply_async{blocks}"), multiply_async(blocks)),
+                Helper::MultiplyAsync(blocks, held) => (multiply_name(blocks, held), multiply_async(blocks, held)),
             };
             text += &format!("#ifndef HAS_{0}\n#define HAS_{0}\n{body}#endif\n", name.to_uppercase());
         }
@@ -123,18 +123,34 @@ fn gather(dialect: Dialect, lanes: usize) -> String {
     template.replace("$VECTOR", &vector).replace("$GLOBAL ", dialect.space(crate::kernel::Array::Global(0)))
 }
 
+fn multiply_name(blocks: usize, held: bool) -> String {
+    format!("multiply_{}{blocks}", if held { "held" } else { "async" })
+}
+
 /// The instruction names every register of the sums, so there is a function for each width.
-fn multiply_async(blocks: usize) -> String {
+fn multiply_async(blocks: usize, held: bool) -> String {
     let list = |count: usize, item: &dyn Fn(usize) -> String| (0..count).map(item).collect::<Vec<_>>().join(", ");
-    include_str!("helpers/multiply_async.cu")
+    let text = if held { include_str!("helpers/multiply_held.cu") } else { include_str!("helpers/multiply_async.cu") };
+    // The operands that follow the sums.
+    (0..6)
+        .fold(text.to_owned(), |text, i| text.replace(&format!("${i}"), &(4 * blocks + i).to_string()))
         .replace("$BLOCKS", &blocks.to_string())
         .replace("$COLUMNS", &(8 * blocks).to_string())
         .replace("$PARAMETERS", &list(blocks, &|i| format!("f32x4 &c{i}")))
         .replace("$ADDRESSES", &list(blocks, &|i| format!("&c{i}")))
         .replace("$REGISTERS", &list(4 * blocks, &|i| format!("%{i}")))
         .replace("$OPERANDS", &list(4 * blocks, &|i| format!(r#""+f"(c{}.lane[{}])"#, i / 4, i % 4)))
-        .replace("$TILES", &list(2, &|i| format!("%{}", 4 * blocks + i)))
-        .replace("$TRANSPOSED", &list(2, &|i| format!("%{}", 4 * blocks + 2 + i)))
+}
+
+/// The helper whose text defines this one. The language's own functions need none.
+fn family(name: &'static str) -> Option<&'static str> {
+    match name {
+        "fmaxf" => None,
+        "quick_exp" | "two_halves" => Some("quick"),
+        "count_arrivals" | "await_phase" | "arrive" | "arrive_in_group" | "expect_bytes" | "expect_copies"
+        | "copy_tile" | "copy_tile_to_pair" => Some("arrivals"),
+        _ => Some(name),
+    }
 }
 
 fn helper(dialect: Dialect, name: &str) -> &'static str {
@@ -143,6 +159,9 @@ fn helper(dialect: Dialect, name: &str) -> &'static str {
         "fetch_soon" => "#define fetch_soon(address) __builtin_prefetch(address, 0, 2)\n",
         "read_halves" => include_str!("helpers/read_halves.cl"),
         "half_products" => include_str!("helpers/half_products.cl"),
+        "arrivals" => include_str!("helpers/arrivals.cu"),
+        "pin" => include_str!("helpers/pin.cu"),
+        "quick" => include_str!("helpers/quick.cu"),
         "negate" => include_str!("helpers/negate.cu"),
         "on_hopper" => include_str!("helpers/on_hopper.cu"),
         "load_if" => include_str!("helpers/load_if.cu"),

@@ -39,7 +39,9 @@ impl Source<'_> {
         }
         let end = offset.saturating_add(len);
         ensure!(end <= self.len, "{} is cut short: it has {} bytes, but needs {end}", self.name(), self.len);
-        check_room(Tensor::byte_len(dtype, shape)? as u64, || format!("a {dtype} tensor of shape {}", shape_text(shape)))?;
+        check_room(Tensor::byte_len(dtype, shape)? as u64, || {
+            format!("a {dtype} tensor of shape {}", shape_text(shape))
+        })?;
         let mut tensor = Tensor::zeros(dtype, shape)?;
         self.read_at(offset, &mut tensor.bytes_mut()[..expected])?;
         packed::unpack(&mut tensor);

@@ -29,6 +29,7 @@ fn plan(dtype: DType) -> Plan {
         local_bytes: 0,
         wide: false,
         images,
+        hopper: Default::default(),
     };
     let launch = |kernel, buffers: &[BufferId], node: &str| {
         let (buffers, nodes) = (buffers.into(), vec![node.into()]);

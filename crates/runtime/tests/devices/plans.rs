@@ -28,7 +28,15 @@ pub fn kernel(backend: Backend, name: &str, wide: bool, body: &str) -> Kernel {
         ),
     };
     let source = format!("{head}\nif (i < n) {{ {body} }}\n}}\n");
-    Kernel { name: name.into(), source, group_size: 1, local_bytes: 0, wide, images: Vec::new() }
+    Kernel {
+        name: name.into(),
+        source,
+        group_size: 1,
+        local_bytes: 0,
+        wide,
+        images: Vec::new(),
+        hopper: Default::default(),
+    }
 }
 
 pub fn launch(kernel: usize, [a, b, c]: [BufferId; 3], k: impl Into<Sym>, node: &str) -> Step {

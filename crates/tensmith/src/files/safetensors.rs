@@ -52,7 +52,11 @@ impl Archive for Reader {
     fn read(&mut self, position: usize) -> Outcome<Tensor> {
         let info = self.metadata.info(&self.names[position]).ok_or("its header is damaged")?;
         let Some(&(_, dtype)) = DTYPES.iter().find(|(theirs, _)| *theirs == info.dtype) else {
-            return Err(format!("its dtype is {}; expected bool, an integer, or a float of 8 bits or more", info.dtype).into());
+            return Err(format!(
+                "its dtype is {}; expected bool, an integer, or a float of 8 bits or more",
+                info.dtype
+            )
+            .into());
         };
         check_rank(info.shape.len())?;
         let (start, end) = info.data_offsets;

@@ -1,7 +1,7 @@
 template <bool a_transposed, bool b_transposed>
 __device__ __forceinline__ void multiply_async$BLOCKS(const u16 *a, const u16 *b, $PARAMETERS) {
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL)
-  asm volatile("wgmma.mma_async.sync.aligned.m64n$COLUMNSk16.f32.f16.f16 {$REGISTERS}, $TILES, 1, 1, 1, $TRANSPOSED;"
+  asm volatile("wgmma.mma_async.sync.aligned.m64n$COLUMNSk16.f32.f16.f16 {$REGISTERS}, %$0, %$1, 1, 1, 1, %$2, %$3;"
                : $OPERANDS
                : "l"(describe_tile(a)), "l"(describe_tile(b)), "n"((int)a_transposed), "n"((int)b_transposed));
 #else
