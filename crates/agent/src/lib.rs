@@ -80,11 +80,14 @@ pub fn serve(args: Args) -> Result<Infallible> {
 
 fn launcher() -> Result<Launcher> {
     let named = env::var_os(worker::PROGRAM_VARIABLE).filter(|path| !path.is_empty());
+    if let (None, Some(hosted)) = (&named, Launcher::hosted(Some(LISTING_TIME))) {
+        return Ok(hosted);
+    }
     let program = named.map_or_else(env::current_exe, std::path::absolute).map_err(|error| {
         let help = format!("name this program in {}", worker::PROGRAM_VARIABLE);
         Error::remote(format!("the agent cannot find its own program, which its workers run: {error}"), help)
     })?;
-    Ok(Launcher { program, args: worker::ARGS.map(Into::into).into(), timeout: Some(LISTING_TIME) })
+    Ok(Launcher::new(program, Some(LISTING_TIME)))
 }
 
 /// Each one's id and name. It also shows that workers can start. One driver that crashes must not keep clients from

@@ -16,6 +16,8 @@ pub enum Leash {
     Until(Instant),
     /// It is pulled while the flag is set.
     Flag(Arc<AtomicBool>),
+    /// It is pulled while this says so. It is asked only of a call that has had to wait.
+    Ask(fn() -> bool),
 }
 
 impl Leash {
@@ -43,6 +45,7 @@ impl Leash {
             held.iter().any(|leash| match leash {
                 Self::Until(time) => Instant::now() >= *time,
                 Self::Flag(flag) => flag.load(Ordering::Relaxed),
+                Self::Ask(is_pulled) => is_pulled(),
             })
         })
     }

@@ -106,14 +106,7 @@ pub(crate) fn timeout(options: &Options) -> Result<Option<Duration>> {
 }
 
 pub(crate) fn launcher(options: &Options) -> Result<Launcher> {
-    Ok(Launcher {
-        timeout: timeout(options)?,
-        program: find_worker(options)?,
-        args: worker::ARGS.map(Into::into).into(),
-    })
-}
-
-fn find_worker(options: &Options) -> Result<PathBuf> {
+    let timeout = timeout(options)?;
     let missing = |cause: String| {
         Error::new(ErrorKind::Device, cause).with_help(format!(
             "name the `{COMMAND}` command in {PROGRAM_VARIABLE} or Options::worker, or call \
@@ -129,17 +122,21 @@ fn find_worker(options: &Options) -> Result<PathBuf> {
     if let Some((path, what)) = named {
         // Absolute, so that a new worker is still found after the program has changed its folder.
         let program = std::path::absolute(&path).ok().filter(|path| is_program(path));
-        return program.ok_or_else(|| missing(format!("{what} is {path:?}, but there is no such program")));
+        let program = program.ok_or_else(|| missing(format!("{what} is {path:?}, but there is no such program")))?;
+        return Ok(Launcher::new(program, timeout));
+    }
+    if let Some(hosted) = Launcher::hosted(timeout) {
+        return Ok(hosted);
     }
     let this = env::current_exe().ok();
     if let Some(this) = this.as_ref().filter(|_| SERVES.load(Ordering::Relaxed)) {
-        return Ok(this.clone());
+        return Ok(Launcher::new(this.clone(), timeout));
     }
     let beside = this.as_deref().and_then(Path::parent).map(PathBuf::from);
     let on_path = env::var_os("PATH").unwrap_or_default();
     let folders = beside.into_iter().chain(env::split_paths(&on_path).filter(|folder| folder.is_absolute()));
     let tried: Vec<_> = folders.map(|folder| folder.join(COMMAND)).collect();
-    tried.iter().find(|path| is_program(path)).cloned().ok_or_else(|| {
+    tried.iter().find(|path| is_program(path)).map(|path| Launcher::new(path.clone(), timeout)).ok_or_else(|| {
         let tried: Vec<_> = tried.iter().map(|path| path.display().to_string()).collect();
         missing(format!("isolation needs a worker program, but none was found; tried {}", tried.join(", ")))
     })

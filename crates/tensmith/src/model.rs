@@ -78,6 +78,12 @@ impl Model {
         self.engine.run(&inputs).map(|outputs| self.named(outputs))
     }
 
+    /// As [`Source::make_up_inputs`].
+    pub fn make_up_inputs(&self, given: &Tensors) -> Result<Tensors> {
+        let sizes = inputs::given_sizes(&self.signature, given);
+        inputs::make_up(&self.signature, given, &sizes, || Ok(self.engine.target().cloned()))
+    }
+
     pub(crate) fn named(&self, outputs: Vec<tensmith_plan::Tensor>) -> Tensors {
         self.outputs.iter().map(|port| &port.name).zip(outputs.into_iter().map(Tensor)).collect()
     }

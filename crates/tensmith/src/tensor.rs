@@ -39,6 +39,11 @@ impl Tensor {
     pub fn bytes(&self) -> &[u8] {
         self.0.bytes()
     }
+
+    /// The same, to be changed. They are copied first if a clone shares them. A `Bool` must stay 0 or 1.
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        self.0.bytes_mut()
+    }
 }
 
 impl fmt::Debug for Tensor {
@@ -85,6 +90,15 @@ impl Tensors {
 
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         self.iter().map(|(name, _)| name)
+    }
+}
+
+impl IntoIterator for Tensors {
+    type Item = (String, Tensor);
+    type IntoIter = std::vec::IntoIter<Self::Item>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
     }
 }
 

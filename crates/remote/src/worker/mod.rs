@@ -15,8 +15,8 @@ use crate::protocol::Open;
 use link::WorkerLink;
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use tensmith_runtime::doctor::Finding;
 use tensmith_runtime::{Cache, Device, DeviceSpec, Listing, Options, Result};
@@ -31,6 +31,27 @@ pub struct Launcher {
     pub args: Vec<OsString>,
     /// How long each call may take, builds included.
     pub timeout: Option<Duration>,
+}
+
+static HOSTED: OnceLock<(PathBuf, Vec<OsString>)> = OnceLock::new();
+
+/// For code that lives in an interpreter, and so has no program of its own: names the program, and the arguments before
+/// [`ARGS`], that lead to [`serve`]. Only the first call counts.
+pub fn host_with(program: PathBuf, args: Vec<OsString>) {
+    HOSTED.get_or_init(|| (program, args));
+}
+
+impl Launcher {
+    /// For a program that serves when it is given [`ARGS`].
+    pub fn new(program: PathBuf, timeout: Option<Duration>) -> Self {
+        Self { program, args: ARGS.map(Into::into).into(), timeout }
+    }
+
+    /// The one that [`host_with`] named.
+    pub fn hosted(timeout: Option<Duration>) -> Option<Self> {
+        let (program, args) = HOSTED.get()?.clone();
+        Some(Self { program, args: args.into_iter().chain(ARGS.map(Into::into)).collect(), timeout })
+    }
 }
 
 /// Lets another thread end a call that a worker is stuck in, and the worker with it.

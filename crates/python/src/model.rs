@@ -1,0 +1,99 @@
+//! A compiled model. Reports cross to Python as JSON, under the names that the command prints.
+
+use crate::blocking::{self, QUICK};
+use crate::dtype;
+use crate::error::Result;
+use crate::host::{self, Host, Named};
+use crate::options::{Options, seconds};
+use crate::source::{self, Origin};
+use pyo3::prelude::*;
+use serde_json::{Value, json};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+use tensmith::{BenchOptions, Port};
+use tensmith_remote::lock;
+
+#[pyclass(frozen, module = "tensmith._native")]
+struct Model {
+    model: Arc<Mutex<tensmith::Model>>,
+    /// One more than the inputs' bytes in the last run, if that was quick, and else zero.
+    quick_below: AtomicUsize,
+    #[pyo3(get)]
+    description: String,
+}
+
+#[pymethods]
+impl Model {
+    #[new]
+    fn new(py: Python, origin: Origin, options: &Options) -> Result<Self> {
+        let options = options.0.clone();
+        let model = blocking::long(py, move || Ok(source::open(&origin, &options)?.compile()?))?;
+        let description = json!({
+            "inputs": ports(model.inputs())?,
+            "outputs": ports(model.outputs())?,
+            "device": model.device(),
+            "precision": model.precision().to_string(),
+        });
+        Ok(Self { model: Arc::new(model.into()), quick_below: 0.into(), description: description.to_string() })
+    }
+
+    fn run(&self, py: Python, inputs: Named) -> Result<Vec<(String, Host)>> {
+        let (inputs, model, start) = (host::tensors(inputs), self.model.clone(), Instant::now());
+        let bytes: usize = inputs.iter().map(|(_, tensor)| tensor.bytes().len()).sum();
+        let run = move || Ok(host::hosts(lock(&model).run(&inputs)?));
+        let is_quick = bytes < self.quick_below.swap(0, Relaxed);
+        let outputs = if is_quick { blocking::brief(py, run) } else { blocking::long(py, run) }?;
+        self.quick_below.store(if start.elapsed() < QUICK { bytes + 1 } else { 0 }, Relaxed);
+        Ok(outputs)
+    }
+
+    fn bench(
+        &self,
+        py: Python,
+        inputs: Named,
+        runs: Option<usize>,
+        duration: f64,
+        profile: bool,
+    ) -> Result<(String, Vec<(String, Host)>)> {
+        let mut options = BenchOptions::new().duration(seconds("duration", duration)?).profile(profile);
+        if let Some(runs) = runs {
+            options = options.runs(runs);
+        }
+        let (given, model) = (host::tensors(inputs), self.model.clone());
+        self.quick_below.store(0, Relaxed);
+        blocking::long(py, move || {
+            let mut model = lock(&model);
+            let inputs = model.make_up_inputs(&given)?;
+            let benchmark = model.bench(&inputs, &options)?;
+            let (stats, launches) = (model.load_stats(), model.launches());
+            let timed = |(launch, &time): (&tensmith::inspect::Launch, _)| json!({ "name": launch.name, "nodes": launch.nodes, "schedule": launch.schedule, "median_us": micros(time) });
+            let report = json!({
+                "device": model.device().id,
+                "runs": benchmark.runs,
+                "median_us": micros(benchmark.median),
+                "min_us": micros(benchmark.min),
+                "max_us": micros(benchmark.max),
+                "kernels": launches.len(),
+                "kernels_tuned": launches.iter().filter(|launch| launch.tuned).count(),
+                "kernels_built": stats.kernels_built,
+                "kernels_cached": stats.kernels_cached,
+                "compile_ms": micros(stats.time) / 1e3,
+                "profile": launches.iter().zip(benchmark.profile.iter().flatten()).map(timed).collect::<Value>(),
+            });
+            Ok((report.to_string(), host::hosts(benchmark.outputs)))
+        })
+    }
+}
+
+fn ports(ports: &[Port]) -> Result<Value> {
+    ports.iter().map(|port| Ok(json!([port.name, dtype::name(port.dtype)?, port.shape]))).collect()
+}
+
+pub fn micros(time: Duration) -> f64 {
+    time.as_nanos() as f64 / 1e3
+}
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_class::<Model>()
+}
