@@ -16,6 +16,20 @@ pub const NAMES: &[(DType, &str)] = &[
     (DType::F16, "float16"),
     (DType::F32, "float32"),
     (DType::F64, "float64"),
+    // NumPy has the rest through ml_dtypes.
+    (DType::BF16, "bfloat16"),
+    (DType::F8E4M3FN, "float8_e4m3fn"),
+    (DType::F8E4M3FNUZ, "float8_e4m3fnuz"),
+    (DType::F8E5M2, "float8_e5m2"),
+    (DType::F8E5M2FNUZ, "float8_e5m2fnuz"),
+    (DType::F8E8M0, "float8_e8m0fnu"),
+    (DType::F6E2M3, "float6_e2m3fn"),
+    (DType::F6E3M2, "float6_e3m2fn"),
+    (DType::F4E2M1, "float4_e2m1fn"),
+    (DType::U4, "uint4"),
+    (DType::I4, "int4"),
+    (DType::U2, "uint2"),
+    (DType::I2, "int2"),
 ];
 
 pub fn name(dtype: DType) -> Result<&'static str> {

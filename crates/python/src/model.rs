@@ -78,7 +78,7 @@ impl Model {
                 "kernels_tuned": launches.iter().filter(|launch| launch.tuned).count(),
                 "kernels_built": stats.kernels_built,
                 "kernels_cached": stats.kernels_cached,
-                "compile_ms": micros(stats.time) / 1e3,
+                "compile_ms": stats.time.as_micros() as f64 / 1e3,
                 "profile": launches.iter().zip(benchmark.profile.iter().flatten()).map(timed).collect::<Value>(),
             });
             Ok((report.to_string(), host::hosts(benchmark.outputs)))
