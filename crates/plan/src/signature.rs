@@ -30,7 +30,7 @@ pub struct Requirement {
 }
 
 /// Why some tensors do not fit a signature.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct BindError {
     pub message: String,

@@ -142,6 +142,14 @@ impl Tensor {
         is_aligned.then(|| Self { dtype, shape: shape.to_vec(), data: Data::Part(whole.clone(), range) })
     }
 
+    /// The tensor that is all of another library's memory, uncopied. The CPU's kernels need only its elements to be
+    /// aligned, so this is the one kind that need not be aligned to 64. `None` if they are not, or its size is wrong.
+    pub fn borrowed(whole: Shared, dtype: DType, shape: &[usize]) -> Option<Self> {
+        let (len, bytes) = (Self::byte_len(dtype, shape).ok()?, (*whole).as_ref());
+        let fits = bytes.len() == len && bytes.as_ptr().addr().is_multiple_of(dtype.size());
+        fits.then(|| Self { dtype, shape: shape.to_vec(), data: Data::Part(whole, 0..len) })
+    }
+
     /// Copies little-endian, row-major elements. Any non-zero byte of a `Bool` is true.
     pub fn from_bytes(dtype: DType, shape: &[usize], bytes: &[u8]) -> Result<Self, TensorError> {
         Self::check_len(dtype, shape, bytes.len())?;
@@ -218,7 +226,7 @@ impl Tensor {
         self.data.is_empty()
     }
 
-    /// The elements' bytes, aligned to 64.
+    /// The elements' bytes, aligned to 64 unless they are [borrowed](Tensor::borrowed).
     pub fn bytes(&self) -> &[u8] {
         &self.data
     }

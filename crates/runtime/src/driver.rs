@@ -1,6 +1,7 @@
 //! What each back end supplies to the one executor.
 
 use crate::failure::Recipe;
+use crate::resident::Stream;
 use crate::watch::Watcher;
 use crate::{DeviceInfo, Error, Progress, Result, Stats};
 use std::sync::Arc;
@@ -19,6 +20,9 @@ pub(crate) trait Driver: Send + Sync + 'static {
     /// How many arguments a kernel may take, and how many bytes of them.
     fn max_arguments(&self) -> (usize, usize);
 
+    /// A new stream for resident tensors.
+    fn stream(&self, watcher: &Watcher) -> Result<<Self::Session as Session>::Stream>;
+
     /// Builds the kernels of a valid plan.
     fn build(&self, plan: &Plan, progress: Progress, watcher: &Watcher) -> Result<(Self::Session, Stats)>;
 
@@ -26,9 +30,10 @@ pub(crate) trait Driver: Send + Sync + 'static {
     fn recipe(&self, plan: &Plan) -> Result<Recipe>;
 }
 
-/// One plan's kernels on a device. Each method returns only when the device has finished, even on failure.
+/// One plan's kernels on a device. Each method but `queue` returns only when the device has finished, even on failure.
 pub(crate) trait Session: Send + 'static {
-    type Memory: Send;
+    type Memory: Send + Sync;
+    type Stream: Stream<Memory = Self::Memory>;
 
     /// Fails in a forked child that cannot use the driver. Nothing else may be called there, but all may be dropped.
     fn check_process() -> Result<()>;
@@ -65,6 +70,13 @@ pub(crate) trait Session: Send + 'static {
     /// The arguments must be those that the kernels were compiled for. Once any of this memory is dropped, or if this
     /// fails, nothing may run until the next `bind`.
     unsafe fn bind(&mut self, calls: &[Call<Self::Memory>]) -> Result<()>;
+
+    /// Queues the calls on a stream of the same device. Nothing else may run until the next `bind`.
+    ///
+    /// # Safety
+    /// The arguments must be those that the kernels were compiled for. They and this session must last until the stream
+    /// has run them.
+    unsafe fn queue(&mut self, stream: &Self::Stream, calls: &[Call<Self::Memory>]) -> Result<()>;
 
     fn run(&mut self) -> Result<()>;
 

@@ -5,7 +5,7 @@ use tensmith_plan::{BindError, Plan, Step, TensorError};
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// Why a device could not be opened, or a plan loaded or run.
-#[derive(Debug, thiserror::Error, Serialize, Deserialize)]
+#[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
 pub enum Error {
     /// A device name or a setting is malformed, or calls came in the wrong order.
     #[error("{0}")]
@@ -95,6 +95,13 @@ impl Error {
         let present: Vec<_> = present.map(DeviceInfo::summary).collect();
         let cause = format!("there is no {wanted}; this machine has {}", present.join(", "));
         Self::unavailable(cause, "`tensmith devices` lists every device")
+    }
+
+    /// What the number in a plan's status buffer means.
+    pub(crate) fn check_status(plan: &Plan, code: u32) -> Result<()> {
+        let Some(index) = (code as usize).checked_sub(1) else { return Ok(()) };
+        let known = plan.faults.get(index).cloned();
+        Err(Self::Fault(known.unwrap_or_else(|| format!("a kernel reported fault {code}, which the plan lacks"))))
     }
 
     /// Says what a failed driver call was for.

@@ -3,9 +3,10 @@
 use crate::driver::{Call, Session};
 use crate::error::describe;
 use crate::layout::{Layout, Limits, STATUS_BYTES, buffer_name};
+use crate::resident::{Caller, Heap, Loaded};
 use crate::validate::images;
 use crate::watch::Watcher;
-use crate::{Activity, Error, Executable, Result, Stats};
+use crate::{Activity, Error, Executable, Resident, Result, Stats};
 use std::sync::Arc;
 use std::time::Duration;
 use tensmith_plan::{BufferId, Plan, Role, Step, Tensor};
@@ -20,6 +21,8 @@ struct Allocation<Memory> {
 }
 
 pub(crate) struct Executor<S: Session> {
+    /// Declared first, so that the work that it has queued ends before the session and the constants do.
+    caller: Caller<S>,
     /// Declared before the buffers, so that it is dropped before the memory that it is bound to.
     session: S,
     /// The plan without its constants, whose buffers are marked as scratch.
@@ -49,7 +52,14 @@ enum Stage {
 }
 
 impl<S: Session> Executor<S> {
-    pub fn new(mut plan: Plan, mut session: S, stats: Stats, limits: Limits, watcher: Watcher) -> Result<Self> {
+    pub fn new(
+        mut plan: Plan,
+        mut session: S,
+        heap: Arc<Heap<S::Stream>>,
+        stats: Stats,
+        limits: Limits,
+        watcher: Watcher,
+    ) -> Result<Self> {
         let mut allocations = Vec::with_capacity(plan.buffers.len());
         let pictures = images::pictures(&plan);
         for (id, buffer) in plan.buffers.iter_mut().enumerate() {
@@ -77,6 +87,7 @@ impl<S: Session> Executor<S> {
             .map(|Step::Launch(launch)| describe(&plan.kernels[launch.kernel].name, &launch.nodes).into())
             .collect();
         Ok(Self {
+            caller: Caller::new(heap),
             session,
             plan,
             allocations,
@@ -157,14 +168,9 @@ impl<S: Session> Executor<S> {
         if let Some(status) = self.status {
             self.read(status, &mut bytes)?;
         }
-        let code = u32::from_le_bytes(bytes) as usize;
-        if code == 0 {
-            return Ok(());
-        }
+        let Err(fault) = Error::check_status(&self.plan, u32::from_le_bytes(bytes)) else { return Ok(()) };
         self.stage = Stage::Ready;
-        self.clear_status()?;
-        let known = self.plan.faults.get(code - 1).cloned();
-        Err(Error::Fault(known.unwrap_or_else(|| format!("a kernel reported fault {code}, which the plan lacks"))))
+        self.clear_status().and(Err(fault))
     }
 
     fn upload(&mut self, inputs: &[Tensor]) -> Result<()> {
@@ -249,6 +255,20 @@ impl<S: Session> Executable for Executor<S> {
 
     fn outputs_into(&mut self, outputs: &mut Vec<Tensor>) -> Result<()> {
         self.attend(Activity::Copying, |this| this.download(outputs))
+    }
+
+    fn call(&mut self, inputs: &[Resident]) -> Result<Vec<Resident>> {
+        S::check_process()?;
+        (self.layout, self.stage) = (None, Stage::NeedsInputs);
+        let constant = |id: BufferId| self.allocations[id].as_ref().filter(|it| it.constant).map(|it| &it.memory);
+        let loaded = Loaded { plan: &self.plan, limits: &self.limits, labels: &self.labels, constant: &constant };
+        let outputs = self.caller.call(loaded, &mut self.session, inputs);
+        self.watcher.note(Activity::Idle);
+        outputs.map_err(|error| error.with_nodes(&self.plan))
+    }
+
+    fn is_steady(&self) -> bool {
+        self.status.is_none()
     }
 
     fn time(&mut self, runs: usize) -> Result<Vec<Duration>> {

@@ -3,13 +3,20 @@
 use crate::driver::{Driver, Session};
 use crate::executor::Executor;
 use crate::layout::Limits;
+use crate::resident::{Heap, Stream};
 use crate::validate::validate;
 use crate::watch::Watcher;
-use crate::{Activity, Cache, Device, DeviceInfo, Error, Executable, Options, Progress, Result, Stats};
-use std::sync::Arc;
-use tensmith_plan::Plan;
+use crate::{
+    Activity, Cache, Device, DeviceInfo, Error, Executable, Keeper, Options, Progress, Resident, Result, Stats,
+};
+use std::sync::{Arc, OnceLock};
+use tensmith_plan::{DType, Plan, Tensor};
 
-pub(crate) struct Local<D> {
+type StreamOf<D> = <<D as Driver>::Session as Session>::Stream;
+
+pub(crate) struct Local<D: Driver> {
+    /// Made on first use.
+    heap: OnceLock<Arc<Heap<StreamOf<D>>>>,
     driver: D,
     cache: Cache,
     watcher: Watcher,
@@ -17,7 +24,21 @@ pub(crate) struct Local<D> {
 
 impl<D: Driver> Local<D> {
     pub fn device(driver: D, options: &Options) -> Arc<dyn Device> {
-        Arc::new(Self { driver, cache: options.cache.clone(), watcher: Watcher(options.watch.clone()) })
+        Arc::new(Self {
+            heap: OnceLock::new(),
+            driver,
+            cache: options.cache.clone(),
+            watcher: Watcher(options.watch.clone()),
+        })
+    }
+
+    fn heap(&self) -> Result<&Arc<Heap<StreamOf<D>>>> {
+        D::Session::check_process()?;
+        if let Some(heap) = self.heap.get() {
+            return Ok(heap);
+        }
+        let heap = Heap::new(self.driver.stream(&self.watcher)?, &self.info().target, self.driver.memory_bytes());
+        Ok(self.heap.get_or_init(|| heap))
     }
 
     fn build(&self, plan: &Plan, progress: Progress) -> Result<(D::Session, Stats)> {
@@ -42,16 +63,45 @@ impl<D: Driver> Device for Local<D> {
     }
 
     fn load(&self, plan: Plan, progress: Progress) -> Result<Box<dyn Executable>> {
-        D::Session::check_process()?;
+        let heap = self.heap()?;
+        // A crash from here on is then the build's, and no queued kernel's.
+        if self.watcher.is_set() {
+            heap.settle();
+        }
         let target = &self.info().target;
         let limits = Limits::new(target, self.driver.memory_bytes());
         validate(&plan, target, self.driver.max_arguments()).map_err(|error| error.with_nodes(&plan))?;
         limits.check_fixed_sizes(&plan)?;
         let loaded = self.build(&plan, progress).and_then(|(session, stats)| {
             self.watcher.note(Activity::Copying);
-            Executor::new(plan, session, stats, limits, self.watcher.clone())
+            Executor::new(plan, session, heap.clone(), stats, limits, self.watcher.clone())
         });
         self.watcher.note(Activity::Idle);
         Ok(Box::new(loaded?))
+    }
+
+    fn upload(&self, tensor: &Tensor) -> Result<Resident> {
+        let tensor = tensor.clone().into();
+        if StreamOf::<D>::IS_HOST { Ok(tensor) } else { self.duplicate(&tensor) }
+    }
+
+    fn allocate(&self, dtype: DType, shape: &[usize]) -> Result<Resident> {
+        self.heap()?.zeros(dtype, shape)
+    }
+
+    fn duplicate(&self, tensor: &Resident) -> Result<Resident> {
+        self.heap()?.duplicate(tensor)
+    }
+
+    fn wait(&self) -> Result<()> {
+        self.heap()?.wait()
+    }
+
+    fn stream(&self) -> Option<u64> {
+        self.heap().ok()?.stream.handle()
+    }
+
+    unsafe fn borrow(&self, address: u64, dtype: DType, shape: &[usize], keeper: Keeper) -> Result<Resident> {
+        self.heap()?.borrow(address, dtype, shape, keeper)
     }
 }

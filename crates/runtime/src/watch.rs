@@ -15,6 +15,10 @@ use tensmith_plan::{Plan, Step};
 /// panic or call the device.
 pub trait Watch: Debug + Send + Sync {
     fn note(&self, activity: Activity);
+
+    /// Names the kernel that the device is on among those that were queued on resident tensors, as nearly as is known.
+    /// It is empty when there are none.
+    fn note_queued(&self, _label: &str) {}
 }
 
 /// Where a range is given, it includes both ends, and the culprit is somewhere in it.

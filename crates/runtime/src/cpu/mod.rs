@@ -7,6 +7,7 @@ mod memory;
 mod object;
 mod pool;
 mod session;
+mod stream;
 
 pub use compiler::cc_flags;
 pub(crate) use compiler::examine;
@@ -24,6 +25,7 @@ use object::Object;
 use pool::SharedPool;
 use session::{CpuSession, Function};
 use std::sync::{Arc, Mutex};
+use stream::CpuStream;
 use tensmith_plan::{Backend, Code, CodeKind, Plan, Target};
 
 /// Each thread's scratch memory. A page takes no RAM until a kernel touches it.
@@ -102,6 +104,10 @@ impl Driver for Cpu {
     /// They are passed in arrays.
     fn max_arguments(&self) -> (usize, usize) {
         (usize::MAX, usize::MAX)
+    }
+
+    fn stream(&self, _: &Watcher) -> Result<CpuStream> {
+        Ok(CpuStream)
     }
 
     fn recipe(&self, plan: &Plan) -> Result<Recipe> {

@@ -4,6 +4,7 @@ use super::compiler::in_private_folder;
 use super::memory::Region;
 use super::object::Object;
 use super::pool::{Pool, SharedPool};
+use super::stream::CpuStream;
 use crate::cache::Store;
 use crate::driver::{Call, Session, wall_times};
 use crate::watch::Watcher;
@@ -104,6 +105,7 @@ impl CpuSession {
 
 impl Session for CpuSession {
     type Memory = Memory;
+    type Stream = CpuStream;
 
     fn check_process() -> Result<()> {
         Ok(())
@@ -145,6 +147,11 @@ impl Session for CpuSession {
         };
         self.calls = calls.iter().map(bind).collect();
         Ok(())
+    }
+
+    unsafe fn queue(&mut self, _: &CpuStream, calls: &[Call<Memory>]) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.bind(calls) }.and_then(|()| self.run())
     }
 
     fn run(&mut self) -> Result<()> {

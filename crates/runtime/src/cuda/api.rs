@@ -20,6 +20,7 @@ pub const FUNC_MAX_DYNAMIC_SHARED_SIZE_BYTES: i32 = 8;
 pub const STREAM_NON_BLOCKING: u32 = 1;
 pub const STREAM_CAPTURE_MODE_THREAD_LOCAL: i32 = 1;
 pub const EVENT_DEFAULT: u32 = 0;
+pub const EVENT_DISABLE_TIMING: u32 = 2;
 
 pub const INSTALL_HELP: &str = "CUDA needs an NVIDIA GPU and its driver; `nvidia-smi` shows whether they work";
 
@@ -41,10 +42,13 @@ symbols! {
         fn cuDevicePrimaryCtxRelease_v2(device: i32) -> i32;
         fn cuCtxPushCurrent_v2(context: Handle) -> i32;
         fn cuCtxPopCurrent_v2(context: *mut Handle) -> i32;
+        fn cuCtxSynchronize() -> i32;
         fn cuMemAlloc_v2(address: *mut Address, bytes: usize) -> i32;
         fn cuMemFree_v2(address: Address) -> i32;
         fn cuMemcpyHtoDAsync_v2(to: Address, from: *const u8, bytes: usize, stream: Handle) -> i32;
         fn cuMemcpyDtoHAsync_v2(to: *mut u8, from: Address, bytes: usize, stream: Handle) -> i32;
+        fn cuMemcpyDtoDAsync_v2(to: Address, from: Address, bytes: usize, stream: Handle) -> i32;
+        fn cuMemsetD8Async(to: Address, value: u8, count: usize, stream: Handle) -> i32;
         fn cuModuleLoadData(module: *mut Handle, image: *const u8) -> i32;
         fn cuModuleUnload(module: Handle) -> i32;
         fn cuModuleGetFunction(function: *mut Handle, module: Handle, name: *const c_char) -> i32;
@@ -58,6 +62,7 @@ symbols! {
         fn cuStreamCreate(stream: *mut Handle, flags: u32) -> i32;
         fn cuStreamDestroy_v2(stream: Handle) -> i32;
         fn cuStreamSynchronize(stream: Handle) -> i32;
+        fn cuStreamWaitEvent(stream: Handle, event: Handle, flags: u32) -> i32;
         fn cuStreamBeginCapture_v2(stream: Handle, mode: i32) -> i32;
         fn cuStreamEndCapture(stream: Handle, graph: *mut Handle) -> i32;
         fn cuGraphInstantiateWithFlags(executable: *mut Handle, graph: Handle, flags: u64) -> i32;

@@ -4,6 +4,7 @@ mod api;
 mod context;
 pub mod nvrtc;
 mod session;
+mod stream;
 
 use crate::cache::{Key, Store};
 use crate::doctor::{Finding, State};
@@ -19,6 +20,7 @@ use nvrtc::Nvrtc;
 use session::CudaSession;
 use std::ffi::CString;
 use std::sync::Arc;
+use stream::CudaStream;
 use tensmith_plan::{Backend, CodeKind, Kernel, Plan, Processor, Target};
 
 /// The most threads in a block, on every compute capability.
@@ -189,6 +191,10 @@ impl Driver for Cuda {
 
     fn max_arguments(&self) -> (usize, usize) {
         (MAX_ARGUMENT_BYTES / size_of::<i32>(), MAX_ARGUMENT_BYTES)
+    }
+
+    fn stream(&self, watcher: &Watcher) -> Result<CudaStream> {
+        CudaStream::new(&self.context, watcher)
     }
 
     fn recipe(&self, _: &Plan) -> Result<Recipe> {

@@ -3,6 +3,7 @@
 use super::Function;
 use super::api::{self as cu, Address};
 use super::context::{Context, Object, create};
+use super::stream::CudaStream;
 use crate::driver::{Call, Session};
 use crate::library::{Handle, call};
 use crate::watch::Watcher;
@@ -21,7 +22,31 @@ const HEAD_START_MICROS: usize = 20;
 
 pub(crate) struct Memory {
     object: Object<Address>,
-    bytes: usize,
+    pub(super) bytes: usize,
+}
+
+impl Memory {
+    pub(super) fn new(context: &Arc<Context>, bytes: usize) -> Result<Self> {
+        let (api, mut address, _current) = (context.api, 0, context.enter()?);
+        // SAFETY: the context is current, and on success the allocation is ours.
+        unsafe {
+            call!(api, cuMemAlloc_v2(&mut address, bytes))?;
+            Ok(Self { object: Object::new(context, address, api.cuMemFree_v2), bytes })
+        }
+    }
+
+    /// Another library's, which is not freed here.
+    pub(super) fn foreign(context: &Arc<Context>, address: Address, bytes: usize) -> Self {
+        extern "C" fn leave(_: Address) -> i32 {
+            0
+        }
+        // SAFETY: `leave` takes any address.
+        Self { object: unsafe { Object::new(context, address, leave) }, bytes }
+    }
+
+    pub(super) fn address(&self) -> Address {
+        self.object.handle
+    }
 }
 
 #[derive(Clone, PartialEq)]
@@ -36,6 +61,21 @@ struct Bound {
     /// Addresses, then scalars. The driver knows each one's width, and on a little-endian host a narrow scalar is the
     /// first bytes of a wide one.
     arguments: Vec<u64>,
+}
+
+impl Bound {
+    fn new(call: &Call<Memory>) -> Self {
+        let addresses = call.buffers.iter().map(|memory| memory.address());
+        Self {
+            step: call.step,
+            function: call.index,
+            label: call.label.clone(),
+            groups: call.groups,
+            group_size: call.kernel.group_size,
+            shared_bytes: call.kernel.local_bytes as u32,
+            arguments: addresses.chain(call.scalars.iter().map(|&scalar| scalar as u64)).collect(),
+        }
+    }
 }
 
 /// A graph holds only the values of its arguments, so it serves whenever the calls are the same again.
@@ -76,10 +116,14 @@ impl CudaSession {
     }
 
     fn launch(&self, call: &Bound) -> Result<()> {
+        self.launch_on(self.stream.handle, call)
+    }
+
+    fn launch_on(&self, stream: Handle, call: &Bound) -> Result<()> {
         let &Bound { function, groups, group_size, shared_bytes, .. } = call;
         let Function { name, handle, .. } = &self.functions[function];
         let mut pointers: Vec<*mut c_void> = call.arguments.iter().map(|value| ptr::from_ref(value) as _).collect();
-        let (api, stream, arguments) = (self.context.api, self.stream.handle, pointers.as_mut_ptr());
+        let (api, arguments) = (self.context.api, pointers.as_mut_ptr());
         // SAFETY: `Session::bind` promises live buffers and the right arguments, which the driver copies at once.
         let status = unsafe {
             (api.cuLaunchKernel)(*handle, groups, 1, 1, group_size, 1, 1, shared_bytes, stream, arguments, null_mut())
@@ -146,18 +190,14 @@ impl CudaSession {
 
 impl Session for CudaSession {
     type Memory = Memory;
+    type Stream = CudaStream;
 
     fn check_process() -> Result<()> {
         cu::DRIVER.check()
     }
 
     fn allocate(&mut self, bytes: usize) -> Result<Memory> {
-        let (api, mut address, _current) = (self.context.api, 0, self.context.enter()?);
-        // SAFETY: the context is current, and on success the allocation is ours.
-        unsafe {
-            call!(api, cuMemAlloc_v2(&mut address, bytes))?;
-            Ok(Memory { object: Object::new(&self.context, address, api.cuMemFree_v2), bytes })
-        }
+        Memory::new(&self.context, bytes)
     }
 
     fn write(&mut self, memory: &mut Memory, bytes: &[u8]) -> Result<()> {
@@ -179,19 +219,7 @@ impl Session for CudaSession {
     }
 
     unsafe fn bind(&mut self, calls: &[Call<Memory>]) -> Result<()> {
-        let bind = |call: &Call<Memory>| {
-            let addresses = call.buffers.iter().map(|memory| memory.object.handle);
-            Bound {
-                step: call.step,
-                function: call.index,
-                label: call.label.clone(),
-                groups: call.groups,
-                group_size: call.kernel.group_size,
-                shared_bytes: call.kernel.local_bytes as u32,
-                arguments: addresses.chain(call.scalars.iter().map(|&scalar| scalar as u64)).collect(),
-            }
-        };
-        let calls: Vec<_> = calls.iter().map(bind).collect();
+        let calls: Vec<_> = calls.iter().map(Bound::new).collect();
         self.idle = calls.is_empty();
         if self.idle {
             return Ok(());
@@ -205,6 +233,12 @@ impl Session for CudaSession {
         }
         self.graphs.push(graph);
         Ok(())
+    }
+
+    /// The addresses differ from call to call, so a graph would cost more to update than it saves.
+    unsafe fn queue(&mut self, stream: &CudaStream, calls: &[Call<Memory>]) -> Result<()> {
+        let _current = self.context.enter()?;
+        calls.iter().try_for_each(|call| stream.launch(call.label, |handle| self.launch_on(handle, &Bound::new(call))))
     }
 
     fn run(&mut self) -> Result<()> {

@@ -17,7 +17,7 @@ const REPORT_HELP: &str = "generated kernels should always build, so this is a f
     please report it with the saved folder, and try another device meanwhile";
 
 /// A compiler refused a kernel.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BuildError {
     pub compiler: String,
     pub kernel: String,

@@ -154,6 +154,14 @@ symbols! {
             queue: Handle, buffer: Handle, blocking: u32, offset: usize, size: usize, to: *mut u8,
             waits: u32, wait_for: *const Handle, event: *mut Handle
         ) -> i32;
+        fn clEnqueueCopyBuffer(
+            queue: Handle, from: Handle, to: Handle, from_offset: usize, to_offset: usize, size: usize,
+            waits: u32, wait_for: *const Handle, event: *mut Handle
+        ) -> i32;
+        fn clEnqueueFillBuffer(
+            queue: Handle, buffer: Handle, pattern: *const u8, pattern_size: usize, offset: usize, size: usize,
+            waits: u32, wait_for: *const Handle, event: *mut Handle
+        ) -> i32;
         fn clEnqueueMapBuffer(
             queue: Handle, buffer: Handle, blocking: u32, flags: u64, offset: usize, size: usize,
             waits: u32, wait_for: *const Handle, event: *mut Handle, status: *mut i32

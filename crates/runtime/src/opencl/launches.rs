@@ -7,6 +7,7 @@ use super::kernel::KernelObject;
 use super::memory::Memory;
 use super::queue::Queue;
 use super::recording::{Recorder, Recording};
+use super::stream::OpenClStream;
 use super::{Context, pocl};
 use crate::driver::Call;
 use crate::library::{Handle, call};
@@ -41,7 +42,7 @@ pub(super) enum Mode {
     Timed,
 }
 
-/// Each method leaves its queue empty, even on failure.
+/// Each method but `queue` leaves its queue empty, even on failure.
 pub(super) struct Launches {
     /// One for each step.
     kernels: Vec<KernelObject>,
@@ -105,6 +106,19 @@ impl Launches {
             events.iter().try_for_each(|(call, event)| event.check().map_err(|error| self.ended(*call, error)));
         checked.and(submitted).and(finished)?;
         Ok(events.into_iter().map(|(_, event)| event).collect())
+    }
+
+    /// Hands every call to the stream, and waits for none.
+    pub fn queue(&self, stream: &OpenClStream) -> Result<()> {
+        for batch in self.calls.chunks(self.context.found.habits.flush_every) {
+            for call in batch {
+                stream.launch(&call.label, |queue| {
+                    Ok(self.launch(queue, call, true)?.expect("an event was asked for"))
+                })?;
+            }
+            stream.flush()?;
+        }
+        Ok(())
     }
 
     /// The time of each call by the host's clock, its launch included.

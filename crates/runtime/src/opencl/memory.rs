@@ -5,13 +5,13 @@ use super::queue::Queue;
 use super::{Context, image};
 use crate::library::Handle;
 use crate::{Error, Result};
-use std::cell::OnceCell;
 use std::ptr::{null, null_mut};
+use std::sync::OnceLock;
 use tensmith_plan::{DType, Image};
 
 pub(crate) struct Memory {
     /// Images over the buffer, of `f32` and of `f16`. They keep it alive, so they must not outlast it.
-    views: [OnceCell<Object>; 2],
+    views: [OnceLock<Object>; 2],
     object: Object,
     pub(super) bytes: usize,
     /// Whether the host reaches it by mapping, which spares the driver a staging copy.
@@ -30,6 +30,10 @@ impl Memory {
     pub(super) fn picture(context: &Context, texels: &[u8], image: &Image) -> Result<Self> {
         let object = image::picture(context, texels, image)?;
         Ok(Self { views: Default::default(), object, bytes: texels.len(), mapped: false })
+    }
+
+    pub(super) fn handle(&self) -> Handle {
+        self.object.handle
     }
 
     /// What to give a kernel that takes this as `image`, or else as a buffer.

@@ -16,6 +16,7 @@ mod queue;
 mod recording;
 mod search;
 mod session;
+mod stream;
 mod trial;
 mod vendor;
 
@@ -31,6 +32,7 @@ use discover::Found;
 use session::OpenClSession;
 use std::ptr::null;
 use std::sync::Arc;
+use stream::OpenClStream;
 use tensmith_plan::Plan;
 use trial::Trial;
 
@@ -113,6 +115,10 @@ impl Driver for OpenCl {
 
     fn max_arguments(&self) -> (usize, usize) {
         (MAX_ARGUMENTS, self.context.found.max_argument_bytes)
+    }
+
+    fn stream(&self, watcher: &Watcher) -> Result<OpenClStream> {
+        Ok(OpenClStream::new(self.context.clone(), watcher))
     }
 
     fn recipe(&self, _: &Plan) -> Result<Recipe> {

@@ -5,6 +5,7 @@ use super::launches::{Launches, Mode};
 use super::memory::Memory;
 use super::queue::Queue;
 use super::recording::{Recorder, Recording};
+use super::stream::OpenClStream;
 use super::trial::Trial;
 use super::{Context, api as cl};
 use crate::Result;
@@ -108,6 +109,7 @@ impl OpenClSession {
 
 impl Session for OpenClSession {
     type Memory = Memory;
+    type Stream = OpenClStream;
 
     fn check_process() -> Result<()> {
         cl::DRIVER.check()
@@ -141,6 +143,12 @@ impl Session for OpenClSession {
         self.trial.resized();
         // SAFETY: the caller's promise.
         unsafe { self.launches.bind(calls) }
+    }
+
+    unsafe fn queue(&mut self, stream: &OpenClStream, calls: &[Call<Memory>]) -> Result<()> {
+        self.forget_recordings();
+        // SAFETY: the caller's promise.
+        unsafe { self.launches.bind(calls) }.and_then(|()| self.launches.queue(stream))
     }
 
     fn run(&mut self) -> Result<()> {

@@ -1,5 +1,18 @@
 //! Tensors that stay on a device from one plan to the next.
 
+mod backlog;
+mod block;
+mod caller;
+mod heap;
+mod pool;
+mod stream;
+
+pub(crate) use backlog::Backlog;
+pub(crate) use block::Block;
+pub(crate) use caller::{Caller, Loaded};
+pub(crate) use heap::Heap;
+pub(crate) use stream::{LEGACY_STREAM, STAGED_BYTES, Stream};
+
 use crate::Result;
 use std::any::Any;
 use std::fmt;
