@@ -4,7 +4,7 @@
 use super::Sums;
 use super::mma::{SQUARE, WARP};
 use super::stages::{SWIZZLED_ROW, Staged};
-use crate::kernel::{Place, Signal, Stmt};
+use crate::kernel::{Operand, Place, Signal, Stmt};
 use crate::template::Emitter;
 use tensmith_plan::Sym;
 
@@ -15,7 +15,7 @@ pub fn multiply(e: &mut Emitter, operands: &[Staged; 2], stage: &Sym, sums: &Sum
     for k in (0..SWIZZLED_ROW).step_by(SQUARE) {
         let places = operands.each_ref().map(|operand| {
             let offset = e.index(&operand.address_before_swizzle(stage, &corner[operand.side], &k.into()));
-            (Place { array: operand.array, offset, lanes: 8, aligned: true }, !operand.along_depth)
+            (Operand::Place(Place { array: operand.array, offset, lanes: 8, aligned: true }), !operand.along_depth)
         });
         e.push(Stmt::MultiplyAsync { sums: sums.0[0].clone(), operands: places });
     }
