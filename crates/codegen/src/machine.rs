@@ -25,6 +25,7 @@ impl Machine {
                 typical_dims[dim] = 1;
             }
         }
+        typical_dims.iter_mut().zip(&signature.typical).for_each(|(assumed, known)| *assumed = *known);
         Self { target: target.clone(), precision, typical_dims }
     }
 

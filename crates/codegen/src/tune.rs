@@ -19,6 +19,9 @@ pub const TEMPLATE_VERSION: u32 = 1;
 /// The knob of the whole model: the largest side of Winograd's tiles, or zero for none.
 const WINOGRAD: &str = "winograd";
 
+/// The key of a schedule that every kernel takes if it can, at any size. The report has the key if one did.
+pub const PINNED: &str = "pinned";
+
 /// For each free dimension that a kernel depends on, in order, the power of two that its value rounds up to.
 pub type Bucket = Vec<u64>;
 
@@ -164,6 +167,12 @@ pub(crate) fn variants(
     tuned: &Tuned,
     report: &mut Report,
 ) -> Result<Vec<Emitted>, Error> {
+    if let Some((_, schedule)) = tuned.get(PINNED).and_then(|entries| entries.last())
+        && let Some(emitted) = template::emit(fused, group, &fused.machine, schedule)?
+    {
+        report.keys.insert(PINNED.into());
+        return Ok(vec![emitted]);
+    }
     let found = (!tuned.is_empty()).then(|| tuned.get_key_value(&kernel_key(fused, group))).flatten();
     report.keys.extend(found.map(|(key, _)| key.clone()));
     let (entries, notes) = (found.map(|(_, entries)| entries), &mut report.notes);

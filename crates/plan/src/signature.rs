@@ -11,6 +11,9 @@ pub struct Signature {
     pub inputs: Vec<Port>,
     pub outputs: Vec<Port>,
     pub requirements: Vec<Requirement>,
+    /// The likely value of each free dimension, if they are known. Schedules are chosen for these, and fit any.
+    #[serde(skip)]
+    pub typical: Vec<i64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -10,7 +10,7 @@ use tensmith_runtime::{Absent, DeviceSpec, Listing};
 
 pub(crate) const REFERENCE: &str = "reference";
 pub(crate) const DEVICE_FORMS: &str = "auto, cpu, opencl[:N], cuda[:N], reference, remote://... or tracker://...";
-const DEVICE_VARIABLE: &str = "TENSMITH_DEVICE";
+pub(crate) const DEVICE_VARIABLE: &str = "TENSMITH_DEVICE";
 
 /// Where a model is to run.
 #[derive(Clone, Debug)]

@@ -33,6 +33,10 @@ pub enum ErrorKind {
     Limit,
     /// An agent or a tracker is out of reach or turned this client away, or a lease ran out. No kernel is to blame.
     Remote,
+    /// An operation does not take an array's dtype, or a number does not fit it.
+    Type,
+    /// An index or an axis is outside an array.
+    Index,
 }
 
 impl Error {

@@ -20,6 +20,7 @@
 //!   compiler makes of it for any target, and [`Source::compare`] finds where a device's results go wrong.
 //! - [`Source::tune`] finds faster schedules on the device itself, which later compiles then use.
 //! - [`Source::build`] compiles ahead of time to a `.tsm` artifact, which loads wherever an ONNX file does.
+//! - [`Array`] is a lazy array on a [`Device`], whose operations fuse. [`mod@array`] has the rest of that interface.
 //! - [`Tensor`] and [`Tensors`] hold data on the host, and read and write tensor files and pictures.
 //! - [`devices`] lists what this machine has, and [`doctor::examine`] tests it.
 //! - [`Isolation`] moves a device to a worker process, so that a driver's crash is an error and not the end.
@@ -28,6 +29,7 @@
 //! Drivers are loaded at run time, on first use. Every failure is an [`Error`].
 #![warn(missing_docs)]
 
+pub mod array;
 mod artifact;
 mod bench;
 mod build;
@@ -53,6 +55,7 @@ mod tensor;
 pub mod tune;
 mod tvm;
 
+pub use array::{Array, Device};
 pub use bench::{BenchOptions, Benchmark};
 pub use build::Built;
 pub use device::{AbsentDevice, DeviceInfo, Devices, devices, devices_with};

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
+use tensmith_codegen::Schedule;
 use tensmith_remote::net::SecretSource;
 use tensmith_runtime::Cache;
 
@@ -32,6 +33,9 @@ pub struct Options {
     pub(crate) secret: SecretSource,
     pub(crate) records: Setting,
     pub(crate) told: Told,
+    pub(crate) always_compile: bool,
+    /// The knobs that the user has pinned.
+    pub(crate) schedule: Schedule,
     cache: Cache,
     progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
     warnings: Option<Arc<Warn>>,
@@ -87,6 +91,14 @@ impl Options {
     #[must_use]
     pub fn no_records(mut self) -> Self {
         self.records = Setting::Off;
+        self
+    }
+
+    /// Makes a [`Device`](crate::Device) compile even small work, which the CPU otherwise interprets until it has been
+    /// seen often. `TENSMITH_ALWAYS_COMPILE=1` does the same.
+    #[must_use]
+    pub fn always_compile(mut self) -> Self {
+        self.always_compile = true;
         self
     }
 
@@ -162,6 +174,10 @@ impl Options {
 
     pub(crate) fn for_new_model(&self) -> Self {
         Self { told: Told::default(), ..self.clone() }
+    }
+
+    pub(crate) fn with_schedule(&self, schedule: Schedule) -> Self {
+        Self { schedule, ..self.clone() }
     }
 
     pub(crate) fn without_cache(self) -> Self {

@@ -38,7 +38,7 @@ fn plan(dtype: DType) -> Plan {
     let port = |name: &str| vec![Port { name: name.into(), dtype: DType::F32, shape: vec![n.clone(), 4.into()] }];
     Plan {
         target: Target::profile("adreno-650").unwrap(),
-        signature: Signature { dims: vec!["n".into()], inputs: port("x"), outputs: port("y"), requirements: vec![] },
+        signature: Signature { dims: vec!["n".into()], inputs: port("x"), outputs: port("y"), ..Signature::default() },
         buffers: vec![
             Buffer { role: Role::Input(0), bytes: &n * 16 },
             Buffer { role: Role::Scratch, bytes: &n * texel },

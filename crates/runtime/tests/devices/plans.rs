@@ -54,7 +54,7 @@ pub fn lookup_for(target: Target) -> Plan {
     let port = |name: &str| vec![Port { name: name.into(), dtype: DType::I32, shape: vec![n.clone()] }];
     let gather = "if (a[i] < 0 || a[i] >= k) *status = 1; else c[i] = b[a[i]];";
     Plan {
-        signature: Signature { dims: vec!["n".into()], inputs: port("x"), outputs: port("y"), requirements: vec![] },
+        signature: Signature { dims: vec!["n".into()], inputs: port("x"), outputs: port("y"), ..Signature::default() },
         buffers: vec![
             Buffer { role: Role::Input(0), bytes: &n * 4 },
             Buffer { role: Role::Constant(vector(&TABLE)), bytes: 16.into() },

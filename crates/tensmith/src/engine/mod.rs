@@ -15,6 +15,7 @@ use shipped::Shipped;
 use shrink::Demand;
 use tensmith_artifact::Artifact;
 use tensmith_codegen::Report;
+use tensmith_codegen::tune::PINNED;
 use tensmith_graph::Graph;
 use tensmith_plan::{Backend, Kernel, Plan, Target, Tensor};
 use tensmith_remote::worker;
@@ -205,10 +206,16 @@ pub(crate) fn generate(
 ) -> Result<(Plan, Report)> {
     options.report(Progress::Generating);
     let (schedules, graph) = (Schedules::find(target, driver, options)?, tensmith_graph::simplify(graph));
+    let (mut tuned, is_pinned) = (schedules.tuned(), !options.schedule.is_empty());
+    tuned.extend(is_pinned.then(|| (PINNED.into(), vec![(Vec::new(), options.schedule.clone())])));
     let (plan, report) =
-        tensmith_codegen::compile_tuned(graph, target, options.precision.for_codegen(), &schedules.tuned()).map_err(
-            |error| Error::new(ErrorKind::Compile, error).context(format_args!("cannot compile for {}", target.name)),
-        )?;
+        tensmith_codegen::compile_tuned(graph, target, options.precision.for_codegen(), &tuned).map_err(|error| {
+            Error::new(ErrorKind::Compile, error).context(format_args!("cannot compile for {}", target.name))
+        })?;
+    if is_pinned && !report.keys.contains(PINNED) {
+        let cause = format!("no kernel takes the schedule {:?} on {}", options.schedule, target.name);
+        return Err(Error::new(ErrorKind::Compile, cause).with_help("`knobs` lists the values that each one takes"));
+    }
     schedules.explain(target, &report, options);
     Ok((plan, report))
 }

@@ -1,0 +1,216 @@
+//! What stands on either side of an operator, and the dtype in which the two meet.
+
+use super::operation::Operation;
+use super::term::Type;
+use super::{Array, Device, Size};
+use crate::{DType, Error, ErrorKind, Result};
+use std::fmt;
+use tensmith_plan::Scalar;
+
+/// A value with no dtype of its own. It takes that of the array beside it, if that is of its kind or a wider one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Number {
+    /// `Bool` on its own.
+    Bool(bool),
+    /// `I64` on its own.
+    Int(i128),
+    /// `F32` on its own.
+    Float(f64),
+}
+
+/// An argument that may be an array, a number or a size.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Operand {
+    /// An array.
+    Array(Array),
+    /// A number.
+    Number(Number),
+    /// A size, as an integer with no dtype of its own.
+    Size(Size),
+}
+
+impl Number {
+    /// The dtype that it has on its own.
+    pub fn dtype(self) -> DType {
+        match self {
+            Self::Bool(_) => DType::Bool,
+            Self::Int(_) => DType::I64,
+            Self::Float(_) => DType::F32,
+        }
+    }
+
+    pub(crate) fn of(scalar: Scalar) -> Self {
+        match scalar.dtype() {
+            tensmith_plan::DType::Bool => Self::Bool(scalar.bits() != 0),
+            dtype if dtype.is_float() => Self::Float(scalar.as_f64()),
+            _ => Self::Int(scalar.as_int()),
+        }
+    }
+
+    pub(crate) fn as_f64(self) -> f64 {
+        match self {
+            Self::Bool(value) => value.into(),
+            Self::Int(value) => value as f64,
+            Self::Float(value) => value,
+        }
+    }
+
+    /// A float is truncated to an integer, and an integer must fit.
+    pub(crate) fn to(self, dtype: DType) -> Result<Scalar> {
+        let inner = dtype.inner();
+        let whole = match self {
+            Self::Float(value) if !inner.is_int() => return Ok(Scalar::float(inner, value)),
+            Self::Float(value) if value.is_nan() => i128::MAX,
+            Self::Float(value) => value as i128,
+            Self::Int(value) => value,
+            Self::Bool(value) => value.into(),
+        };
+        let scalar = Scalar::int(inner, whole);
+        if inner.is_int() && scalar.as_int() != whole {
+            return Err(Error::new(ErrorKind::Type, format!("{self} is outside the range of {dtype}")));
+        }
+        Ok(scalar)
+    }
+}
+
+impl fmt::Display for Number {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Bool(value) => value.fmt(f),
+            Self::Int(value) => value.fmt(f),
+            Self::Float(value) => fmt::Debug::fmt(value, f),
+        }
+    }
+}
+
+impl DType {
+    /// The dtype in which arrays of the two are combined.
+    ///
+    /// Within a kind it is the least that holds both. Between kinds, a float wins over an integer and either over a
+    /// bool. It fails for `U64` with a signed integer.
+    pub fn promote(self, other: DType) -> Result<DType> {
+        let (a, b) =
+            if (self.kind(), self.size()) >= (other.kind(), other.size()) { (self, other) } else { (other, self) };
+        let (signed, unsigned) = if a.inner().is_signed_int() { (a, b) } else { (b, a) };
+        match () {
+            _ if a == b || a.kind() != b.kind() => Ok(a),
+            _ if a.is_float() => Ok(if a.size() == b.size() { DType::F32 } else { a }),
+            _ if a.inner().is_signed_int() == b.inner().is_signed_int() || signed.size() > unsigned.size() => Ok(a),
+            _ if unsigned == DType::U8 => Ok(DType::I16),
+            _ if unsigned == DType::U16 => Ok(DType::I32),
+            _ if unsigned == DType::U32 => Ok(DType::I64),
+            _ => Err(Error::new(ErrorKind::Type, format!("no dtype holds both {self} and {other}"))
+                .with_help("convert one of them first, with astype")),
+        }
+    }
+
+    /// Bools, then integers, then floats.
+    fn kind(self) -> u8 {
+        u8::from(self != DType::Bool) + u8::from(self.is_float())
+    }
+
+    /// Itself if it is a float, and otherwise the default one.
+    pub(crate) fn or_float(self) -> DType {
+        if self.is_float() { self } else { DType::F32 }
+    }
+}
+
+impl Operand {
+    /// The dtype in which these are combined. There must be at least one.
+    pub fn result_type(operands: &[Operand]) -> Result<DType> {
+        let (mut strong, mut weak) = (None::<DType>, None::<DType>);
+        for operand in operands {
+            let (slot, dtype) = match operand {
+                Self::Array(array) if array.is_weak() => (&mut weak, array.dtype()),
+                Self::Array(array) => (&mut strong, array.dtype()),
+                Self::Number(number) => (&mut weak, number.dtype()),
+                Self::Size(_) => (&mut weak, DType::I64),
+            };
+            *slot = Some(slot.map_or(Ok(dtype), |held| held.promote(dtype))?);
+        }
+        match (strong, weak) {
+            (Some(strong), Some(weak)) if weak.kind() > strong.kind() => {
+                Ok(if weak.is_float() { DType::F32 } else { weak })
+            }
+            _ => strong
+                .or(weak)
+                .ok_or_else(|| Error::new(ErrorKind::Usage, "there are no operands to take a dtype from")),
+        }
+    }
+
+    pub(crate) fn as_array(&self) -> Option<&Array> {
+        if let Self::Array(array) = self { Some(array) } else { None }
+    }
+
+    pub(crate) fn is_weak(&self) -> bool {
+        self.as_array().is_none_or(Array::is_weak)
+    }
+
+    /// An array stays as it is. Anything else gets this dtype and device.
+    pub(crate) fn into_array(self, dtype: DType, device: &Device) -> Result<Array> {
+        match self {
+            Self::Array(array) => Ok(array),
+            Self::Number(number) => Array::scalar(number, dtype, device),
+            Self::Size(size) => match size.0.as_const() {
+                Some(size) => Array::scalar(size, dtype, device),
+                None => Operation::new("size", dtype, |b, x, dtype| b.extent_value(&x.sizes[0], dtype.inner()))
+                    .sizes(vec![size])
+                    .free()
+                    .giving(Type::new(dtype, Vec::new()))
+                    .create(device),
+            },
+        }
+    }
+}
+
+impl From<Array> for Operand {
+    fn from(array: Array) -> Self {
+        Self::Array(array)
+    }
+}
+
+impl From<&Array> for Operand {
+    fn from(array: &Array) -> Self {
+        Self::Array(array.clone())
+    }
+}
+
+impl From<Size> for Operand {
+    fn from(size: Size) -> Self {
+        Self::Size(size)
+    }
+}
+
+impl From<&Size> for Operand {
+    fn from(size: &Size) -> Self {
+        Self::Size(size.clone())
+    }
+}
+
+impl From<Number> for Operand {
+    fn from(number: Number) -> Self {
+        Self::Number(number)
+    }
+}
+
+macro_rules! numbers {
+    ($($kind:ident as $wide:ty: $($rust:ty),*;)*) => {$($(
+        impl From<$rust> for Number {
+            fn from(value: $rust) -> Self {
+                Self::$kind(value as $wide)
+            }
+        }
+        impl From<$rust> for Operand {
+            fn from(value: $rust) -> Self {
+                Self::Number(value.into())
+            }
+        }
+    )*)*};
+}
+numbers! {
+    Bool as bool: bool;
+    Int as i128: u8, i8, u16, i16, u32, i32, u64, i64, usize, isize;
+    Float as f64: f32, f64;
+}
