@@ -112,3 +112,44 @@ fn receive(socket: &mut Tcp) -> Result<Vec<u8>, Broken> {
 fn internal(error: snow::Error) -> Broken {
     Broken::Io(io::Error::other(error.to_string()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::net::SecretSource;
+    use std::net::TcpListener;
+
+    /// The client is written from docs/protocol.md, and shares nothing with the code above.
+    #[test]
+    fn a_client_of_version_1_is_still_admitted() {
+        const SECRET: &str = "0123456789abcdef-pinned-fedcba9876543210";
+        let secret = Secret::find(&SecretSource::Text(SECRET.into())).unwrap();
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut stream = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let server = std::thread::spawn(move || {
+            let mut wire = as_server(Arc::new(listener.accept().unwrap().0), &secret, Service::Tracker).unwrap();
+            let mut heard = [0; 5];
+            wire.read_exact(&mut heard).map(|()| heard).unwrap()
+        });
+
+        let (ours, mut theirs) = (*b"tensmith\x01\0\x01\x000.1.0               ", [0; 32]);
+        stream.write_all(&ours).and_then(|()| stream.read_exact(&mut theirs)).unwrap();
+        assert_eq!((&theirs[..8], &theirs[10..12]), (&b"tensmith"[..], &[1, 0][..]));
+        let (key, prologue) =
+            (blake3::derive_key("tensmith shared secret 1", SECRET.as_bytes()), [ours, theirs].concat());
+        let noise = snow::Builder::new("Noise_NNpsk0_25519_ChaChaPoly_BLAKE2s".parse().unwrap());
+        let mut noise = noise.psk(0, &key).unwrap().prologue(&prologue).unwrap().build_initiator().unwrap();
+        let send = |message: &[u8]| (&stream).write_all(&[&[message.len() as u8, 0], message].concat()).unwrap();
+        let (mut buffer, mut answer) = ([0; 128], [0; 2 + 49]);
+        let length = noise.write_message(&[], &mut buffer).unwrap();
+        send(&buffer[..length]);
+        (&stream).read_exact(&mut answer).unwrap();
+        assert_eq!((answer[0], noise.read_message(&answer[2..], &mut buffer).unwrap(), buffer[0]), (49, 1, 2));
+        let mut noise = noise.into_transport_mode().unwrap();
+        for payload in [&b""[..], b"hello"] {
+            let length = noise.write_message(payload, &mut buffer).unwrap();
+            send(&buffer[..length]);
+        }
+        assert_eq!(&server.join().unwrap(), b"hello");
+    }
+}

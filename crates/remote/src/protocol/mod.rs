@@ -4,6 +4,8 @@ mod channel;
 mod encoding;
 pub(crate) mod greeting;
 mod part;
+#[cfg(test)]
+mod pinned;
 
 pub use channel::Channel;
 pub(crate) use channel::Frame;
