@@ -15,7 +15,7 @@ const REQUESTS: &str = r#"
     {"Open":{"spec":"Cpu","threads":2,"cache":false}}
     {"Open":{"spec":{"OpenCl":1},"threads":null,"cache":true}}
     {"Open":{"spec":{"Cuda":0},"threads":null,"cache":true}}
-    {"Offer":[{"kind":{"dtype":"F32","shape":[2,3]},"hash":"af13"}]}
+    {"Offer":[{"kind":{"dtype":"f32","shape":[2,3]},"hash":"af13"}]}
     "Upload"
     {"Use":[3,"SetInputs"]}
     {"Use":[3,"Run"]}
@@ -85,6 +85,6 @@ fn a_frame_keeps_its_bytes() {
     let mut channel = Channel::new(Cursor::new(Vec::new()));
     let tensor = Tensor::from_slice(&[2], &[1i16, -2]).unwrap();
     channel.send(Frame::new(&Reply::Done, vec![tensor]).unwrap(), &|_| {}).unwrap();
-    let expected = b"\x1a\0\0\0\x92\xa4Done\x91\x82\xa5dtype\xa3I16\xa5shape\x91\x02\x01\0\xfe\xff";
+    let expected = b"\x1a\0\0\0\x92\xa4Done\x91\x82\xa5dtype\xa3i16\xa5shape\x91\x02\x01\0\xfe\xff";
     assert_eq!(channel.stream().get_ref().escape_ascii().to_string(), expected.escape_ascii().to_string());
 }

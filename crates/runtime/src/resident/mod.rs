@@ -37,6 +37,11 @@ pub trait Storage: Any + Send + Sync {
     /// Waits for the work that writes it, and copies it out as this type, which is of its size.
     fn read(&self, dtype: DType, shape: &[usize]) -> Result<Tensor>;
 
+    /// See [`Resident::is_lost`].
+    fn is_lost(&self) -> bool {
+        false
+    }
+
     /// See [`Resident::lend`].
     fn lend(&self, _stream: Option<u64>) -> Result<Option<u64>> {
         Ok(None)
@@ -89,6 +94,11 @@ impl Resident {
     /// Whether it is on a device and has no clone, so that a kernel may write it unseen by anyone else.
     pub fn is_sole(&self) -> bool {
         matches!(&self.0, Place::Device { storage, .. } if Arc::strong_count(storage) == 1)
+    }
+
+    /// Whether its device is known to have gone, and the elements with it. It is quick, and does not wait.
+    pub fn is_lost(&self) -> bool {
+        matches!(&self.0, Place::Device { storage, .. } if storage.is_lost())
     }
 
     /// The elements, once the work that makes them is done. Host memory is shared and not copied.
