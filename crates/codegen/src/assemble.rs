@@ -5,26 +5,30 @@ use crate::memory::{self, Lifetime};
 use crate::print::{self, Source};
 use crate::template::{Argument, Emitted};
 use crate::{Error, Fused, KernelReport, Report, TensorReport};
-use std::collections::HashMap;
-use tensmith_graph::{Graph, Kind, NodeId};
+use std::collections::{HashMap, HashSet};
+use tensmith_graph::{Graph, Kind, NodeId, Schedule};
 use tensmith_plan::{Buffer, BufferId, Image, Launch, Plan, Role, Signature, Step, Sym};
 
 pub fn empty_plan(fused: &Fused, signature: Signature) -> Plan {
     let (target, faults) = (fused.machine.target.clone(), crate::template::faults(&fused.graph));
-    Plan { target, signature, buffers: Vec::new(), kernels: Vec::new(), steps: Vec::new(), faults, code: Vec::new() }
+    Plan { target, signature, buffers: Vec::new(), kernels: Vec::new(), steps: Vec::new(), flow: Vec::new(), faults, code: Vec::new() }
 }
 
 /// Each group has one or more launches, which are its variants for different sizes.
 pub fn assemble(mut fused: Fused, launches: Vec<Vec<Emitted>>) -> Result<(Plan, Report), Error> {
     let mut report = Report { graph: fused.graph.to_string(), ..Report::default() };
     let mut plan = empty_plan(&fused, fused.graph.signature.clone());
-    let mut last_use: HashMap<NodeId, usize> = HashMap::new();
-    let mut last_steps = Vec::new();
-    for (number, (group, variants)) in fused.groups.iter().zip(&launches).enumerate() {
-        last_use.extend(group.reads.iter().chain([&group.root]).map(|&node| (node, number)));
-        last_steps.push(last_steps.last().map_or(0, |last| last + 1) + variants.len() - 1);
-    }
-    let mut homes = place_tensors(&fused, &last_use, &mut plan.buffers);
+    let (numbers, schedule) = schedule(&fused);
+    // The first step of each position in the schedule, and then the end.
+    let mut starts = vec![0];
+    schedule.order.iter().for_each(|root| starts.push(starts[starts.len() - 1] + launches[numbers[root]].len()));
+    let last_step = |node: NodeId| starts[(*life(&schedule, node).end() + 1).min(starts.len() - 1)].saturating_sub(1);
+    let readers = fused.groups.iter().enumerate().flat_map(|(number, group)| group.reads.iter().map(move |&read| (read, number)));
+    let last_reader: HashMap<NodeId, usize> = readers.collect();
+    let mut homes = place_tensors(&fused, &schedule, &mut plan.buffers);
+    // By group: its launches, and the requirements that have to wait for the run to reach it.
+    let (mut made, mut late) = (vec![Vec::new(); launches.len()], vec![Vec::new(); launches.len()]);
+    let mut required: HashSet<_> = plan.signature.requirements.iter().map(|need| (need.low.clone(), need.high.clone())).collect();
     let mut known: HashMap<(Source, Vec<Image>), usize> = HashMap::new();
     for (number, variants) in launches.into_iter().enumerate() {
         let (Fused { graph, storage, .. }, group) = (&fused, &fused.groups[number]);
@@ -38,7 +42,9 @@ pub fn assemble(mut fused: Fused, launches: Vec<Vec<Emitted>>) -> Result<(Plan, 
                 buffers.push(homes[&argument]);
             }
             for need in launch.requirements {
-                if !plan.signature.requirements.contains(&need) {
+                if !plan.signature.gives(&need.low) {
+                    late[number].push(need);
+                } else if required.insert((need.low.clone(), need.high.clone())) {
                     plan.signature.requirements.push(need);
                 }
             }
@@ -50,33 +56,49 @@ pub fn assemble(mut fused: Fused, launches: Vec<Vec<Emitted>>) -> Result<(Plan, 
             });
             let scalars = launch.kernel.dims.iter().map(|&dim| Sym::dim(dim)).collect();
             let (groups, nodes) = (launch.kernel.groups, node_names(graph, group));
-            plan.steps.push(Step::Launch(Launch { kernel, buffers, scalars, groups, nodes }));
+            let step = Step::Launch(Launch { kernel, buffers, scalars, groups, nodes });
 
             let node = group.root;
             let (shape, order) = (graph[node].shape.clone(), storage.layouts.orders[node].clone());
-            let (buffer, last_use) = (homes[&Argument::Tensor(node)], last_steps[last_use[&node]]);
-            report.kernels.push(KernelReport {
+            let (buffer, last_use) = (homes[&Argument::Tensor(node)], last_step(node));
+            let account = KernelReport {
                 template: launch.template.into(),
                 schedule: launch.schedule,
                 is_tuned: launch.is_tuned,
                 stored_because: group.stored_because.into(),
                 result: TensorReport { node, dtype: storage.dtypes[node], shape, order, buffer, last_use },
-            });
+            };
+            made[number].push((step, account));
         }
-        for &read in fused.groups[number].reads.iter().filter(|read| last_use[read] == number) {
+        for &read in fused.groups[number].reads.iter().filter(|read| last_reader[read] == number) {
             // The plan now holds all that is needed of these weights, so the model is in memory only once.
             if matches!(fused.graph[read].kind, Kind::Constant(_)) {
                 fused.graph.nodes[read].kind = Kind::Iota(Sym::default());
             }
         }
     }
+    (plan.steps, report.kernels) = schedule.order.iter().flat_map(|root| made[numbers[root]].iter().cloned()).unzip();
+    let needs: Vec<_> = schedule.order.iter().map(|root| &late[numbers[root]][..]).collect();
+    plan.flow = crate::flow::place(schedule.flow, &starts, &needs, |node| homes[&Argument::Tensor(node)]);
     Ok((plan, report))
+}
+
+/// The group of each stored node, and when each is launched.
+fn schedule(Fused { graph, groups, .. }: &Fused) -> (HashMap<NodeId, usize>, Schedule) {
+    let numbers: HashMap<_, _> = groups.iter().enumerate().map(|(number, group)| (group.root, number)).collect();
+    let reads = |node| numbers.get(&node).map(|&number| &groups[number].reads[..]);
+    let schedule = Schedule::new(graph, graph.signature.outputs.len(), &reads);
+    (numbers, schedule)
+}
+
+fn life(schedule: &Schedule, node: NodeId) -> std::ops::RangeInclusive<usize> {
+    schedule.lives[node].clone().unwrap_or(0..=0)
 }
 
 /// Adds the buffers of inputs, outputs and intermediates, and says where each lives.
 fn place_tensors(
     fused: &Fused,
-    last_use: &HashMap<NodeId, usize>,
+    schedule: &Schedule,
     buffers: &mut Vec<Buffer>,
 ) -> HashMap<Argument, BufferId> {
     let Fused { graph, groups, storage, machine } = fused;
@@ -88,18 +110,19 @@ fn place_tensors(
     for (id, node) in graph.nodes.iter().enumerate() {
         if let Kind::Input(i) = node.kind {
             homes.insert(Argument::Tensor(id), i);
+        } else if let Kind::Variable(_) = node.kind {
+            homes.insert(Argument::Tensor(id), buffers.len());
+            buffers.push(Buffer { role: Role::Scratch, bytes: bytes(id) });
         }
     }
-    for (i, &output) in graph.outputs.iter().enumerate() {
+    for (i, &output) in graph.outputs[..graph.signature.outputs.len()].iter().enumerate() {
         homes.insert(Argument::Tensor(output), buffers.len());
         buffers.push(Buffer { role: Role::Output(i), bytes: bytes(output) });
     }
-    let inner: Vec<_> =
-        groups.iter().map(|group| group.root).enumerate().filter(|(_, root)| !graph.outputs.contains(root)).collect();
-    let lifetimes: Vec<_> =
-        inner.iter().map(|&(step, root)| Lifetime { bytes: bytes(root), steps: step..=last_use[&root] }).collect();
+    let inner: Vec<_> = groups.iter().map(|group| group.root).filter(|&root| !homes.contains_key(&Argument::Tensor(root))).collect();
+    let lifetimes: Vec<_> = inner.iter().map(|&root| Lifetime { bytes: bytes(root), steps: life(schedule, root) }).collect();
     let (sizes, shared) = memory::share(&lifetimes, machine);
-    homes.extend(inner.iter().zip(shared).map(|(&(_, root), home)| (Argument::Tensor(root), buffers.len() + home)));
+    homes.extend(inner.iter().zip(shared).map(|(&root, home)| (Argument::Tensor(root), buffers.len() + home)));
     buffers.extend(sizes.into_iter().map(|bytes| Buffer { role: Role::Scratch, bytes }));
     homes
 }

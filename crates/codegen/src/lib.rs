@@ -4,6 +4,7 @@
 
 mod assemble;
 mod axes;
+mod flow;
 mod fuse;
 mod kernel;
 mod label;
@@ -75,7 +76,7 @@ impl Fused {
         let machine = Machine::new(target, precision, &graph.signature);
         let tile = tune::winograd_tile(&graph, &machine, tuned);
         let graph = lower::winograd::transform_convolutions(graph, &machine, tile)?;
-        let graph = lower::separate_outputs(graph);
+        let graph = lower::store_flow_values(lower::separate_outputs(graph));
         let graph = lower::demote_contractions(graph, &machine)?;
         let graph = lower::stage_operands(graph, &machine);
         let graph = lower::split_reductions(graph, &machine);

@@ -3,7 +3,7 @@
 //! A node says how to compute one element. In its index expressions, variable `i` is its own axis `i`. Variables past
 //! its rank are the reduced axes of a `Reduce` or `Contract`, or the looked-up values of a `Gather`.
 
-use crate::{Op, Reducer};
+use crate::{Op, Reducer, Statement};
 use std::sync::Arc;
 use tensmith_plan::{DType, Scalar, Signature, Sym, Tensor};
 
@@ -16,6 +16,8 @@ pub struct Graph {
     pub nodes: Vec<Node>,
     /// The node behind each output of the signature. It may be an input or a constant, and may repeat.
     pub outputs: Vec<NodeId>,
+    /// What is done before the outputs are computed, where there are branches, loops or sizes that are data.
+    pub flow: Vec<Statement>,
 }
 
 #[derive(Clone, Debug)]
@@ -48,6 +50,8 @@ pub struct Access {
 pub enum Kind {
     /// That input of the signature.
     Input(usize),
+    /// Holds what the graph's statements last assigned to it. The number only tells it from others.
+    Variable(usize),
     Constant(Tensor),
     /// An `I64` computed from the element's own index and the free dimensions: ranges, and shapes used as data.
     Iota(Sym),
@@ -141,13 +145,14 @@ impl Graph {
     /// Builds a new graph in order. `rule` gets each node, with its inputs already renumbered, and answers with the
     /// node of the new graph that stands for it.
     pub fn rewrite(self, mut rule: impl FnMut(&mut Graph, NodeId, Node) -> NodeId) -> Graph {
-        let mut new = Graph { signature: self.signature, ..Graph::default() };
+        let mut new = Graph { signature: self.signature, flow: self.flow, ..Graph::default() };
         let mut renumbered: Vec<NodeId> = Vec::with_capacity(self.nodes.len());
         for (old, mut node) in self.nodes.into_iter().enumerate() {
             node.inputs.iter_mut().for_each(|input| *input = renumbered[*input]);
             renumbered.push(rule(&mut new, old, node));
         }
         new.outputs = self.outputs.iter().map(|&output| renumbered[output]).collect();
+        new.flow.iter_mut().for_each(|statement| statement.renumber(&renumbered));
         new
     }
 }

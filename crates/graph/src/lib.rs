@@ -4,6 +4,7 @@
 
 mod builder;
 mod error;
+mod flow;
 mod ir;
 pub mod limits;
 pub mod memory;
@@ -15,8 +16,9 @@ mod simplify;
 mod text;
 mod verify;
 
-pub use builder::Builder;
+pub use builder::{Builder, Turn};
 pub use error::Error;
+pub use flow::{Assignment, Schedule, Statement};
 pub use ir::{Access, Graph, Kind, Node, NodeId, Origin};
 pub use op::{Op, Reducer};
 pub use ops::{

@@ -16,3 +16,9 @@ pub const MAX_SHAPE_TERMS: usize = 256;
 pub const MAX_VALUE_PARTS: usize = 64;
 /// The most pairs of a destination and an update that one scatter may compare.
 pub const MAX_SCATTER_PAIRS: i64 = 1 << 32;
+/// The most sizes, conditions and counts of turns that depend on data.
+pub const MAX_FLOW_DIMS: usize = 1 << 13;
+/// The most elements in one tensor whose values are used as sizes.
+pub const MAX_MEASURED: usize = 64;
+/// The most statements. A branch or a loop takes about eight.
+pub const MAX_STATEMENTS: usize = 1 << 15;

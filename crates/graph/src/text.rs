@@ -28,6 +28,7 @@ impl fmt::Display for Graph {
                 None => writeln!(f)?,
             }
         }
+        self.write_flow(f, &escaped.dims)?;
         for (port, id) in self.signature.outputs.iter().zip(&self.outputs) {
             writeln!(f, "output {:?} = %{id}", port.name)?;
         }
@@ -51,6 +52,7 @@ impl Graph {
         };
         match &node.kind {
             Kind::Input(number) => format!("input {:?}", self.signature.inputs.get(*number).map_or("", |p| &p.name)),
+            Kind::Variable(_) => "variable".into(),
             Kind::Constant(tensor) if tensor.len() > SHOWN_ELEMENTS => "constant".into(),
             Kind::Constant(tensor) => {
                 let values: Vec<_> = (0..tensor.len()).map(|i| tensor.get(i).to_string()).collect();

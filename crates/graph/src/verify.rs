@@ -20,6 +20,9 @@ impl Graph {
             let agrees = self.nodes.get(id).is_some_and(|node| fits(port, node));
             ensure!(agrees, "output {:?} does not have the dtype and shape of node %{id}", port.name);
         }
+        if !self.flow.is_empty() {
+            return self.verify_flow();
+        }
         let given = || self.signature.inputs.iter().flat_map(|port| &port.shape);
         for (dim, name) in self.signature.dims.iter().enumerate() {
             ensure!(given().any(|extent| extent.as_dim() == Some(dim)), "no input gives dimension {name:?} its value");
@@ -36,7 +39,7 @@ impl Graph {
         }
         let inputs: Vec<&Node> = node.inputs.iter().map(|&id| &self[id]).collect();
         let arity = match &node.kind {
-            Kind::Input(_) | Kind::Constant(_) | Kind::Iota(_) => 0,
+            Kind::Input(_) | Kind::Variable(_) | Kind::Constant(_) | Kind::Iota(_) => 0,
             Kind::Map(op) => op.arity(),
             Kind::View { .. } | Kind::Reduce { .. } => 1,
             Kind::Concat { .. } => inputs.len().max(1),
@@ -52,6 +55,7 @@ impl Graph {
                 let agrees = self.signature.inputs.get(*number).is_some_and(|port| fits(port, node));
                 ensure!(agrees, "it differs from input {number} of the signature");
             }
+            Kind::Variable(_) => {}
             Kind::Constant(tensor) => {
                 let agrees = tensor.dtype() == node.dtype && fixed(&node.shape).as_deref() == Some(tensor.shape());
                 ensure!(agrees, "its tensor has another dtype or shape");

@@ -1,4 +1,4 @@
-use crate::{Code, DType, Signature, Sym, Target, Tensor};
+use crate::{Code, DType, Flow, Signature, Sym, Target, Tensor};
 use serde::{Deserialize, Serialize};
 
 /// A compiled model: kernels, the buffers that they use, and the order to launch them in.
@@ -15,6 +15,9 @@ pub struct Plan {
     /// Each distinct kernel once.
     pub kernels: Vec<Kernel>,
     pub steps: Vec<Step>,
+    /// When the steps run, if data decides that or decides a size. With none, each runs once, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub flow: Vec<Flow>,
     /// What a kernel means by writing `n` to the status buffer is `faults[n - 1]`.
     pub faults: Vec<String>,
     /// The kernels, built ahead of time. With none, the device builds their source.

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 /// What a model takes and gives.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Signature {
-    /// The names of the free dimensions: `Sym::dim(i)` is `dims[i]`. Each is an extent of some input.
+    /// The names of the free dimensions: `Sym::dim(i)` is `dims[i]`. Each is an extent of some input, or is given
+    /// its value during a run by the plan's [flow](crate::Flow).
     pub dims: Vec<String>,
     /// Each extent of an input is a constant or one free dimension.
     pub inputs: Vec<Port>,

@@ -34,6 +34,7 @@ fn plan() -> Plan {
             groups: n.ceil_div(8),
             nodes: vec!["Add é".into()],
         })],
+        flow: Vec::new(),
         faults: vec!["a fault".into()],
         code: Vec::new(),
     }

@@ -93,6 +93,7 @@ fn load(device: &dyn Device) -> Result<Box<dyn Executable>> {
             hopper: Default::default(),
         }],
         steps: vec![Step::Launch(launch)],
+        flow: Vec::new(),
         faults: Vec::new(),
         code: Vec::new(),
     };

@@ -4,6 +4,7 @@ use crate::failure::Recipe;
 use crate::resident::Stream;
 use crate::watch::Watcher;
 use crate::{DeviceInfo, Error, Progress, Result, Stats};
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tensmith_plan::{Image, Kernel, Plan, Tensor};
@@ -64,6 +65,9 @@ pub(crate) trait Session: Send + 'static {
     /// The reverse of `write`.
     fn read(&mut self, memory: &Self::Memory, bytes: &mut [u8]) -> Result<()>;
 
+    /// Fills a part of `to` from the start of `from`. `place` is not empty, and panics if it does not fit either.
+    fn copy(&mut self, from: &Self::Memory, to: &mut Self::Memory, place: Range<usize>) -> Result<()>;
+
     /// Sets what a run launches.
     ///
     /// # Safety
@@ -79,6 +83,15 @@ pub(crate) trait Session: Send + 'static {
     unsafe fn queue(&mut self, stream: &Self::Stream, calls: &[Call<Self::Memory>]) -> Result<()>;
 
     fn run(&mut self) -> Result<()>;
+
+    /// Runs calls that are not worth recording. Nothing else may run until the next `bind`.
+    ///
+    /// # Safety
+    /// The arguments must be those that the kernels were compiled for.
+    unsafe fn run_once(&mut self, calls: &[Call<Self::Memory>]) -> Result<()> {
+        // SAFETY: the caller's promise, and the memory is borrowed until the run ends.
+        unsafe { self.bind(calls) }.and_then(|()| self.run())
+    }
 
     /// Runs, and waits for each launch before the next, so that a crash or a hang is of one known step.
     fn run_stepwise(&mut self) -> Result<()>;

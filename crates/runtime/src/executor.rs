@@ -1,9 +1,11 @@
 //! Runs a plan in this process, on any driver.
 
-use crate::driver::{Call, Session};
+mod flow;
+
+use crate::driver::{Call, Session, wall_times};
 use crate::error::describe;
 use crate::layout::{Layout, Limits, STATUS_BYTES, buffer_name};
-use crate::resident::{Caller, Heap, Loaded};
+use crate::resident::{Caller, Heap, Loaded, through_host};
 use crate::validate::images;
 use crate::watch::Watcher;
 use crate::{Activity, Error, Executable, Resident, Result, Stats};
@@ -30,6 +32,7 @@ pub(crate) struct Executor<S: Session> {
     /// One for each buffer of the plan. All are present while `layout` is.
     allocations: Vec<Option<Allocation<S::Memory>>>,
     status: Option<BufferId>,
+    course: flow::Course,
     /// One for each step.
     labels: Vec<Arc<str>>,
     limits: Limits,
@@ -89,6 +92,7 @@ impl<S: Session> Executor<S> {
         Ok(Self {
             caller: Caller::new(heap),
             session,
+            course: flow::Course::new(&plan.flow, &plan.signature, plan.buffers.len()),
             plan,
             allocations,
             status,
@@ -112,16 +116,10 @@ impl<S: Session> Executor<S> {
             slot.take_if(|allocation| allocation.bytes < bytes || (self.starved && !allocation.constant));
         }
         self.starved = false;
-        for (id, slot) in self.allocations.iter_mut().enumerate().filter(|(_, slot)| slot.is_none()) {
-            let bytes = layout.buffers[id].max(MIN_BYTES);
-            let memory = match self.plan.buffers[id].role {
-                Role::Input(_) | Role::Output(_) | Role::Status => self.session.allocate_port(bytes),
-                _ => self.session.allocate(bytes),
-            };
-            let memory = memory.map_err(|error| {
-                error.within(&format!("allocating {bytes} bytes for {}", buffer_name(&self.plan, id)))
-            })?;
-            *slot = Some(Allocation { memory, bytes, constant: false });
+        for (id, &bytes) in layout.buffers.iter().enumerate() {
+            if self.allocations[id].is_none() {
+                self.allocations[id] = Some(self.allocate(id, bytes.max(MIN_BYTES))?);
+            }
         }
 
         let calls = layout.grids.iter().map(|grid| {
@@ -141,6 +139,27 @@ impl<S: Session> Executor<S> {
         unsafe { self.session.bind(&calls.collect::<Vec<_>>())? };
         self.layout = Some(layout);
         Ok(())
+    }
+
+    fn allocate(&mut self, id: BufferId, bytes: usize) -> Result<Allocation<S::Memory>> {
+        let memory = match self.plan.buffers[id].role {
+            Role::Input(_) | Role::Output(_) | Role::Status => self.session.allocate_port(bytes),
+            _ => self.session.allocate(bytes),
+        };
+        let within = |error: Error| error.within(&format!("allocating {bytes} bytes for {}", buffer_name(&self.plan, id)));
+        Ok(Allocation { memory: memory.map_err(within)?, bytes, constant: false })
+    }
+
+    /// Runs once, and gives the time of each step. That of a step in a loop is the sum over its turns.
+    fn time_steps(&mut self) -> Result<Vec<Duration>> {
+        let mut times = vec![Duration::ZERO; self.plan.steps.len()];
+        if self.plan.flow.is_empty() {
+            let grids = self.layout.iter().flat_map(|layout| &layout.grids);
+            grids.zip(self.session.profile()?).for_each(|(grid, time)| times[grid.step] = time);
+        } else {
+            self.follow_flow(Some(&mut times))?;
+        }
+        Ok(times)
     }
 
     fn write(&mut self, id: BufferId, bytes: &[u8]) -> Result<()> {
@@ -177,7 +196,9 @@ impl<S: Session> Executor<S> {
         self.stage = Stage::NeedsInputs;
         let types: Vec<_> = inputs.iter().map(|input| (input.dtype(), input.shape())).collect();
         let dims = self.plan.signature.bind(&types)?;
-        if self.starved || self.layout.as_ref().is_none_or(|layout| layout.dims != dims) {
+        if !self.plan.flow.is_empty() {
+            self.start_flow(dims)?;
+        } else if self.starved || self.layout.as_ref().is_none_or(|layout| layout.dims != dims) {
             self.reshape(dims)?;
         }
         for id in 0..self.plan.buffers.len() {
@@ -219,13 +240,13 @@ impl<S: Session> Executor<S> {
     }
 
     /// Does something that runs the plan `runs` times.
-    fn execute<T>(&mut self, runs: usize, action: impl FnOnce(&mut S) -> Result<T>) -> Result<T> {
+    fn execute<T>(&mut self, runs: usize, action: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let last = self.plan.steps.len().saturating_sub(1) as u32;
         self.attend(Activity::Running { first: 0, last }, |this| {
             if this.stage == Stage::NeedsInputs {
                 return Err(Error::Usage("the model cannot run until its inputs are set".into()));
             }
-            let result = action(&mut this.session);
+            let result = action(this);
             if runs > 0 {
                 this.proven = result.is_ok();
                 this.stage = if result.is_ok() { Stage::HasOutputs } else { Stage::Ready };
@@ -245,7 +266,11 @@ impl<S: Session> Executable for Executor<S> {
     }
 
     fn run(&mut self) -> Result<()> {
-        self.execute(1, if self.watcher.is_set() && !self.proven { S::run_stepwise } else { S::run })
+        self.execute(1, |this| match this.plan.flow.is_empty() {
+            false => this.follow_flow(None),
+            true if this.watcher.is_set() && !this.proven => this.session.run_stepwise(),
+            true => this.session.run(),
+        })
     }
 
     fn outputs(&mut self) -> Result<Vec<Tensor>> {
@@ -258,6 +283,9 @@ impl<S: Session> Executable for Executor<S> {
     }
 
     fn call(&mut self, inputs: &[Resident]) -> Result<Vec<Resident>> {
+        if !self.plan.flow.is_empty() {
+            return through_host(inputs, |inputs| self.evaluate(inputs));
+        }
         S::check_process()?;
         (self.layout, self.stage) = (None, Stage::NeedsInputs);
         let constant = |id: BufferId| self.allocations[id].as_ref().filter(|it| it.constant).map(|it| &it.memory);
@@ -268,22 +296,24 @@ impl<S: Session> Executable for Executor<S> {
     }
 
     fn is_steady(&self) -> bool {
-        self.status.is_none()
+        self.status.is_none() && self.plan.flow.is_empty()
     }
 
     fn time(&mut self, runs: usize) -> Result<Vec<Duration>> {
-        self.execute(runs, |session| session.time(runs))
+        self.execute(runs, |this| match this.plan.flow.is_empty() {
+            true => this.session.time(runs),
+            false => wall_times(runs, || this.follow_flow(None)),
+        })
     }
 
     fn profile(&mut self, runs: usize) -> Result<Vec<Duration>> {
-        let samples: Vec<_> = self.execute(runs, |session| (0..runs).map(|_| session.profile()).collect())?;
-        let mut medians = vec![Duration::ZERO; self.plan.steps.len()];
-        for (call, grid) in self.layout.iter().flat_map(|layout| &layout.grids).enumerate() {
-            let mut times: Vec<_> = samples.iter().map(|run| run[call]).collect();
+        let samples: Vec<_> = self.execute(runs, |this| (0..runs).map(|_| this.time_steps()).collect())?;
+        let median = |step: usize| {
+            let mut times: Vec<_> = samples.iter().map(|run| run[step]).collect();
             times.sort_unstable();
-            medians[grid.step] = times.get(runs / 2).copied().unwrap_or_default();
-        }
-        Ok(medians)
+            times.get(runs / 2).copied().unwrap_or_default()
+        };
+        Ok((0..self.plan.steps.len()).map(median).collect())
     }
 
     fn stats(&self) -> Stats {

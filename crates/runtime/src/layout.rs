@@ -40,17 +40,25 @@ impl Layout {
         let buffers = (0..plan.buffers.len())
             .map(|id| limits.check_buffer(plan, id, plan.buffers[id].bytes.eval(&dims)))
             .collect::<Result<Vec<_>>>()?;
-        limits.check_total(plan, &buffers)?;
-        images::check_lines(plan, &buffers, &limits.device, limits.image_line)?;
+        limits.check_together(plan, &buffers)?;
+        let outputs = Self::ports(plan, &dims, &buffers, true)?;
+        let mut grids = Vec::with_capacity(plan.steps.len());
+        for (step, Step::Launch(launch)) in plan.steps.iter().enumerate() {
+            grids.extend(Grid::new(plan, step, launch, &dims)?);
+        }
+        Ok(Self { dims, buffers, outputs, grids })
+    }
 
+    /// Checks that the inputs fit buffers of these sizes. If asked, it does the same for the outputs, and gives their shapes.
+    pub fn ports(plan: &Plan, dims: &[i64], buffers: &[usize], with_outputs: bool) -> Result<Vec<Vec<usize>>> {
         let mut outputs = vec![Vec::new(); plan.signature.outputs.len()];
         for (id, buffer) in plan.buffers.iter().enumerate() {
             let port = match buffer.role {
                 Role::Input(port) => &plan.signature.inputs[port],
-                Role::Output(port) => &plan.signature.outputs[port],
+                Role::Output(port) if with_outputs => &plan.signature.outputs[port],
                 _ => continue,
             };
-            let shape = port.shape.iter().map(|extent| usize::try_from(extent.eval(&dims)).ok());
+            let shape = port.shape.iter().map(|extent| usize::try_from(extent.eval(dims)).ok());
             let shape: Vec<_> = shape
                 .collect::<Option<_>>()
                 .ok_or_else(|| Error::Plan(format!("{} has a negative extent", buffer_name(plan, id))))?;
@@ -61,17 +69,12 @@ impl Layout {
                 outputs[port] = shape;
             }
         }
-
-        let mut grids = Vec::with_capacity(plan.steps.len());
-        for (step, Step::Launch(launch)) in plan.steps.iter().enumerate() {
-            grids.extend(Grid::new(plan, step, launch, &dims)?);
-        }
-        Ok(Self { dims, buffers, outputs, grids })
+        Ok(outputs)
     }
 }
 
 impl Grid {
-    fn new(plan: &Plan, step: usize, launch: &Launch, dims: &[i64]) -> Result<Option<Self>> {
+    pub fn new(plan: &Plan, step: usize, launch: &Launch, dims: &[i64]) -> Result<Option<Self>> {
         let kernel = &plan.kernels[launch.kernel];
         let past_limit = |what| Error::Limit(format!("{} {what}", describe(&kernel.name, &launch.nodes)));
         let groups = match launch.groups.eval(dims) {
@@ -111,7 +114,17 @@ impl Limits {
         self.check_total(plan, &sizes)
     }
 
-    fn check_buffer(&self, plan: &Plan, id: usize, bytes: i64) -> Result<usize> {
+    /// Checks the sizes of all the buffers.
+    pub fn check_together(&self, plan: &Plan, buffers: &[usize]) -> Result<()> {
+        self.check_total(plan, buffers)?;
+        images::check_lines(plan, buffers, &self.device, self.image_line)
+    }
+
+    pub fn at_most_a_buffer(&self, bytes: usize) -> usize {
+        (bytes as u64).min(self.buffer_bytes) as usize
+    }
+
+    pub fn check_buffer(&self, plan: &Plan, id: usize, bytes: i64) -> Result<usize> {
         match usize::try_from(bytes) {
             Ok(bytes) if bytes as u64 <= self.buffer_bytes => Ok(bytes),
             _ if bytes < 0 => Err(Error::Plan(format!("{} has a negative size", buffer_name(plan, id)))),

@@ -29,6 +29,11 @@ pub(crate) fn bind(signature: &Signature, inputs: &[HostTensor]) -> Result<Vec<i
 pub(crate) fn outputs_for(signature: &Signature, given: &Tensors) -> Result<Vec<Port>> {
     let dims = bind(signature, &in_order(signature, given)?).map_err(Error::bind)?;
     let describe = |port: &tensmith_plan::Port| {
+        if !port.shape.iter().all(|extent| signature.gives(extent)) {
+            let given = |size: &Sym| if signature.gives(size) { size.eval(&dims).into() } else { size.clone() };
+            let shape = Shape::new(&Vec::from_iter(port.shape.iter().map(given)), &signature.dims);
+            return Ok(Port { name: port.name.clone(), dtype: DType::new(port.dtype), shape });
+        }
         let shape = evaluate(&port.shape, &dims);
         HostTensor::byte_len(port.dtype, &shape)
             .map_err(|error| Error::tensor(error).context(format_args!("output {:?}", port.name)))?;

@@ -122,6 +122,7 @@ pub(crate) fn connect(device: &dyn Device) -> Result<()> {
         buffers: Vec::new(),
         kernels: Vec::new(),
         steps: Vec::new(),
+        flow: Vec::new(),
         faults: Vec::new(),
         code: Vec::new(),
     };

@@ -58,5 +58,5 @@ pub fn fuse(graph: &Graph, machine: &Machine) -> Vec<Group> {
 }
 
 fn is_in_memory(graph: &Graph, stored: &Stored, node: NodeId) -> bool {
-    stored[node].is_some() || matches!(graph[node].kind, Kind::Input(_) | Kind::Constant(_))
+    stored[node].is_some() || matches!(graph[node].kind, Kind::Input(_) | Kind::Variable(_) | Kind::Constant(_))
 }

@@ -1,12 +1,14 @@
 //! Graph rewrites that depend on the target, and leave only what the templates do well.
 
 mod demote;
+mod flow;
 mod outputs;
 mod split;
 mod stage;
 pub mod winograd;
 
 pub use demote::demote_contractions;
+pub use flow::store_flow_values;
 pub use outputs::separate_outputs;
 pub use split::split_reductions;
 pub use stage::stage_operands;

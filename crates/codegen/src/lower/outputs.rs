@@ -6,7 +6,7 @@ pub fn separate_outputs(graph: Graph) -> Graph {
     let mut graph = graph.pruned();
     for position in 0..graph.outputs.len() {
         let output = graph.outputs[position];
-        if matches!(graph[output].kind, Kind::Input(_) | Kind::Constant(_))
+        if matches!(graph[output].kind, Kind::Input(_) | Kind::Variable(_) | Kind::Constant(_))
             || graph.outputs[..position].contains(&output)
         {
             let dtype = graph[output].dtype;

@@ -186,7 +186,7 @@ impl<'a> Emitter<'a> {
             Kind::View { access, fill } => self.padded(node.inputs[0], access, index, guards, *fill),
             Kind::Concat { axis } => self.concat(node, *axis, index, guards),
             Kind::Gather { .. } => self.gather(id, index, guards),
-            Kind::Input(_) | Kind::Reduce { .. } | Kind::Contract { .. } => {
+            Kind::Input(_) | Kind::Variable(_) | Kind::Reduce { .. } | Kind::Contract { .. } => {
                 unreachable!("%{id} is neither loaded nor this kernel's anchor")
             }
         }

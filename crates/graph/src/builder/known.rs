@@ -87,7 +87,7 @@ impl Builder {
     fn new_element(&self, node: &Node, i: usize, point: &[i64], extents: &[usize]) -> Option<Known> {
         let mut vars = point.to_vec();
         match &node.kind {
-            Kind::Input(_) | Kind::Constant(_) | Kind::Contract { .. } => None,
+            Kind::Input(_) | Kind::Variable(_) | Kind::Constant(_) | Kind::Contract { .. } => None,
             Kind::Iota(value) => Known::ratio(value.at(&super::syms(point)), 1, DType::I64),
             Kind::Map(op) => {
                 let operands: Vec<_> =

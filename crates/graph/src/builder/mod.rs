@@ -1,9 +1,12 @@
 //! Builds a graph node by node. The operators are further methods of [`Builder`], in `ops`.
 
+mod flow;
 mod known;
+mod loops;
 mod require;
 mod size;
 
+pub use loops::Turn;
 pub(crate) use size::{check_terms, has_modest_numbers};
 
 use crate::error::{Result, ensure};
@@ -27,6 +30,7 @@ pub struct Builder {
     /// By requirement: what it keeps from being negative.
     slacks: Vec<Sym>,
     origin: Option<Arc<Origin>>,
+    control: flow::Control,
 }
 
 impl Builder {

@@ -53,8 +53,7 @@ impl Builder {
         self.slacks.push(&high - &low);
         let who = self.origin.as_ref().map_or("it".into(), ToString::to_string);
         let reason = format!("{who} must {}", to(self));
-        self.graph.signature.requirements.push(Requirement { low, high, reason });
-        Ok(())
+        self.add_requirement(Requirement { low, high, reason })
     }
 
     /// Needs two extents to be equal, and answers with the simpler.

@@ -1,6 +1,7 @@
 //! The plain interpreter that every back end is tested against. Sums of floats are taken in `f64`.
 
 mod element;
+mod flow;
 mod footprint;
 mod reader;
 
@@ -27,6 +28,9 @@ pub fn run_with(graph: &Graph, inputs: &[Tensor], mut observe: impl FnMut(NodeId
     graph.verify()?;
     let given: Vec<_> = inputs.iter().map(|input| (input.dtype(), input.shape())).collect();
     let dims = graph.signature.bind(&given)?;
+    if !graph.flow.is_empty() {
+        return flow::run(graph, inputs, dims, &mut observe);
+    }
     footprint::check(graph, &dims)?;
     let mut uses = graph.use_counts();
     let mut values: Vec<Option<Tensor>> = vec![None; graph.nodes.len()];
@@ -68,7 +72,7 @@ pub(crate) fn evaluate(node: &Node, operands: &[Tensor], dims: &[i64]) -> Result
     let (shape, extents) = space.split_at(node.shape.len());
     let step = Step { dtype: node.dtype, shape, extents, operands, dims };
     match &node.kind {
-        Kind::Input(_) => Ok(operands[0].clone()),
+        Kind::Input(_) | Kind::Variable(_) => Ok(operands[0].clone()),
         Kind::Constant(tensor) => Ok(tensor.clone()),
         _ if count(shape) == 0 => Ok(Tensor::zeros(node.dtype, shape)?),
         Kind::Iota(value) => step.each(|_, point| Ok(Scalar::int(DType::I64, value.eval_at(dims, point).into()))),

@@ -5,10 +5,34 @@ use crate::{Graph, Kind, Node, NodeId};
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+/// Tells which nodes of a growing graph are equal, without changing it.
+#[derive(Default)]
+pub struct Classes {
+    /// One node of each class.
+    distinct: Graph,
+    seen: Seen,
+    classes: Vec<NodeId>,
+}
+
+type Seen = HashMap<u64, Vec<NodeId>>;
+
+impl Classes {
+    pub fn of(&mut self, graph: &Graph, id: NodeId) -> NodeId {
+        for node in graph.nodes.get(self.classes.len()..=id).unwrap_or_default() {
+            let inputs = node.inputs.iter().map(|&input| self.classes[input]).collect();
+            self.classes.push(share(&mut self.distinct, &mut self.seen, Node { inputs, ..node.clone() }));
+        }
+        self.classes[id]
+    }
+}
+
 /// Keeps the first of each set of equal nodes.
 pub fn share_subexpressions(graph: Graph) -> Graph {
-    let mut seen: HashMap<u64, Vec<NodeId>> = HashMap::new();
-    graph.rewrite(|new, _, node| {
+    let mut seen = Seen::new();
+    graph.rewrite(|new, _, node| share(new, &mut seen, node))
+}
+
+fn share(new: &mut Graph, seen: &mut Seen, node: Node) -> NodeId {
         if matches!(&node.kind, Kind::Constant(tensor) if tensor.len() > COMPARED_ELEMENTS) {
             return new.push(node);
         }
@@ -21,7 +45,6 @@ pub fn share_subexpressions(graph: Graph) -> Graph {
             alike.push(new.nodes.len());
             new.push(node)
         })
-    })
 }
 
 /// Equal for equal nodes.
@@ -29,7 +52,7 @@ fn fingerprint(node: &Node) -> u64 {
     let mut hasher = DefaultHasher::new();
     (&node.inputs, node.dtype, &node.shape).hash(&mut hasher);
     match &node.kind {
-        Kind::Input(number) | Kind::Concat { axis: number } => number.hash(&mut hasher),
+        Kind::Input(number) | Kind::Variable(number) | Kind::Concat { axis: number } => number.hash(&mut hasher),
         Kind::Constant(tensor) => tensor.bytes().hash(&mut hasher),
         Kind::Iota(value) => value.hash(&mut hasher),
         Kind::Map(op) => op.hash(&mut hasher),

@@ -78,7 +78,7 @@ fn folded(graph: &Graph, node: &Node, budget: &mut Budget) -> Option<Tensor> {
     let chains: Vec<_> = node.inputs.iter().map(|&input| view_chain(graph, input)).collect::<Option<_>>()?;
     let sources: usize = chains.iter().map(|(source, _)| source.len()).sum();
     let worthwhile = match node.kind {
-        Kind::Input(_) | Kind::Constant(_) => false,
+        Kind::Input(_) | Kind::Variable(_) | Kind::Constant(_) => false,
         Kind::View { .. } => chains[0].1.is_empty() && elements <= sources && sources <= SMALL_ELEMENTS,
         _ => elements <= SMALL_ELEMENTS.max(2 * sources),
     };
@@ -112,7 +112,7 @@ fn fixed_work(node: &Node) -> Option<[usize; 2]> {
         Kind::View { access, .. } | Kind::Reduce { access, .. } => access.index.iter().any(has_dims),
         Kind::Gather { index, .. } => index.iter().any(has_dims),
         Kind::Contract { accesses, .. } => accesses.iter().flat_map(|access| &access.index).any(has_dims),
-        Kind::Input(_) | Kind::Constant(_) | Kind::Map(_) | Kind::Concat { .. } => false,
+        Kind::Input(_) | Kind::Variable(_) | Kind::Constant(_) | Kind::Map(_) | Kind::Concat { .. } => false,
     };
     let space = fixed(&node.space()).filter(|_| !free)?;
     let (shape, extents) = space.split_at(node.shape.len());

@@ -7,6 +7,8 @@ mod common;
 mod dead;
 mod fold;
 
+pub(crate) use common::Classes;
+
 use crate::{Graph, Kind, NodeId};
 use tensmith_plan::Scalar;
 

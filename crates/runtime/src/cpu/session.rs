@@ -11,6 +11,7 @@ use crate::watch::Watcher;
 use crate::{Error, Result};
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use std::ffi::c_void;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fs, slice};
@@ -81,7 +82,7 @@ impl Bound {
         pool.run(self.groups, &|groups, local| self.call(groups, local));
     }
 
-    fn call(&self, groups: std::ops::Range<u32>, local: *mut u8) {
+    fn call(&self, groups: Range<u32>, local: *mut u8) {
         for group in groups {
             // SAFETY: `Session::bind` promises live buffers and the right arguments. `local` is this thread's own, and
             // the plan's kernels were checked against its size.
@@ -135,6 +136,13 @@ impl Session for CpuSession {
         };
         bytes.copy_from_slice(&all[..bytes.len()]);
         Ok(())
+    }
+
+    fn copy(&mut self, from: &Memory, to: &mut Memory, place: Range<usize>) -> Result<()> {
+        let Memory::Owned(region) = to else { unreachable!("constants are never written") };
+        // SAFETY: the region is borrowed alone, and no kernel is running, as the session is too.
+        let all = unsafe { slice::from_raw_parts_mut(region.pointer(), region.len()) };
+        self.read(from, &mut all[place])
     }
 
     unsafe fn bind(&mut self, calls: &[Call<Memory>]) -> Result<()> {

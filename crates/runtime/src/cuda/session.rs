@@ -9,6 +9,7 @@ use crate::library::{Handle, call};
 use crate::watch::Watcher;
 use crate::{Error, Result};
 use std::ffi::c_void;
+use std::ops::Range;
 use std::ptr::{self, null_mut};
 use std::sync::Arc;
 use std::time::Duration;
@@ -218,6 +219,13 @@ impl Session for CudaSession {
         })
     }
 
+    fn copy(&mut self, from: &Memory, to: &mut Memory, place: Range<usize>) -> Result<()> {
+        assert!(place.len() <= from.bytes && place.end <= to.bytes);
+        let (api, stream, start) = (self.context.api, self.stream.handle, to.address() + place.start as Address);
+        // SAFETY: both sides hold these bytes, and `submit` waits for the copy.
+        self.submit(|| unsafe { call!(api, cuMemcpyDtoDAsync_v2(start, from.address(), place.len(), stream)) })
+    }
+
     unsafe fn bind(&mut self, calls: &[Call<Memory>]) -> Result<()> {
         let calls: Vec<_> = calls.iter().map(Bound::new).collect();
         self.idle = calls.is_empty();
@@ -243,6 +251,10 @@ impl Session for CudaSession {
 
     fn run(&mut self) -> Result<()> {
         self.graph().map_or(Ok(()), |graph| self.submit(|| self.replay(graph)))
+    }
+
+    unsafe fn run_once(&mut self, calls: &[Call<Memory>]) -> Result<()> {
+        self.submit(|| calls.iter().try_for_each(|call| self.launch(&Bound::new(call))))
     }
 
     fn run_stepwise(&mut self) -> Result<()> {

@@ -5,6 +5,7 @@ use super::queue::Queue;
 use super::{Context, image};
 use crate::library::Handle;
 use crate::{Error, Result};
+use std::ops::Range;
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 use tensmith_plan::{DType, Image};
@@ -77,6 +78,19 @@ impl Memory {
         let event = unsafe {
             queue.start("clEnqueueReadBuffer", |handle, event| {
                 (queue.api.clEnqueueReadBuffer)(handle, buffer, cl::TRUE, 0, len, start, 0, null(), event)
+            })
+        };
+        event?.finish()
+    }
+
+    /// Fills `place` from the start of another buffer.
+    pub(super) fn copy_from(&mut self, queue: &Queue, source: &Self, place: Range<usize>) -> Result<()> {
+        assert!(place.len() <= source.bytes && place.end <= self.bytes);
+        let (from, to) = (source.object.handle, self.object.handle);
+        // SAFETY: both buffers hold these bytes, and on success the call gives a reference to its event.
+        let event = unsafe {
+            queue.start("clEnqueueCopyBuffer", |handle, event| {
+                (queue.api.clEnqueueCopyBuffer)(handle, from, to, 0, place.start, place.len(), 0, null(), event)
             })
         };
         event?.finish()

@@ -11,6 +11,7 @@ use super::{Context, api as cl};
 use crate::Result;
 use crate::driver::{Call, Session, wall_times};
 use crate::watch::Watcher;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tensmith_plan::{Image, Processor, Tensor};
@@ -136,6 +137,10 @@ impl Session for OpenClSession {
 
     fn read(&mut self, memory: &Memory, bytes: &mut [u8]) -> Result<()> {
         self.recover(memory.read(&self.queue, bytes))
+    }
+
+    fn copy(&mut self, from: &Memory, to: &mut Memory, place: Range<usize>) -> Result<()> {
+        self.recover(to.copy_from(&self.queue, from, place))
     }
 
     unsafe fn bind(&mut self, calls: &[Call<Memory>]) -> Result<()> {

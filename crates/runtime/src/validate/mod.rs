@@ -1,5 +1,6 @@
 //! The checks on a plan that do not depend on its free dimensions. What its kernels do is taken on trust.
 
+mod flow;
 pub(crate) mod images;
 
 use crate::error::describe;
@@ -18,6 +19,7 @@ pub(crate) fn validate(plan: &Plan, device: &Target, max_arguments: (usize, usiz
         .and_then(|()| check_ports(plan))
         .and_then(|()| check_kernels(plan, device))
         .and_then(|()| check_steps(plan))
+        .and_then(|()| flow::check(plan))
         .and_then(|()| images::check(plan, device))
         .map_err(Error::Plan)?;
     check_resources(plan, device, max_arguments)

@@ -65,6 +65,7 @@ fn plan(dtype: DType) -> Plan {
             ),
         ],
         steps: vec![launch(0, &[0, 1], "Mul twice"), launch(1, &[1, 2, 3], "Add offset")],
+        flow: Vec::new(),
         faults: Vec::new(),
         code: Vec::new(),
     }

@@ -67,6 +67,7 @@ pub fn lookup_for(target: Target) -> Plan {
             kernel(target.backend, "add", false, "c[i] = a[i] + k;"),
         ],
         steps: vec![launch(0, [0, 1, 2], 4, "Gather lookup"), launch(1, [2, 1, 3], -n, "Add shift")],
+        flow: Vec::new(),
         faults: vec!["an index is out of range".into()],
         code: Vec::new(),
         target,
