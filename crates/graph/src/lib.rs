@@ -25,4 +25,5 @@ pub use ops::{
     Activation, Attention, Coordinates, Formula, Interpolation, PadMode, Padding, Pooling, ResizeTo, Rounding, Scatter,
     Transposed, Window, of,
 };
+pub use ops::{Cell, Gate, Recurrence};
 pub use simplify::simplify;

@@ -4,9 +4,12 @@ use crate::call::Call;
 use crate::error::{Error, Result, ensure};
 use crate::file::proto::{ModelProto, NodeProto, TensorProto};
 use crate::file::{Part, Source, dtype};
+use crate::limits::MAX_SUBGRAPH_WORK;
+use crate::operators::Lowering;
 use crate::problems::Problems;
+use crate::scope::{Nested, Scope, Value};
 use crate::{inputs, operators, order};
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 use tensmith_graph::{Builder, Graph, NodeId, Origin};
 
@@ -37,19 +40,18 @@ pub fn import(mut source: Source, pins: &[(String, usize)]) -> Result<(Graph, Ve
     ensure!(graph.sparse_initializer.is_empty(), "the model has sparse initializers, which are not supported");
     ensure!(!graph.output.is_empty(), "the model has no outputs");
 
-    let unread: HashMap<_, _> = graph.initializer.into_iter().map(|proto| (proto.fields.name.clone(), proto)).collect();
+    order::sort(&mut graph)?;
+    let scope = Scope::new(graph.initializer);
     // Older exporters list every weight as an input too.
-    graph.input.retain(|input| !unread.contains_key(&input.name));
+    graph.input.retain(|input| !scope.unread.contains_key(&input.name));
     inputs::name_dimensions(&mut graph.input, pins)?;
-    let given = graph.input.iter().map(|input| &input.name).chain(unread.keys()).map(String::as_str).collect();
-    let nodes = order::sorted(graph.node, &given)?;
 
     let mut importer = Importer {
         source,
         opset,
         functions: model.functions.into_iter().map(|function| function.name).collect(),
-        unread,
-        values: HashMap::new(),
+        scopes: vec![scope],
+        work: 0,
         builder: Builder::new(),
         traced: Vec::new(),
         failures: 0,
@@ -57,9 +59,9 @@ pub fn import(mut source: Source, pins: &[(String, usize)]) -> Result<(Graph, Ve
     };
     for input in &graph.input {
         let value = inputs::declare(&mut importer.builder, input, pins);
-        importer.define("input", &input.name, value);
+        importer.define(0, "input", &input.name, value);
     }
-    nodes.into_iter().for_each(|node| importer.add_node(node));
+    graph.node.into_iter().for_each(|node| importer.add_node(&node));
     let mut listed = HashSet::new();
     graph
         .output
@@ -73,67 +75,78 @@ pub fn import(mut source: Source, pins: &[(String, usize)]) -> Result<(Graph, Ve
     Ok((graph, importer.traced.into_iter().filter_map(renumbered).collect()))
 }
 
-struct Importer<'a> {
+pub struct Importer<'a> {
     source: Source<'a>,
-    opset: i64,
+    pub opset: i64,
     /// The names of the model's own functions.
     functions: HashSet<String>,
-    /// Initializers that no node has needed yet.
-    unread: HashMap<String, TensorProto>,
-    /// `None` for a value that could not be made. Its readers are still checked, as far as they can be without it.
-    values: HashMap<String, Option<NodeId>>,
-    builder: Builder,
+    /// The model's own graph, and then each subgraph that is open.
+    pub scopes: Vec<Scope>,
+    /// Counts towards [`MAX_SUBGRAPH_WORK`].
+    work: usize,
+    pub builder: Builder,
     traced: Vec<Traced>,
     failures: usize,
     problems: Problems,
 }
 
 impl Importer<'_> {
-    fn define(&mut self, kind: &str, name: &str, value: Result<NodeId>) {
+    fn define(&mut self, scope: usize, kind: &str, name: &str, value: Result<NodeId>) {
         let value = value.map_err(|error| self.problems.add(kind, name, error));
-        self.values.insert(name.into(), value.ok());
+        self.scopes[scope].values.insert(name.into(), value.ok().map(Value::Tensor));
     }
 
-    fn value(&mut self, name: &str) -> Option<NodeId> {
-        if let Some(proto) = self.unread.remove(name) {
+    pub fn value(&mut self, name: &str) -> Option<Value> {
+        let scope = self.scopes.iter().rposition(|scope| scope.values.contains_key(name) || scope.unread.contains_key(name))?;
+        if let Some(proto) = self.scopes[scope].unread.remove(name) {
             self.builder.set_origin(None);
             let value = self.constant(proto);
-            self.define("initializer", name, value);
+            self.define(scope, "initializer", name, value);
         }
-        *self.values.get(name)?
+        self.scopes[scope].values[name].clone()
+    }
+
+    pub fn spend(&mut self, work: usize) -> Result<()> {
+        self.work += work;
+        ensure!(self.work <= MAX_SUBGRAPH_WORK, "its subgraphs come to more nodes than the limit of {MAX_SUBGRAPH_WORK}");
+        Ok(())
     }
 
     fn constant(&mut self, proto: TensorProto) -> Result<NodeId> {
         Ok(self.builder.constant(self.source.load(proto)?)?)
     }
 
+    /// A sequence is an output for each of its tensors, such as `parts[0]`, and an empty optional is none.
     fn add_output(&mut self, name: &str) {
         match self.value(name) {
-            Some(value) => self.builder.output(name, value),
-            None if self.values.contains_key(name) => {}
+            Some(Value::Tensor(value)) => self.builder.output(name, value),
+            Some(value) => (0..).zip(value.tensors()).for_each(|(i, &x)| self.builder.output(&format!("{name}[{i}]"), x)),
+            None if self.scopes[0].values.contains_key(name) => {}
             None => self.problems.add("output", name, Error::new("the model does not define it")),
         }
     }
 
-    fn add_node(&mut self, mut node: NodeProto) {
-        let origin = Arc::new(node.origin());
-        let results = self.lower(&mut node).unwrap_or_else(|error| {
+    pub fn add_node(&mut self, node: &NodeProto) {
+        let (origin, scope) = (Arc::new(node.origin()), self.scopes.len() - 1);
+        let results = self.lower(node).unwrap_or_else(|error| {
             self.problems.add(&origin.operator, &origin.name, error);
             None
         });
-        for (i, name) in node.output.into_iter().enumerate().filter(|(_, name)| !name.is_empty()) {
-            let value = results.as_ref().and_then(|results| results.get(i).copied());
-            self.traced.extend(value.map(|node| Traced { node, origin: origin.clone(), tensor_name: name.clone() }));
-            self.values.insert(name, value);
+        for (i, name) in node.output.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
+            let value = results.as_ref().and_then(|results| results.get(i).cloned());
+            if let (Some(Value::Tensor(node)), 0) = (&value, scope) {
+                self.traced.push(Traced { node: *node, origin: origin.clone(), tensor_name: name.clone() });
+            }
+            self.scopes[scope].values.insert(name.clone(), value);
         }
     }
 
     /// The node's results, or `None` if it reads a value that could not be made.
-    fn lower(&mut self, node: &mut NodeProto) -> Result<Option<Vec<NodeId>>> {
+    fn lower(&mut self, node: &NodeProto) -> Result<Option<Vec<Value>>> {
         let operator = operators::find(if is_standard(&node.domain) { "" } else { &node.domain }, &node.op_type);
         let operator = operator.ok_or_else(|| self.unsupported(node))?;
         operator.check(node)?;
-        let tensor = node.attribute.iter_mut().find_map(|attribute| attribute.t.take());
+        let tensor = node.attribute.iter().find_map(|attribute| attribute.t.as_deref());
         if let Some(proto) = &tensor {
             dtype::from_code(proto.fields.data_type)?;
         }
@@ -142,13 +155,20 @@ impl Importer<'_> {
         }
         let input = |name: &String| if name.is_empty() { Some(None) } else { self.value(name).map(Some) };
         let inputs: Vec<_> = node.input.iter().map(input).collect();
-        let Some(inputs) = inputs.into_iter().collect() else { return Ok(None) };
+        let Some(inputs) = inputs.into_iter().collect::<Option<Vec<_>>>() else { return Ok(None) };
 
         self.builder.set_origin(Some(node.origin()));
-        let tensor = tensor.map(|proto| self.constant(*proto)).transpose()?;
-        let mut call = Call { graph: &mut self.builder, node, opset: self.opset, inputs, tensor, later: Vec::new() };
-        let first = (operator.lower)(&mut call).inspect_err(|_| self.failures += 1)?;
-        let results = [vec![first], call.later].concat();
+        let results = match operator.lower {
+            Lowering::Nested(lower) => lower(&mut Nested { importer: self, node, inputs }),
+            Lowering::Tensors(_) if node.op_type == "Identity" && matches!(inputs[..], [Some(_)]) => Ok(inputs.into_iter().flatten().collect()),
+            Lowering::Tensors(lower) => {
+                let inputs = inputs.iter().map(|input| input.as_ref().map(Value::tensor).transpose()).collect::<Result<_>>()?;
+                let tensor = tensor.map(|proto| self.constant(proto.clone())).transpose()?;
+                let mut call = Call { graph: &mut self.builder, node, opset: self.opset, inputs, tensor, later: Vec::new() };
+                lower(&mut call).map(|first| [first].into_iter().chain(call.later).map(Value::Tensor).collect())
+            }
+        };
+        let results = results.inspect_err(|_| self.failures += 1)?;
         ensure!(!node.wants_output_from(results.len()), "only {} of its outputs can be computed", results.len());
         Ok(Some(results))
     }

@@ -11,6 +11,7 @@ pub mod limits;
 mod operators;
 mod order;
 mod problems;
+mod scope;
 
 pub use error::Error;
 pub use file::Impostor;

@@ -18,3 +18,7 @@ pub const MAX_SUBGRAPH_DEPTH: usize = 16;
 pub const MAX_NAME_BYTES: usize = 1 << 16;
 /// The most values in a list of extents, axes or the like.
 pub const MAX_LIST: usize = 1 << 16;
+/// The most tensors in a sequence.
+pub const MAX_SEQUENCE: usize = 1 << 12;
+/// The most nodes and values of subgraphs that are lowered, counting each time that a body is.
+pub const MAX_SUBGRAPH_WORK: usize = 1 << 20;

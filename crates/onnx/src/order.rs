@@ -1,13 +1,34 @@
 //! Puts a model's nodes in an order where each follows its inputs.
 
 use crate::error::{Error, Result, ensure};
-use crate::file::proto::NodeProto;
+use crate::file::proto::{GraphProto, NodeProto};
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap, HashSet};
 
-/// Keeps the file's order where that is sound. `given` holds the names of the inputs and initializers.
-pub fn sorted(nodes: Vec<NodeProto>, given: &HashSet<&str>) -> Result<Vec<NodeProto>> {
-    let sources = sources(&nodes, given)?;
+/// Sorts the model's graph and every subgraph, keeping the file's order where that is sound.
+pub fn sort(graph: &mut GraphProto) -> Result<()> {
+    match sort_inner(graph, false)?.into_iter().next() {
+        Some((name, reader)) => Err(Error::new(format!("{reader} reads {name:?}, which the model does not define"))),
+        None => Ok(()),
+    }
+}
+
+/// Names that a graph takes from around it, each with who reads it.
+type Captured = Vec<(String, String)>;
+
+fn sort_inner(graph: &mut GraphProto, is_subgraph: bool) -> Result<Captured> {
+    let mut inner = vec![Captured::new(); graph.node.len()];
+    for (node, captured) in graph.node.iter_mut().zip(&mut inner) {
+        for subgraph in node.attribute.iter_mut().filter_map(|attribute| attribute.g.as_deref_mut()) {
+            captured.extend(sort_inner(subgraph, true)?);
+        }
+    }
+    let (sources, captured) = sources(graph, &inner, is_subgraph)?;
+    graph.node = sorted(std::mem::take(&mut graph.node), &sources)?;
+    Ok(captured)
+}
+
+fn sorted(nodes: Vec<NodeProto>, sources: &[Vec<usize>]) -> Result<Vec<NodeProto>> {
     let mut waiting: Vec<_> = sources.iter().map(Vec::len).collect();
     let mut readers = vec![Vec::new(); nodes.len()];
     for (reader, sources) in sources.iter().enumerate() {
@@ -34,19 +55,33 @@ pub fn sorted(nodes: Vec<NodeProto>, given: &HashSet<&str>) -> Result<Vec<NodePr
     Ok(order.into_iter().filter_map(|i| nodes[i].take()).collect())
 }
 
-/// For each node, the nodes that it reads.
-fn sources(nodes: &[NodeProto], given: &HashSet<&str>) -> Result<Vec<Vec<usize>>> {
+/// For each node, the nodes that it or its subgraphs read, and the names that none of them defines.
+fn sources(graph: &GraphProto, inner: &[Captured], is_subgraph: bool) -> Result<(Vec<Vec<usize>>, Captured)> {
+    let initializers = graph.initializer.iter().map(|tensor| &tensor.fields.name);
+    let given: HashSet<_> = graph.input.iter().map(|input| &input.name).chain(initializers).collect();
     let mut makers = HashMap::new();
-    for (i, node) in nodes.iter().enumerate() {
+    for (i, node) in graph.node.iter().enumerate() {
         for name in node.output.iter().filter(|name| !name.is_empty()) {
-            let fresh = !given.contains(name.as_str()) && makers.insert(name, i).is_none();
+            let fresh = !given.contains(name) && makers.insert(name, i).is_none();
             ensure!(fresh, "the model defines {name:?} twice, once by {}", node.origin());
         }
     }
-    let of_node = |node: &NodeProto| {
-        let computed = node.input.iter().filter(|name| !name.is_empty() && !given.contains(name.as_str()));
-        let undefined = |name| Error::new(format!("{} reads {name:?}, which the model does not define", node.origin()));
-        computed.map(|name| makers.get(name).copied().ok_or_else(|| undefined(name))).collect()
+    let (mut captured, mut seen) = (Captured::new(), HashSet::new());
+    let mut find = |name: &String, reader: &dyn Fn() -> String| {
+        let maker = makers.get(name).copied();
+        if maker.is_none() && !name.is_empty() && !given.contains(name) && seen.insert(name.clone()) {
+            captured.push((name.clone(), reader()));
+        }
+        maker
     };
-    nodes.iter().map(of_node).collect()
+    let mut sources = Vec::new();
+    for (node, inner) in graph.node.iter().zip(inner) {
+        let mut own: Vec<_> = node.input.iter().filter_map(|name| find(name, &|| node.origin().to_string())).collect();
+        own.extend(inner.iter().filter_map(|(name, reader)| find(name, &|| reader.clone())));
+        sources.push(own);
+    }
+    for output in graph.output.iter().filter(|_| is_subgraph) {
+        find(&output.name, &|| "the output of a subgraph".into());
+    }
+    Ok((sources, captured))
 }

@@ -91,6 +91,10 @@ impl Builder {
         self.origin = origin.map(Arc::new);
     }
 
+    pub(crate) fn node(&self, x: NodeId) -> &Node {
+        &self.graph[x]
+    }
+
     pub fn dtype(&self, x: NodeId) -> DType {
         self.graph[x].dtype
     }

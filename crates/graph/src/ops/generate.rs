@@ -2,7 +2,7 @@
 
 use super::of;
 use crate::error::{Result, ensure};
-use crate::{Builder, Error, Kind, NodeId, Op};
+use crate::{Builder, Kind, NodeId, Op};
 use tensmith_plan::sym::MAX_DIM;
 use tensmith_plan::{DType, Scalar, Sym, Tensor};
 
@@ -31,18 +31,17 @@ impl Builder {
         self.concat(&parts, 0)
     }
 
-    /// From `start` in steps of `step` up to but not including `limit`. The three are known tensors of one element.
+    /// From `start` in steps of `step` up to but not including `limit`. The three are tensors of one element.
     pub fn range(&mut self, start: NodeId, limit: NodeId, step: NodeId) -> Result<NodeId> {
         let dtype = self.dtype(start);
-        let unknown =
-            || Error("the length of a range must not depend on an input's values, and its step must be fixed".into());
         let [start, limit, step] = [start, limit, step].map(|x| self.reshape(x, &[0; 0]));
         let bounds = [start?, limit?, step?];
         bounds.iter().try_for_each(|&x| self.check_followed(x))?;
         let numbers = bounds.map(|x| self.known_numbers(x).map(|values| values[0].as_f64()));
         ensure!(numbers[2] != Some(0.0), "the step of a range must not be zero");
-        if let [Some(start), Some(limit), Some(step)] = bounds.map(|x| self.known_integers(x)?.pop()) {
-            let step = step.as_const().ok_or_else(unknown)?;
+        if let [Some(start), Some(limit), Some(step)] = bounds.map(|x| self.known_integers(x)?.pop())
+            && let Some(step) = step.as_const()
+        {
             let span = self.greater(&((limit - &start) * step.signum()), &0.into());
             ensure!(!span.is(i64::MAX), "the range from {} is longer than a 64-bit integer counts", self.text(&start));
             let length = match span.as_const() {
@@ -52,7 +51,7 @@ impl Builder {
             let values = self.iota(&[length], |i| &i[0] * step + start)?;
             return self.cast(values, dtype);
         }
-        let [Some(start), Some(limit), Some(step)] = numbers else { return Err(unknown()) };
+        let [Some(start), Some(limit), Some(step)] = numbers else { return self.range_by(bounds) };
         let finite = [start, limit, step].iter().all(|bound| bound.is_finite());
         ensure!(finite, "the range from {start} to {limit} in steps of {step} has no length");
         let length = ((limit - start) / step).ceil().max(0.0) as i64;

@@ -1,6 +1,6 @@
 //! The fields of ONNX's protobuf messages that import needs, under their names and numbers in `onnx.proto`.
 //!
-//! No message here holds another of its own kind, so decoding has a fixed depth. Subgraphs are skipped unread.
+//! Graphs nest, but `survey` has bounded their depth before any is decoded.
 
 use prost::bytes::{Buf, BufMut};
 use prost::encoding::{self, DecodeContext, WireType};
@@ -95,6 +95,8 @@ pub struct AttributeProto {
     pub s: Vec<u8>,
     #[prost(message, optional, boxed, tag = "5")]
     pub t: Option<Box<TensorProto>>,
+    #[prost(message, optional, boxed, tag = "6")]
+    pub g: Option<Box<GraphProto>>,
     #[prost(float, repeated, tag = "7")]
     pub floats: Vec<f32>,
     #[prost(int64, repeated, tag = "8")]

@@ -3,25 +3,38 @@
 mod attention;
 mod cast;
 mod constant;
+mod control;
 mod elementwise;
 mod index;
 mod linear;
 mod norm;
 mod quantize;
+mod recurrent;
 mod reduce;
 mod resize;
+mod sequence;
 mod shape;
 mod window;
 
 use crate::call::Call;
 use crate::error::{Result, ensure};
 use crate::file::proto::NodeProto;
+use crate::scope::{Nested, Value};
 use std::collections::HashMap;
 use std::sync::LazyLock;
 use tensmith_graph::NodeId;
 
 /// Adds a node's work to the graph, and answers with its first output.
 type Lower = fn(&mut Call) -> Result<NodeId>;
+
+/// The same for one that has subgraphs, or values other than tensors. It answers with all its outputs.
+type LowerNested = fn(&mut Nested) -> Result<Vec<Value>>;
+
+#[derive(Clone, Copy)]
+pub enum Lowering {
+    Tensors(Lower),
+    Nested(LowerNested),
+}
 
 /// The input count of an operator that takes any number.
 const MANY: usize = usize::MAX;
@@ -41,10 +54,18 @@ pub struct Operator {
     attributes: &'static str,
     /// Refuses what the node alone shows to be unsupported. It runs even where an earlier node has failed.
     supports: fn(&NodeProto) -> Result<()>,
-    pub lower: Lower,
+    pub lower: Lowering,
 }
 
 const fn row(name: &'static str, most_inputs: usize, attributes: &'static str, lower: Lower) -> Operator {
+    operator(name, most_inputs, attributes, Lowering::Tensors(lower))
+}
+
+const fn nested(name: &'static str, most_inputs: usize, attributes: &'static str, lower: LowerNested) -> Operator {
+    operator(name, most_inputs, attributes, Lowering::Nested(lower))
+}
+
+const fn operator(name: &'static str, most_inputs: usize, attributes: &'static str, lower: Lowering) -> Operator {
     Operator {
         domain: "",
         name,
@@ -97,6 +118,7 @@ pub const FAMILIES: &[(&str, &[Operator])] = &[
     ("Attention", attention::TABLE),
     ("Casts", cast::TABLE),
     ("Constants and shapes", constant::TABLE),
+    ("Control flow", control::TABLE),
     ("Convolution and pooling", window::TABLE),
     ("Element by element", elementwise::TABLE),
     ("Indexing", index::TABLE),
@@ -104,8 +126,10 @@ pub const FAMILIES: &[(&str, &[Operator])] = &[
     ("Normalisation", norm::TABLE),
     ("Quantisation", quantize::TABLE),
     ("Rearranging", shape::TABLE),
+    ("Recurrent layers", recurrent::TABLE),
     ("Reductions", reduce::TABLE),
     ("Resampling", resize::TABLE),
+    ("Sequences and optionals", sequence::TABLE),
 ];
 
 pub fn all() -> impl Iterator<Item = &'static Operator> {
