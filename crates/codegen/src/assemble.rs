@@ -11,7 +11,16 @@ use tensmith_plan::{Buffer, BufferId, Image, Launch, Plan, Role, Signature, Step
 
 pub fn empty_plan(fused: &Fused, signature: Signature) -> Plan {
     let (target, faults) = (fused.machine.target.clone(), crate::template::faults(&fused.graph));
-    Plan { target, signature, buffers: Vec::new(), kernels: Vec::new(), steps: Vec::new(), flow: Vec::new(), faults, code: Vec::new() }
+    Plan {
+        target,
+        signature,
+        buffers: Vec::new(),
+        kernels: Vec::new(),
+        steps: Vec::new(),
+        flow: Vec::new(),
+        faults,
+        code: Vec::new(),
+    }
 }
 
 /// Each group has one or more launches, which are its variants for different sizes.
@@ -23,12 +32,14 @@ pub fn assemble(mut fused: Fused, launches: Vec<Vec<Emitted>>) -> Result<(Plan, 
     let mut starts = vec![0];
     schedule.order.iter().for_each(|root| starts.push(starts[starts.len() - 1] + launches[numbers[root]].len()));
     let last_step = |node: NodeId| starts[(*life(&schedule, node).end() + 1).min(starts.len() - 1)].saturating_sub(1);
-    let readers = fused.groups.iter().enumerate().flat_map(|(number, group)| group.reads.iter().map(move |&read| (read, number)));
+    let readers =
+        fused.groups.iter().enumerate().flat_map(|(number, group)| group.reads.iter().map(move |&read| (read, number)));
     let last_reader: HashMap<NodeId, usize> = readers.collect();
     let mut homes = place_tensors(&fused, &schedule, &mut plan.buffers);
     // By group: its launches, and the requirements that have to wait for the run to reach it.
     let (mut made, mut late) = (vec![Vec::new(); launches.len()], vec![Vec::new(); launches.len()]);
-    let mut required: HashSet<_> = plan.signature.requirements.iter().map(|need| (need.low.clone(), need.high.clone())).collect();
+    let mut required: HashSet<_> =
+        plan.signature.requirements.iter().map(|need| (need.low.clone(), need.high.clone())).collect();
     let mut known: HashMap<(Source, Vec<Image>), usize> = HashMap::new();
     for (number, variants) in launches.into_iter().enumerate() {
         let (Fused { graph, storage, .. }, group) = (&fused, &fused.groups[number]);
@@ -96,11 +107,7 @@ fn life(schedule: &Schedule, node: NodeId) -> std::ops::RangeInclusive<usize> {
 }
 
 /// Adds the buffers of inputs, outputs and intermediates, and says where each lives.
-fn place_tensors(
-    fused: &Fused,
-    schedule: &Schedule,
-    buffers: &mut Vec<Buffer>,
-) -> HashMap<Argument, BufferId> {
+fn place_tensors(fused: &Fused, schedule: &Schedule, buffers: &mut Vec<Buffer>) -> HashMap<Argument, BufferId> {
     let Fused { graph, groups, storage, machine } = fused;
     let bytes = |node: NodeId| graph[node].elements() * storage.dtypes[node].size();
     let mut homes = HashMap::new();
@@ -119,8 +126,10 @@ fn place_tensors(
         homes.insert(Argument::Tensor(output), buffers.len());
         buffers.push(Buffer { role: Role::Output(i), bytes: bytes(output) });
     }
-    let inner: Vec<_> = groups.iter().map(|group| group.root).filter(|&root| !homes.contains_key(&Argument::Tensor(root))).collect();
-    let lifetimes: Vec<_> = inner.iter().map(|&root| Lifetime { bytes: bytes(root), steps: life(schedule, root) }).collect();
+    let inner: Vec<_> =
+        groups.iter().map(|group| group.root).filter(|&root| !homes.contains_key(&Argument::Tensor(root))).collect();
+    let lifetimes: Vec<_> =
+        inner.iter().map(|&root| Lifetime { bytes: bytes(root), steps: life(schedule, root) }).collect();
     let (sizes, shared) = memory::share(&lifetimes, machine);
     homes.extend(inner.iter().zip(shared).map(|(&root, home)| (Argument::Tensor(root), buffers.len() + home)));
     buffers.extend(sizes.into_iter().map(|bytes| Buffer { role: Role::Scratch, bytes }));

@@ -5,7 +5,12 @@ use tensmith_plan::{BufferId, Flow, Requirement};
 
 /// `starts` has the first step of each position in the schedule, and then the end. `needs` has, by position, the
 /// requirements that could not be checked before the run.
-pub fn place(flow: Vec<Flow>, starts: &[usize], needs: &[&[Requirement]], home: impl Fn(NodeId) -> BufferId) -> Vec<Flow> {
+pub fn place(
+    flow: Vec<Flow>,
+    starts: &[usize],
+    needs: &[&[Requirement]],
+    home: impl Fn(NodeId) -> BufferId,
+) -> Vec<Flow> {
     let (mut placed, mut places) = (Vec::new(), Vec::new());
     for mut instruction in flow {
         places.push(placed.len());

@@ -97,7 +97,8 @@ impl Importer<'_> {
     }
 
     pub fn value(&mut self, name: &str) -> Option<Value> {
-        let scope = self.scopes.iter().rposition(|scope| scope.values.contains_key(name) || scope.unread.contains_key(name))?;
+        let scope =
+            self.scopes.iter().rposition(|scope| scope.values.contains_key(name) || scope.unread.contains_key(name))?;
         if let Some(proto) = self.scopes[scope].unread.remove(name) {
             self.builder.set_origin(None);
             let value = self.constant(proto);
@@ -108,7 +109,10 @@ impl Importer<'_> {
 
     pub fn spend(&mut self, work: usize) -> Result<()> {
         self.work += work;
-        ensure!(self.work <= MAX_SUBGRAPH_WORK, "its subgraphs come to more nodes than the limit of {MAX_SUBGRAPH_WORK}");
+        ensure!(
+            self.work <= MAX_SUBGRAPH_WORK,
+            "its subgraphs come to more nodes than the limit of {MAX_SUBGRAPH_WORK}"
+        );
         Ok(())
     }
 
@@ -120,7 +124,9 @@ impl Importer<'_> {
     fn add_output(&mut self, name: &str) {
         match self.value(name) {
             Some(Value::Tensor(value)) => self.builder.output(name, value),
-            Some(value) => (0..).zip(value.tensors()).for_each(|(i, &x)| self.builder.output(&format!("{name}[{i}]"), x)),
+            Some(value) => {
+                (0..).zip(value.tensors()).for_each(|(i, &x)| self.builder.output(&format!("{name}[{i}]"), x))
+            }
             None if self.scopes[0].values.contains_key(name) => {}
             None => self.problems.add("output", name, Error::new("the model does not define it")),
         }
@@ -160,11 +166,15 @@ impl Importer<'_> {
         self.builder.set_origin(Some(node.origin()));
         let results = match operator.lower {
             Lowering::Nested(lower) => lower(&mut Nested { importer: self, node, inputs }),
-            Lowering::Tensors(_) if node.op_type == "Identity" && matches!(inputs[..], [Some(_)]) => Ok(inputs.into_iter().flatten().collect()),
+            Lowering::Tensors(_) if node.op_type == "Identity" && matches!(inputs[..], [Some(_)]) => {
+                Ok(inputs.into_iter().flatten().collect())
+            }
             Lowering::Tensors(lower) => {
-                let inputs = inputs.iter().map(|input| input.as_ref().map(Value::tensor).transpose()).collect::<Result<_>>()?;
+                let inputs =
+                    inputs.iter().map(|input| input.as_ref().map(Value::tensor).transpose()).collect::<Result<_>>()?;
                 let tensor = tensor.map(|proto| self.constant(proto.clone())).transpose()?;
-                let mut call = Call { graph: &mut self.builder, node, opset: self.opset, inputs, tensor, later: Vec::new() };
+                let mut call =
+                    Call { graph: &mut self.builder, node, opset: self.opset, inputs, tensor, later: Vec::new() };
                 lower(&mut call).map(|first| [first].into_iter().chain(call.later).map(Value::Tensor).collect())
             }
         };

@@ -13,14 +13,26 @@ pub enum Flow {
     /// Launches these steps. Each buffer that they use first grows to its size now, and keeps what it holds.
     Run(Range<usize>),
     /// Gives each dimension one of the `i64`s at the start of the buffer. `node` is who asked, for messages.
-    Read { buffer: BufferId, dims: Vec<usize>, node: String },
+    Read {
+        buffer: BufferId,
+        dims: Vec<usize>,
+        node: String,
+    },
     /// Copies the start of one buffer into another at `offset`. That grows as it must, and keeps what lies before.
-    Copy { from: BufferId, to: BufferId, offset: Sym, bytes: Sym },
+    Copy {
+        from: BufferId,
+        to: BufferId,
+        offset: Sym,
+        bytes: Sym,
+    },
     /// Sets these dimensions, all at once.
     Set(Vec<(usize, Sym)>),
     Require(Requirement),
     /// Goes on at that position, which may be the end, unless the value is positive.
-    Jump { unless: Sym, to: usize },
+    Jump {
+        unless: Sym,
+        to: usize,
+    },
 }
 
 /// What holds the buffers and does the steps of a flow: a device, or the reference interpreter.

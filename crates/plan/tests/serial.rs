@@ -12,7 +12,13 @@ fn plan() -> Plan {
     let scalars = vec![(&n * &n + 3) % 7, n.lesser(Sym::var(0, &n * 2))];
     Plan {
         target: Target::profile("mali-g52").unwrap(),
-        signature: Signature { dims: vec!["n".into()], inputs: port("x"), outputs: port("y"), requirements, ..Signature::default() },
+        signature: Signature {
+            dims: vec!["n".into()],
+            inputs: port("x"),
+            outputs: port("y"),
+            requirements,
+            ..Signature::default()
+        },
         buffers: vec![
             Buffer { role: Role::Input(0), bytes: &n * 4 },
             Buffer { role: Role::Constant(weights), bytes: 4000.into() },

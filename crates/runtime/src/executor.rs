@@ -146,7 +146,8 @@ impl<S: Session> Executor<S> {
             Role::Input(_) | Role::Output(_) | Role::Status => self.session.allocate_port(bytes),
             _ => self.session.allocate(bytes),
         };
-        let within = |error: Error| error.within(&format!("allocating {bytes} bytes for {}", buffer_name(&self.plan, id)));
+        let within =
+            |error: Error| error.within(&format!("allocating {bytes} bytes for {}", buffer_name(&self.plan, id)));
         Ok(Allocation { memory: memory.map_err(within)?, bytes, constant: false })
     }
 

@@ -16,7 +16,8 @@ pub fn stage_operands(graph: Graph, machine: &Machine) -> Graph {
     if !machine.uses_tensor_cores(DType::F32) {
         return graph;
     }
-    let is_port = |node| matches!(graph[node].kind, Kind::Input(_) | Kind::Variable(_)) || graph.outputs.contains(&node);
+    let is_port =
+        |node| matches!(graph[node].kind, Kind::Input(_) | Kind::Variable(_)) || graph.outputs.contains(&node);
     let from_ports: Vec<Vec<bool>> = graph
         .nodes
         .iter()

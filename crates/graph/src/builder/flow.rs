@@ -42,7 +42,10 @@ impl Builder {
         }
         let count = self.graph[x].elements().as_const().filter(|&count| count <= MAX_MEASURED as i64);
         let count = count.ok_or_else(|| {
-            Error(format!("cannot take sizes from a tensor of shape {}; expected at most {MAX_MEASURED}", self.describe(x)))
+            Error(format!(
+                "cannot take sizes from a tensor of shape {}; expected at most {MAX_MEASURED}",
+                self.describe(x)
+            ))
         })?;
         let value = self.cast(x, DType::I64)?;
         // Exporters repeat one NonZero for each of its uses, and all had better give the same dimension.
@@ -120,12 +123,18 @@ impl Builder {
             arm.statements.extend([Statement::Assign(assign(&results, &arm.result)), Statement::Set(extents)]);
         }
         let [first, second] = arms.map(|arm| arm.statements);
-        self.state([vec![Statement::Keep(captured), Statement::If(condition.clone())], first, vec![Statement::Else], second].concat())?;
+        self.state(
+            [vec![Statement::Keep(captured), Statement::If(condition.clone())], first, vec![Statement::Else], second]
+                .concat(),
+        )?;
         self.state([Statement::End]).map(|()| results)
     }
 
     /// What is proved or measured inside holds only there.
-    pub(super) fn block<C: AsMut<Builder>, T, E>(context: &mut C, build: impl FnOnce(&mut C) -> Result<T, E>) -> Result<Block<T>, E> {
+    pub(super) fn block<C: AsMut<Builder>, T, E>(
+        context: &mut C,
+        build: impl FnOnce(&mut C) -> Result<T, E>,
+    ) -> Result<Block<T>, E> {
         let Builder { graph, slacks, control, origin, .. } = context.as_mut();
         let (first_node, statements, proved) = (graph.nodes.len(), graph.flow.len(), slacks.len());
         let (measured, outer_origin) = (control.measured.len(), origin.clone());
@@ -170,7 +179,10 @@ impl Builder {
 
     pub(super) fn state(&mut self, statements: impl IntoIterator<Item = Statement>) -> Result<()> {
         self.graph.flow.extend(statements.into_iter().filter(|statement| *statement != Statement::Set(Vec::new())));
-        ensure!(self.graph.flow.len() <= MAX_STATEMENTS, "branches and loops need more steps than the limit of {MAX_STATEMENTS}");
+        ensure!(
+            self.graph.flow.len() <= MAX_STATEMENTS,
+            "branches and loops need more steps than the limit of {MAX_STATEMENTS}"
+        );
         Ok(())
     }
 

@@ -78,8 +78,18 @@ impl Builder {
         Ok((turn, self.measure_one(more)?))
     }
 
-    fn changed_extents(&self, old: &[NodeId], new: &[NodeId], known: &[(usize, usize, usize)]) -> Result<Vec<(usize, usize)>> {
-        ensure!(old.len() == new.len(), "its body takes {} tensors from turn to turn, but gives {}", old.len(), new.len());
+    fn changed_extents(
+        &self,
+        old: &[NodeId],
+        new: &[NodeId],
+        known: &[(usize, usize, usize)],
+    ) -> Result<Vec<(usize, usize)>> {
+        ensure!(
+            old.len() == new.len(),
+            "its body takes {} tensors from turn to turn, but gives {}",
+            old.len(),
+            new.len()
+        );
         let mut found = Vec::new();
         for (which, (&before, &after)) in old.iter().zip(new).enumerate() {
             let [from, to] = [before, after].map(|x| format!("{} {}", self.describe(x), self.dtype(x)));
@@ -103,7 +113,9 @@ impl Builder {
         }
         let left = trips.map_or(1.into(), |trips| trips - &turns);
         let (condition, count) = match trips {
-            Some(trips) if [start, &more].iter().all(|truth| self.decides(truth) == Some(true)) => (left, self.greater(trips, &0.into())),
+            Some(trips) if [start, &more].iter().all(|truth| self.decides(truth) == Some(true)) => {
+                (left, self.greater(trips, &0.into()))
+            }
             _ => {
                 let going = self.new_dim()?;
                 first.push((going, start.greater(0)));
@@ -115,11 +127,18 @@ impl Builder {
         let mut results = variables.clone();
         for &value in &turn.stacked {
             let mut shape = self.shape(value);
-            for extent in shape.iter_mut().filter(|extent| extent.mentions(&|atom| matches!(atom, Atom::Dim(dim) if *dim >= counter))) {
+            for extent in shape
+                .iter_mut()
+                .filter(|extent| extent.mentions(&|atom| matches!(atom, Atom::Dim(dim) if *dim >= counter)))
+            {
                 let (dim, who) = (self.new_dim()?, self.origin.as_ref().map_or("a loop".into(), ToString::to_string));
                 let change = (Sym::dim(dim) - &*extent) * turns.lesser(1);
                 let reason = format!("{who} must stack tensors of one shape");
-                statements.push(Statement::Require(Requirement { low: change.greater(-change.clone()), high: 0.into(), reason }));
+                statements.push(Statement::Require(Requirement {
+                    low: change.greater(-change.clone()),
+                    high: 0.into(),
+                    reason,
+                }));
                 first.push((dim, 0.into()));
                 next.push((dim, std::mem::replace(extent, Sym::dim(dim))));
             }
@@ -128,7 +147,12 @@ impl Builder {
             results.push(variable);
         }
         let kept = [captured, initial.to_vec()].concat();
-        self.state([Statement::Keep(kept), Statement::Assign(assign(&variables, initial)), Statement::Set(first), Statement::While(condition)])?;
+        self.state([
+            Statement::Keep(kept),
+            Statement::Assign(assign(&variables, initial)),
+            Statement::Set(first),
+            Statement::While(condition),
+        ])?;
         self.state(statements)?;
         self.state([Statement::Assign(assignments), Statement::Set(next), Statement::End]).map(|()| results)
     }

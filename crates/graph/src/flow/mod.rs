@@ -75,7 +75,9 @@ impl Graph {
         for statement in &self.flow {
             match statement {
                 Statement::Measure { value, .. } => pending.push(*value),
-                Statement::Assign(all) => all.iter().for_each(|one| written.entry(one.variable).or_default().push(one.value)),
+                Statement::Assign(all) => {
+                    all.iter().for_each(|one| written.entry(one.variable).or_default().push(one.value))
+                }
                 _ => {}
             }
         }
@@ -111,14 +113,17 @@ impl Graph {
                 }
                 Statement::Assign(assignments) => assignments.iter().all(|&Assignment { variable, value, .. }| {
                     let variable = self.nodes.get(variable);
-                    variable.is_some_and(|node| matches!(node.kind, Kind::Variable(_)) && node.dtype == self[value].dtype)
+                    variable
+                        .is_some_and(|node| matches!(node.kind, Kind::Variable(_)) && node.dtype == self[value].dtype)
                 }),
                 Statement::Set(values) => values.iter().all(|(dim, _)| is_dim(dim)),
                 Statement::If(_) | Statement::While(_) => {
                     open.push(statement);
                     true
                 }
-                Statement::Else => matches!(open.last_mut().map(|last| std::mem::replace(last, statement)), Some(Statement::If(_))),
+                Statement::Else => {
+                    matches!(open.last_mut().map(|last| std::mem::replace(last, statement)), Some(Statement::If(_)))
+                }
                 Statement::End => open.pop().is_some(),
                 Statement::Keep(_) | Statement::Require(_) => true,
             };
@@ -139,10 +144,12 @@ impl Graph {
                 Statement::Measure { value, dims: read } => {
                     format!("read {} from %{value}", list(read, |&dim| Sym::dim(dim).text(dims)))
                 }
-                Statement::Assign(assignments) => list(assignments, |Assignment { variable, value, slot }| match slot.is(0) {
-                    true => format!("%{variable} := %{value}"),
-                    false => format!("%{variable}[{}] := %{value}", slot.text(dims)),
-                }),
+                Statement::Assign(assignments) => {
+                    list(assignments, |Assignment { variable, value, slot }| match slot.is(0) {
+                        true => format!("%{variable} := %{value}"),
+                        false => format!("%{variable}[{}] := %{value}", slot.text(dims)),
+                    })
+                }
                 Statement::Set(values) => {
                     list(values, |(dim, value)| format!("{} := {}", Sym::dim(*dim).text(dims), value.text(dims)))
                 }

@@ -10,9 +10,13 @@ use tensmith_plan::{DType, Sym};
 pub enum Cell {
     Plain,
     /// Update, reset and hidden.
-    Gru { resets_after_product: bool },
+    Gru {
+        resets_after_product: bool,
+    },
     /// Input, output, forget and cell. If `coupled`, the forget gate is one less the input gate.
-    Lstm { coupled: bool },
+    Lstm {
+        coupled: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -71,7 +75,9 @@ impl Builder {
     pub fn common_length(&mut self, all: &[NodeId]) -> Result<Sym> {
         ensure!(!all.is_empty(), "there is nothing to walk along");
         all.iter().try_fold(self.extent(all[0], 0)?, |length, &x| {
-            self.unify(&length, &self.extent(x, 0)?, &|b| format!("walk along {} and {}", b.describe(all[0]), b.describe(x)))
+            self.unify(&length, &self.extent(x, 0)?, &|b| {
+                format!("walk along {} and {}", b.describe(all[0]), b.describe(x))
+            })
         })
     }
 
@@ -93,11 +99,18 @@ impl Builder {
     pub fn recur(&mut self, layer: &Recurrence, x: NodeId, initial: &[NodeId]) -> Result<Vec<NodeId>> {
         let ([for_input, for_state], gates) = (layer.weights, layer.cell.gates());
         let are_ranks_right = self.rank(x) == 3 && layer.weights.iter().all(|&weights| self.rank(weights) == 2);
-        ensure!(are_ranks_right, "cannot run a recurrence over {} with weights {}", self.describe(x), self.describe(for_input));
+        ensure!(
+            are_ranks_right,
+            "cannot run a recurrence over {} with weights {}",
+            self.describe(x),
+            self.describe(for_input)
+        );
         let (time, batch, hidden) = (self.extent(x, 0)?, self.extent(x, 1)?, self.extent(for_state, 1)?);
         let width = &hidden * gates;
         for weights in layer.weights {
-            self.unify(&self.extent(weights, 0)?, &width, &|b| format!("make {gates} gates from weights {}", b.describe(weights)))?;
+            self.unify(&self.extent(weights, 0)?, &width, &|b| {
+                format!("make {gates} gates from weights {}", b.describe(weights))
+            })?;
         }
         let shape = [batch.clone(), hidden];
         let initial: Vec<_> = initial.iter().map(|&state| self.broadcast(state, &shape)).collect::<Result<_>>()?;
@@ -140,7 +153,13 @@ impl Builder {
         Ok(results)
     }
 
-    fn cell_step(&mut self, layer: &Recurrence, given: NodeId, late_bias: Option<NodeId>, old: &[NodeId]) -> Result<Vec<NodeId>> {
+    fn cell_step(
+        &mut self,
+        layer: &Recurrence,
+        given: NodeId,
+        late_bias: Option<NodeId>,
+        old: &[NodeId],
+    ) -> Result<Vec<NodeId>> {
         let (weights, state) = (layer.weights[1], old[0]);
         let plus_product = |builder: &mut Self, sum, x, weights| -> Result<NodeId> {
             let product = builder.matmul_transposed(x, weights, [false, true])?;
@@ -155,9 +174,11 @@ impl Builder {
                 let sums = plus_product(self, given, state, weights)?;
                 let [input, output, forget, cell] = self.parts(sums, 1)?;
                 let peepholes: Option<[NodeId; 3]> = layer.peepholes.map(|all| self.parts(all, 0)).transpose()?;
-                let peep = |sum, i: usize, cell| peepholes.map_or(of(sum), |peepholes| of(sum) + of(peepholes[i]) * of(cell));
+                let peep =
+                    |sum, i: usize, cell| peepholes.map_or(of(sum), |peepholes| of(sum) + of(peepholes[i]) * of(cell));
                 let input = self.gate(layer, 0, peep(input, 0, old[1]))?;
-                let forget = if coupled { 1.0 - of(input) } else { of(self.gate(layer, 0, peep(forget, 2, old[1]))?) };
+                let forget =
+                    if coupled { 1.0 - of(input) } else { of(self.gate(layer, 0, peep(forget, 2, old[1]))?) };
                 let cell = self.gate(layer, 1, of(cell))?;
                 let cell = self.compute(forget * old[1] + of(input) * cell)?;
                 let output = self.gate(layer, 0, peep(output, 1, cell))?;

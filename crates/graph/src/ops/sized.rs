@@ -16,9 +16,13 @@ impl Builder {
     /// list that was joined from constants, shapes and data, only the data is unknown.
     pub fn list_items(&mut self, list: NodeId) -> Result<Vec<NodeId>> {
         ensure!(self.dtype(list).is_int(), "sizes must be integers, not {}", self.dtype(list));
-        let len = Sym::product(&self.shape(list)).as_const().filter(|&len| len <= MAX_MEASURED as i64).ok_or_else(|| {
-            Error(format!("a list of sizes has shape {}; expected a fixed length of at most {MAX_MEASURED}", self.describe(list)))
-        })?;
+        let len =
+            Sym::product(&self.shape(list)).as_const().filter(|&len| len <= MAX_MEASURED as i64).ok_or_else(|| {
+                Error(format!(
+                    "a list of sizes has shape {}; expected a fixed length of at most {MAX_MEASURED}",
+                    self.describe(list)
+                ))
+            })?;
         let item = |i: i64| {
             let (mut source, mut index) = (list, Sym::from(i).unflatten(&self.shape(list)));
             for _ in 0..MAX_TRACED {
@@ -104,7 +108,9 @@ impl Builder {
         if !known.iter().flatten().any(|extent| extent.is(-1)) {
             // With one -1 among them, their product is that of the others, negated.
             let total = self.extent_value(&Sym::product(&old), DType::I64)?;
-            let product = items.iter().try_fold(self.extent_value(&(-1).into(), DType::I64)?, |all, &item| self.map(Op::Mul, &[all, item]))?;
+            let product = items
+                .iter()
+                .try_fold(self.extent_value(&(-1).into(), DType::I64)?, |all, &item| self.map(Op::Mul, &[all, item]))?;
             for (item, _) in items.iter_mut().zip(&known).filter(|(_, known)| known.is_none()) {
                 *item = self.compute(of(*item).equals(-1.0).select(of(total) / product, *item))?;
             }
@@ -152,7 +158,13 @@ impl Builder {
     /// As [`Builder::range`], for tensors with no axes.
     pub(super) fn range_by(&mut self, [start, limit, step]: [NodeId; 3]) -> Result<NodeId> {
         let dtype = self.dtype(start);
-        let wide = if dtype.is_int() { DType::I64 } else if dtype.size() < 4 { DType::F32 } else { dtype };
+        let wide = if dtype.is_int() {
+            DType::I64
+        } else if dtype.size() < 4 {
+            DType::F32
+        } else {
+            dtype
+        };
         let [start, limit, step] = [self.cast(start, wide)?, self.cast(limit, wide)?, self.cast(step, wide)?];
         let count = match dtype.is_int() {
             true => (of(limit) - start + step - of(step).clamp(-1.0, 1.0)) / step,

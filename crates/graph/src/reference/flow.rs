@@ -23,7 +23,12 @@ struct Interpreter<'a> {
     observe: &'a mut dyn FnMut(NodeId, &Tensor),
 }
 
-pub fn run(graph: &Graph, inputs: &[Tensor], mut dims: Vec<i64>, observe: &mut dyn FnMut(NodeId, &Tensor)) -> Result<Vec<Tensor>> {
+pub fn run(
+    graph: &Graph,
+    inputs: &[Tensor],
+    mut dims: Vec<i64>,
+    observe: &mut dyn FnMut(NodeId, &Tensor),
+) -> Result<Vec<Tensor>> {
     let Schedule { order, flow, lives } = Schedule::new(graph, graph.outputs.len(), &|id| Some(&graph[id].inputs));
     let mut expiring = vec![Vec::new(); order.len() + 1];
     lives.iter().enumerate().for_each(|(id, life)| life.iter().for_each(|life| expiring[*life.end()].push(id)));
@@ -66,7 +71,8 @@ impl Walker for Interpreter<'_> {
     fn run(&mut self, steps: Range<usize>, dims: &[i64]) -> Result<()> {
         for step in steps {
             let id = self.order[step];
-            let result = self.compute(id, dims).map_err(|error| Error(format!("{} failed: {error}", name(self.graph, id))))?;
+            let result =
+                self.compute(id, dims).map_err(|error| Error(format!("{} failed: {error}", name(self.graph, id))))?;
             (self.observe)(id, &result);
             self.values[id] = Some(result);
             self.expiring[step].iter().for_each(|&expired| self.values[expired] = None);

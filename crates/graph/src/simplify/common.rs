@@ -33,18 +33,17 @@ pub fn share_subexpressions(graph: Graph) -> Graph {
 }
 
 fn share(new: &mut Graph, seen: &mut Seen, node: Node) -> NodeId {
-        if matches!(&node.kind, Kind::Constant(tensor) if tensor.len() > COMPARED_ELEMENTS) {
-            return new.push(node);
-        }
-        let alike = seen.entry(fingerprint(&node)).or_default();
-        let same = |other: &Node| {
-            (&other.kind, &other.inputs, other.dtype, &other.shape)
-                == (&node.kind, &node.inputs, node.dtype, &node.shape)
-        };
-        alike.iter().copied().find(|&id| same(&new[id])).unwrap_or_else(|| {
-            alike.push(new.nodes.len());
-            new.push(node)
-        })
+    if matches!(&node.kind, Kind::Constant(tensor) if tensor.len() > COMPARED_ELEMENTS) {
+        return new.push(node);
+    }
+    let alike = seen.entry(fingerprint(&node)).or_default();
+    let same = |other: &Node| {
+        (&other.kind, &other.inputs, other.dtype, &other.shape) == (&node.kind, &node.inputs, node.dtype, &node.shape)
+    };
+    alike.iter().copied().find(|&id| same(&new[id])).unwrap_or_else(|| {
+        alike.push(new.nodes.len());
+        new.push(node)
+    })
 }
 
 /// Equal for equal nodes.

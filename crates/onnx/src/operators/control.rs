@@ -14,7 +14,8 @@ const UNROLLED_NODES: usize = 256;
 /// One that carries a sequence or an optional has to be written out, and may have this many turns.
 const MAX_UNROLLED_TURNS: i64 = 1024;
 
-const SCAN: &str = "body num_scan_inputs directions scan_input_axes scan_input_directions scan_output_axes scan_output_directions";
+const SCAN: &str =
+    "body num_scan_inputs directions scan_input_axes scan_input_directions scan_output_axes scan_output_directions";
 
 pub const TABLE: &[Operator] = &[
     nested("If", 1, "then_branch else_branch", branch).limits(
@@ -81,7 +82,12 @@ fn trip_count(graph: &mut Builder, trips: NodeId) -> Result<Sym> {
 /// Given the number of a turn and what is carried: whether to go on, and what is carried and then what is stacked.
 type Body<'a> = &'a mut dyn FnMut(&mut Nested, &Sym, Vec<Value>) -> Result<(Option<NodeId>, Vec<Value>)>;
 
-fn iterate(n: &mut Nested, (trips, start): (Option<&Sym>, &Sym), initial: Vec<Value>, body: Body) -> Result<Vec<Value>> {
+fn iterate(
+    n: &mut Nested,
+    (trips, start): (Option<&Sym>, &Sym),
+    initial: Vec<Value>,
+    body: Body,
+) -> Result<Vec<Value>> {
     let tensors = |values: &[Value]| values.iter().map(Value::tensor).collect::<Result<Vec<_>>>();
     let (count, nodes) = (initial.len(), n.node.graph("body")?.node.len());
     let is_short = |turns: i64| (1..=UNROLLED_TURNS).contains(&turns) && turns as usize * nodes <= UNROLLED_NODES;
@@ -103,7 +109,10 @@ fn iterate(n: &mut Nested, (trips, start): (Option<&Sym>, &Sym), initial: Vec<Va
 fn unroll(n: &mut Nested, turns: i64, mut carried: Vec<Value>, body: Body) -> Result<Option<Vec<Value>>> {
     let mut stacks: Vec<Vec<NodeId>> = Vec::new();
     for turn in 0..turns {
-        ensure!(turn < MAX_UNROLLED_TURNS, "it carries a sequence through more turns than the limit of {MAX_UNROLLED_TURNS}");
+        ensure!(
+            turn < MAX_UNROLLED_TURNS,
+            "it carries a sequence through more turns than the limit of {MAX_UNROLLED_TURNS}"
+        );
         let count = carried.len();
         let (more, outputs) = body(n, &turn.into(), carried)?;
         carried = outputs;
@@ -141,8 +150,10 @@ fn scan(n: &mut Nested) -> Result<Vec<Value>> {
 
 fn scan_one(n: &mut Nested, mut states: Vec<Value>) -> Result<Vec<Value>> {
     let node = n.node;
-    let scanned = usize::try_from(node.required_int("num_scan_inputs")?).ok().filter(|m| (1..=states.len()).contains(m));
-    let count = states.len() - scanned.ok_or_else(|| Error::new("num_scan_inputs must be from 1 to the number of inputs"))?;
+    let scanned =
+        usize::try_from(node.required_int("num_scan_inputs")?).ok().filter(|m| (1..=states.len()).contains(m));
+    let count =
+        states.len() - scanned.ok_or_else(|| Error::new("num_scan_inputs must be from 1 to the number of inputs"))?;
     let setting = |name: &str, i: usize| match node.ints(name)? {
         Some(values) => values.get(i).copied().ok_or_else(|| Error::new(format!("its {name} has too few values"))),
         None => Ok(0),

@@ -22,7 +22,8 @@ pub const TABLE: &[Operator] = &[
 ];
 
 fn layer(c: &mut Call, cell: Cell) -> Result<NodeId> {
-    let directions: [(_, &[bool]); 3] = [("forward", &[false]), ("reverse", &[true]), ("bidirectional", &[false, true])];
+    let directions: [(_, &[bool]); 3] =
+        [("forward", &[false]), ("reverse", &[true]), ("bidirectional", &[false, true])];
     let (directions, is_batch_first) = (c.node.choice("direction", &directions)?, c.node.flag("layout")?);
     let (functions, clip) = (functions(c.node, cell, directions.len())?, c.node.optional_float("clip")?);
     // Input 0, the states and the results swap their first two axes under the other layout.
@@ -39,7 +40,11 @@ fn layer(c: &mut Call, cell: Cell) -> Result<NodeId> {
         let mut own = [None; 8];
         for (own, all) in own.iter_mut().zip(&inputs).skip(1) {
             let Some(all) = *all else { continue };
-            *own = Some(c.graph.split(all, 0, &vec![1.into(); directions.len()]).and_then(|parts| c.graph.squeeze(parts[i], &[0]))?);
+            *own = Some(
+                c.graph
+                    .split(all, 0, &vec![1.into(); directions.len()])
+                    .and_then(|parts| c.graph.squeeze(parts[i], &[0]))?,
+            );
         }
         let [_, for_input, for_state, bias, _, hidden, memory, peepholes] = own;
         let [weights, states] = [[for_input, for_state], [hidden, memory]].map(|pair| pair.map(|x| x.unwrap_or(zero)));

@@ -12,17 +12,23 @@ const POSITION: &str = "The position must be known before the model runs.";
 
 pub const TABLE: &[Operator] = &[
     nested("SequenceEmpty", 0, "dtype", |_| sequence(Vec::new())),
-    nested("SequenceConstruct", MANY, "", |n| sequence(n.inputs_from(0)?.iter().map(Value::tensor).collect::<Result<_>>()?)),
+    nested("SequenceConstruct", MANY, "", |n| {
+        sequence(n.inputs_from(0)?.iter().map(Value::tensor).collect::<Result<_>>()?)
+    }),
     nested("SequenceLength", 1, "", |n| scalar(n, DType::I64, n.input(0)?.sequence()?.len())),
-    nested("SequenceAt", 2, "", |n| Ok(vec![Value::Tensor(n.input(0)?.sequence()?[position(n, 1, 0)?])])).limits(POSITION),
+    nested("SequenceAt", 2, "", |n| Ok(vec![Value::Tensor(n.input(0)?.sequence()?[position(n, 1, 0)?])]))
+        .limits(POSITION),
     nested("SequenceInsert", 3, "", insert).limits(POSITION),
     nested("SequenceErase", 2, "", erase).limits(POSITION),
-    nested("SplitToSequence", 2, "axis keepdims", split).limits("The number of parts must be known before the model runs."),
+    nested("SplitToSequence", 2, "axis keepdims", split)
+        .limits("The number of parts must be known before the model runs."),
     nested("ConcatFromSequence", 1, "axis new_axis", concat),
     nested("SequenceMap", MANY, "body", map),
     nested("Optional", 1, "type", |n| Ok(vec![n.optional(0).cloned().unwrap_or(Value::Nothing)])),
     nested("OptionalHasElement", 1, "", |n| scalar(n, DType::Bool, has_element(n).into())),
-    nested("OptionalGetElement", 1, "", |n| if has_element(n) { n.inputs_from(0) } else { Err(Error::new("the optional is empty")) }),
+    nested("OptionalGetElement", 1, "", |n| {
+        if has_element(n) { n.inputs_from(0) } else { Err(Error::new("the optional is empty")) }
+    }),
 ];
 
 fn sequence(items: Vec<NodeId>) -> Result<Vec<Value>> {
@@ -41,7 +47,8 @@ fn has_element(n: &Nested) -> bool {
 /// Input `i` as a place in the sequence, which may be `spare` past the last. It is the furthest, if it is left out.
 fn position(n: &Nested, i: usize, spare: usize) -> Result<usize> {
     let len = n.input(0)?.sequence()?.len() as i128;
-    let given = match n.optional_tensor(i)?.map(|x| n.importer.builder.known_numbers(x)).as_ref().map(Option::as_deref) {
+    let given = match n.optional_tensor(i)?.map(|x| n.importer.builder.known_numbers(x)).as_ref().map(Option::as_deref)
+    {
         None => len + spare as i128 - 1,
         Some(Some([value])) => value.as_int(),
         Some(Some(_)) => return Err(Error::new("its position must be one number")),
@@ -82,7 +89,9 @@ fn split(n: &mut Nested) -> Result<Vec<Value>> {
     let drops_axis = given.is_none() && n.node.int("keepdims", 1)? == 0;
     let graph = n.as_mut();
     let parts = graph.split(x, axis, &extents)?.into_iter();
-    sequence(parts.map(|part| if drops_axis { graph.squeeze(part, &[axis]) } else { Ok(part) }).collect::<Result<_, _>>()?)
+    sequence(
+        parts.map(|part| if drops_axis { graph.squeeze(part, &[axis]) } else { Ok(part) }).collect::<Result<_, _>>()?,
+    )
 }
 
 fn concat(n: &mut Nested) -> Result<Vec<Value>> {

@@ -74,7 +74,9 @@ impl<S: Session> Executor<S> {
     }
 
     fn grow(&mut self, sizes: &[(BufferId, i64)]) -> Result<()> {
-        let is_short = |&&(id, bytes): &&(BufferId, i64)| bytes as u64 > self.course.asked[id] as u64 || self.allocations[id].is_none();
+        let is_short = |&&(id, bytes): &&(BufferId, i64)| {
+            bytes as u64 > self.course.asked[id] as u64 || self.allocations[id].is_none()
+        };
         let short: Vec<_> = sizes.iter().filter(is_short).copied().collect();
         let mut any_moves = false;
         for &(id, bytes) in &short {
@@ -125,7 +127,10 @@ impl<S: Session> Walker for Walk<'_, S> {
     fn run(&mut self, steps: Range<usize>, dims: &[i64]) -> Result<()> {
         let this = &mut *self.executor;
         let launches = &this.plan.steps[steps.clone()];
-        this.size_buffers(launches.iter().flat_map(|Step::Launch(launch)| launch.buffers.iter().copied()).collect(), dims)?;
+        this.size_buffers(
+            launches.iter().flat_map(|Step::Launch(launch)| launch.buffers.iter().copied()).collect(),
+            dims,
+        )?;
         let mut calls = Vec::with_capacity(steps.len());
         for step in steps.clone() {
             let Step::Launch(launch) = &this.plan.steps[step];
@@ -164,7 +169,9 @@ impl<S: Session> Walker for Walk<'_, S> {
         let this = &mut *self.executor;
         this.check_holds(from, place.len())?;
         this.grow(&[(to, i64::try_from(place.end).unwrap_or(i64::MAX))])?;
-        let Ok([Some(source), Some(Allocation { memory, constant: false, .. })]) = this.allocations.get_disjoint_mut([from, to]) else {
+        let Ok([Some(source), Some(Allocation { memory, constant: false, .. })]) =
+            this.allocations.get_disjoint_mut([from, to])
+        else {
             return Err(Error::Plan(format!("its flow cannot copy buffer {from} to buffer {to}")));
         };
         let copied = this.session.copy(&source.memory, memory, place);

@@ -17,7 +17,9 @@ pub(super) fn check(plan: &Plan) -> Check {
         Flow::Jump { to, .. } => *to <= plan.flow.len(),
     };
     match plan.flow.iter().position(|instruction| !is_sound(instruction)) {
-        Some(at) => Err(format!("instruction {at} of its flow names a step, a buffer, a dimension or a place that it may not")),
+        Some(at) => {
+            Err(format!("instruction {at} of its flow names a step, a buffer, a dimension or a place that it may not"))
+        }
         None => Ok(()),
     }
 }
