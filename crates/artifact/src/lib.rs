@@ -60,7 +60,8 @@ impl Artifact {
             return Err(Error::new(format!("its plan is not valid: {why}")));
         }
         let mut signature = first.plan.signature.clone();
-        for Signature { dims, inputs, outputs, requirements, .. } in variants.iter().map(|variant| &variant.plan.signature)
+        for Signature { dims, inputs, outputs, requirements, .. } in
+            variants.iter().map(|variant| &variant.plan.signature)
         {
             if (dims, inputs, outputs) != (&signature.dims, &signature.inputs, &signature.outputs) {
                 return Err(Error::new("its targets differ in their inputs or outputs"));

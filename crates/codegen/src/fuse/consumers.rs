@@ -3,6 +3,8 @@
 //! That gives a product its bias, residual and activation. A reduction also takes in later reductions over the same
 //! axes and the broadcasts between them, which makes one kernel of a softmax or a norm, however it was written.
 
+use super::Attention;
+use crate::machine::Machine;
 use crate::views::{invert, is_plain_reduction};
 use std::collections::{BTreeSet, HashMap};
 use tensmith_graph::{Graph, Kind, NodeId};
@@ -13,6 +15,7 @@ const MAX_MEMBERS: usize = 40;
 
 pub struct Region {
     pub anchors: Vec<NodeId>,
+    pub attention: Option<Attention>,
     pub root: NodeId,
     /// The root's index, in the first anchor's variables.
     pub index: Vec<Sym>,
@@ -25,12 +28,24 @@ pub struct Regions {
     pub of: Vec<Option<usize>>,
 }
 
-pub fn grow_regions(graph: &Graph) -> Regions {
+pub fn grow_regions(graph: &Graph, machine: &Machine) -> Regions {
     let users = graph.users();
     let mut regions = Regions { all: Vec::new(), of: vec![None; graph.nodes.len()] };
+    // Attention's nodes are set aside first, or its first product and its softmax would each begin a region.
+    let mut attentions = HashMap::new();
+    for last in 0..graph.nodes.len() {
+        let is_free =
+            |found: &Attention| regions.of[found.product].is_none() && !attentions.contains_key(&found.product);
+        if let Some(found) = Attention::ending_at(graph, &users, last, machine).filter(is_free) {
+            found.members.iter().for_each(|&member| regions.of[member] = Some(usize::MAX));
+            attentions.insert(last, found);
+        }
+    }
     for (id, node) in graph.nodes.iter().enumerate() {
         if matches!(node.kind, Kind::Contract { .. } | Kind::Reduce { .. }) && regions.of[id].is_none() {
-            let (members, region) = grow(graph, &users, &regions.of, id);
+            let (mut members, mut region) = grow(graph, &users, &regions.of, id);
+            region.attention = attentions.remove(&id);
+            members.extend(region.attention.iter().flat_map(|attention| &attention.members));
             members.iter().for_each(|&member| regions.of[member] = Some(regions.all.len()));
             regions.all.push(region);
         }
@@ -67,7 +82,7 @@ fn grow(graph: &Graph, users: &[Vec<NodeId>], taken: &[Option<usize>], anchor: N
     members.retain(|&member| member <= root);
     let is_anchor = |member: &NodeId| matches!(graph[*member].kind, Kind::Contract { .. } | Kind::Reduce { .. });
     let anchors = members.iter().copied().filter(is_anchor).collect();
-    (members, Region { anchors, root, index: indices.remove(&root).unwrap_or_default(), ends_because })
+    (members, Region { anchors, attention: None, root, index: indices.remove(&root).unwrap_or_default(), ends_because })
 }
 
 /// The one element of `node` that follows from the members' elements, or why there is none.

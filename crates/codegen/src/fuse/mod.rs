@@ -1,9 +1,11 @@
 //! Decides which tensors go to memory. Each one that does is a kernel, and all between is computed where it is read.
 
+mod attention;
 mod consumers;
 mod limits;
 mod producers;
 
+pub use attention::{Attention, Zeros};
 pub use limits::MAX_VIEW_CHAIN;
 
 use crate::machine::Machine;
@@ -17,6 +19,8 @@ pub struct Group {
     pub root: NodeId,
     /// One contraction, or reductions over the same axes, or nothing for a map.
     pub anchors: Vec<NodeId>,
+    /// What comes before the contraction, if that is the second product of attention.
+    pub attention: Option<Attention>,
     /// The root's index, in the variables of the first anchor, or else in its own.
     pub index: Vec<Sym>,
     /// All that it computes, in order.
@@ -32,7 +36,7 @@ type Stored = Vec<Option<&'static str>>;
 /// The kernels, each after those that it reads.
 pub fn fuse(graph: &Graph, machine: &Machine) -> Vec<Group> {
     let mut stored: Stored = vec![None; graph.nodes.len()];
-    let mut regions = consumers::grow_regions(graph);
+    let mut regions = consumers::grow_regions(graph, machine);
     regions.all.iter().for_each(|region| stored[region.root] = Some(region.ends_because));
     graph.outputs.iter().for_each(|&output| stored[output] = Some("it is an output"));
     producers::store_repeated(graph, &regions, machine, &mut stored);
@@ -44,6 +48,7 @@ pub fn fuse(graph: &Graph, machine: &Machine) -> Vec<Group> {
             Some(region) => (std::mem::take(&mut region.anchors), std::mem::take(&mut region.index)),
             None => (Vec::new(), Sym::vars(&graph[root].shape)),
         };
+        let attention = regions.of[root].and_then(|region| regions.all[region].attention.take());
         let (mut nodes, mut reads, mut pending) = (BTreeSet::new(), BTreeSet::new(), vec![root]);
         while let Some(node) = pending.pop() {
             if node != root && is_in_memory(graph, &stored, node) {
@@ -52,7 +57,15 @@ pub fn fuse(graph: &Graph, machine: &Machine) -> Vec<Group> {
                 pending.extend(&graph[node].inputs);
             }
         }
-        Some(Group { root, anchors, index, nodes: Vec::from_iter(nodes), reads: Vec::from_iter(reads), stored_because })
+        Some(Group {
+            root,
+            anchors,
+            attention,
+            index,
+            nodes: Vec::from_iter(nodes),
+            reads: Vec::from_iter(reads),
+            stored_because,
+        })
     };
     stored.iter().enumerate().filter_map(group).collect()
 }

@@ -10,6 +10,7 @@ mod map;
 mod reduce;
 mod transform;
 
+pub use contract::attention::has_attention;
 pub use emitter::{Argument, faults};
 pub use knobs::Schedule;
 
@@ -77,7 +78,10 @@ fn run(e: &mut Emitter) -> (&'static str, Option<String>) {
             e.output();
             ("map", Some("empty".into()))
         }
-        Some(Kind::Contract { accesses, .. }) => ("contraction", contract::emit(e, accesses)),
+        Some(Kind::Contract { accesses, .. }) => match &e.group.attention {
+            Some(attention) => ("attention", contract::attention::emit(e, accesses, attention)),
+            None => ("contraction", contract::emit(e, accesses)),
+        },
         Some(_) => match Transform::of(e) {
             Some(transform) => ("transform", transform.emit(e)),
             None => ("reduce", reduce::emit(e)),

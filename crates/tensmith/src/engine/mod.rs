@@ -208,8 +208,8 @@ pub(crate) fn generate(
     let (schedules, graph) = (Schedules::find(target, driver, options)?, tensmith_graph::simplify(graph));
     let (mut tuned, is_pinned) = (schedules.tuned(), !options.schedule.is_empty());
     tuned.extend(is_pinned.then(|| (PINNED.into(), vec![(Vec::new(), options.schedule.clone())])));
-    let (plan, report) =
-        tensmith_codegen::compile_tuned(graph, target, options.precision.for_codegen(), &tuned).map_err(|error| {
+    let (plan, report) = tensmith_codegen::compile_tuned(graph, target, options.precision.for_codegen(), &tuned)
+        .map_err(|error| {
             Error::new(ErrorKind::Compile, error).context(format_args!("cannot compile for {}", target.name))
         })?;
     if is_pinned && !report.keys.contains(PINNED) {

@@ -4,14 +4,14 @@
 
 use super::Sums;
 use super::product::{A, B, Product};
-use super::stages::Tiling;
+use super::stages::{Staged, Tiling};
 use crate::kernel::{Stmt, lane};
 use crate::template::Emitter;
 use crate::template::knobs::{powers, powers_for};
 use tensmith_graph::Op;
 use tensmith_plan::{DType, Sym};
 
-const LANES: usize = 4;
+pub const LANES: usize = 4;
 /// The most items in a group, which is as many as a multiprocessor has registers for.
 const MAX_ITEMS: usize = 512;
 /// The defaults: a group's tile, and an item's blocks down and across.
@@ -73,11 +73,18 @@ impl Shape {
     }
 }
 
+/// Adds depth `k` of a stage to the sums. `at` has the item's vectors of rows, and of columns.
+pub fn multiply(e: &mut Emitter, operands: [&Staged; 2], stage: &Sym, at: [Vec<Sym>; 2], k: &Sym, sums: &Sums) {
+    let [a, b] = [A, B].map(|side| at[side].iter().map(|x| operands[side].load(e, stage, x, k)).collect::<Vec<_>>());
+    let width = sums.0.len() / a.len();
+    sums.add(e, |e, row| e.extract(a[row / width], row % width), &b);
+}
+
 pub fn emit(e: &mut Emitter, product: &mut Product, default: Shape) -> Option<String> {
     let shape = default.pick(e, product);
     e.settle(shape.fits(e))?;
     let (tiling, Shape { tile, blocks, depth, slices }) = (shape.tiling(), shape);
-    let operands = tiling.launch(e, product, false);
+    let (operands, start) = tiling.launch(e, product, false);
     e.keep_resident(MAX_ITEMS / tiling.items);
 
     // Each warp covers four rows of eight items, so that its reads of local memory are one transaction each.
@@ -86,17 +93,11 @@ pub fn emit(e: &mut Emitter, product: &mut Product, default: Shape) -> Option<St
     let position = [&item / 8 % 4 + &item / (4 * across) * 4, &item % 8 + &item / 32 % (across / 8) * 8];
     let first = |side: usize, block: usize| &position[side] * LANES + block * (tile[side] / blocks[side]);
     let sums = Sums::zeros(e, blocks[A] * LANES, blocks[B], LANES);
-    tiling.run(e, product, &operands, 1, |e, stage, _| {
+    tiling.run_product(e, product, (&operands, &start), |e, stage, refill| {
+        refill(e);
         e.repeat(&(depth / slices).into(), Some(depth / slices), |e, k| {
-            let k = &slice * (depth / slices) + k;
-            let [a, b] = [A, B].map(|side| {
-                let load = |block| {
-                    let address = operands[side].address(e, stage, &(first(side, block) + lane(LANES)), &k);
-                    e.load(operands[side].array, &address, &[])
-                };
-                (0..blocks[side]).map(load).collect::<Vec<_>>()
-            });
-            sums.add(e, |e, row| e.extract(a[row / LANES], row % LANES), &b);
+            let at = [A, B].map(|side| (0..blocks[side]).map(|block| first(side, block) + lane(LANES)).collect());
+            multiply(e, operands.each_ref(), stage, at, &(&slice * (depth / slices) + k), &sums);
         });
     });
 
@@ -117,8 +118,8 @@ pub fn emit(e: &mut Emitter, product: &mut Product, default: Shape) -> Option<St
                 let part = e.load(partial, &address(&other.into(), row, block), &[]);
                 sum = e.op(Op::Add, &[sum, part]);
             }
-            let m: Sym = &operands[A].start + first(A, row / LANES) + row % LANES;
-            let n = &operands[B].start + first(B, block) + lane(LANES);
+            let m: Sym = &start[A] + first(A, row / LANES) + row % LANES;
+            let n = &start[B] + first(B, block) + lane(LANES);
             product.finish_in_tile(e, [&m, &n], tile, sum);
         });
     });

@@ -1,7 +1,7 @@
 //! Tensor cores from Turing on: each warp loads its operands into registers and multiplies 16x8 blocks.
 
 use super::Sums;
-use super::product::{A, B};
+use super::product::A;
 use super::stages::Staged;
 use crate::kernel::{Expr, Place, Type, Value};
 use crate::template::Emitter;
@@ -11,12 +11,14 @@ pub const WARP: usize = 32;
 /// The side of the square of halves that one instruction loads.
 pub const SQUARE: usize = 16;
 
-/// Adds one square's depth, from `k`, to the sums of the warp whose tile starts at `corner`.
-pub fn multiply(e: &mut Emitter, operands: &[Staged; 2], stage: &Sym, corner: &[Sym; 2], k: usize, sums: &Sums) {
-    let [a, b] = [(A, sums.0.len()), (B, sums.0[0].len() / 2)].map(|(side, squares)| {
-        let square = |i| load_square(e, &operands[side], stage, &corner[side] + i * SQUARE, k.into());
-        (0..squares).map(square).collect::<Vec<_>>()
-    });
+/// So many squares of an operand, side by side from row or column `x`, at depth `k`.
+pub fn load_squares(e: &mut Emitter, operand: &Staged, stage: &Sym, x: &Sym, k: usize, count: usize) -> Vec<Value> {
+    (0..count).map(|i| load_square(e, operand, stage, x + i * SQUARE, k.into())).collect()
+}
+
+/// Adds the product of these squares, and of those of `b` from `column` at depth `k`, to a warp's sums.
+pub fn multiply(e: &mut Emitter, a: &[Value], b: &Staged, stage: &Sym, column: &Sym, k: usize, sums: &Sums) {
+    let b = load_squares(e, b, stage, column, k, sums.0[0].len() / 2);
     for (&a, row) in a.iter().zip(&sums.0) {
         for (block, &sum) in row.iter().enumerate() {
             let [near, far] = [0, 1].map(|half| e.extract(b[block / 2], block % 2 * 2 + half));

@@ -8,17 +8,23 @@
 //! |---|---|---|
 //! | CPU, and OpenCL on a CPU | `panels` | vector FMA |
 //! | GPU with local memory on chip | `stages` | `fma` |
-//! | CUDA with half operands | `stages`, copied asynchronously | `tensor_cores`: `mma`, or `wgmma` on Hopper |
+//! | CUDA with half operands | `stages`, copied asynchronously | `tensor_cores`, by `mma` |
+//! | The same on Hopper | a `ring`, filled by `tile_copy` | `hopper`, by `wgmma` |
 //! | Phone GPU, or local memory in RAM | none (`direct`) | vector FMA |
 
+pub mod attention;
 mod blocking;
 mod direct;
 mod fma;
+mod hopper;
 mod mma;
 mod panels;
 mod product;
+mod results;
+mod ring;
 mod stages;
 mod tensor_cores;
+mod tile_copy;
 mod wgmma;
 
 use super::Emitter;
@@ -67,6 +73,15 @@ impl Sums {
                 e.assign(sum, next);
             }
         }
+    }
+
+    /// Multiplies each row by its factor.
+    fn scale<'a>(&self, e: &mut Emitter<'a>, factor: impl Fn(&mut Emitter<'a>, usize) -> Value) {
+        self.each(e, |e, row, vector, sum| {
+            let factor = factor(e, row);
+            let scaled = e.op(Op::Mul, &[sum, factor]);
+            e.assign(self.0[row][vector], scaled);
+        });
     }
 
     /// Each sum, with its row and vector.

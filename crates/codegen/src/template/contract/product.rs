@@ -1,6 +1,7 @@
 //! A contraction as a batch of matrix products with flat rows, columns and depth.
 
 use crate::axes::Axes;
+use crate::fuse::Attention;
 use crate::kernel::{Array, TEXEL, Value};
 use crate::pack::Packing;
 use crate::template::{Argument, Emitter};
@@ -11,6 +12,7 @@ use tensmith_plan::{DType, Scalar, Sym};
 pub const A: usize = 0;
 pub const B: usize = 1;
 
+#[derive(Clone)]
 pub struct Product<'a> {
     node: NodeId,
     accesses: &'a [Access; 2],
@@ -24,7 +26,7 @@ pub struct Product<'a> {
     /// Whether B is packed as an image.
     is_plane: bool,
     /// Which product of the batch this group works on.
-    batch: Sym,
+    pub batch: Sym,
 }
 
 /// Where an operand's element lies in memory. It is zero where a guard fails.
@@ -39,6 +41,17 @@ impl<'a> Product<'a> {
     pub fn new(e: &Emitter<'a>, accesses: &'a [Access; 2]) -> Self {
         let node = e.group.anchors[0];
         let axes = Axes::new(&e.graph[node], accesses, e.storage.layouts.reading_orders[node].iter().copied());
+        Self::over(e, node, accesses, axes)
+    }
+
+    /// Attention's first product, whose batches and rows are numbered as those of this, its second.
+    pub fn of_scores(&self, e: &Emitter<'a>, attention: &'a Attention) -> Self {
+        let free = [self.axes.free[A].clone(), self.axes.summed.clone()];
+        let axes = Axes { batch: self.axes.batch.clone(), free, ..attention.axes.clone() };
+        Self::over(e, attention.product, &attention.accesses, axes)
+    }
+
+    fn over(e: &Emitter<'a>, node: NodeId, accesses: &'a [Access; 2], axes: Axes) -> Self {
         let (batches, depth) = (axes.size(&axes.batch), axes.size(&axes.summed));
         let free = axes.free.each_ref().map(|vars| axes.size(vars));
         let (dtype, packed) = (e.graph[node].dtype, [None, None]);
@@ -73,8 +86,12 @@ impl<'a> Product<'a> {
 
     /// Whether B is a constant that can be packed.
     pub fn has_weights(&self, e: &Emitter) -> bool {
-        let element = self.element_at(e, B, &Sym::vars(&self.axes.space));
-        e.is_loaded(element.node) && Packing::is_possible(e.graph, &element, &self.axes, B)
+        self.can_pack(e, B)
+    }
+
+    pub fn can_pack(&self, e: &Emitter, side: usize) -> bool {
+        let element = self.element_at(e, side, &Sym::vars(&self.axes.space));
+        e.is_loaded(element.node) && Packing::is_possible(e.graph, &element, &self.axes, side)
     }
 
     /// Packs B, if it is a constant, in panels of this width. `as_plane` asks for one image of them all, side by side,
@@ -88,7 +105,8 @@ impl<'a> Product<'a> {
         self.packed[B] = plane.or_else(|| self.packing(e, B, [width, 1]));
     }
 
-    fn vars(&self, free: [&Sym; 2], k: &Sym) -> Vec<Sym> {
+    /// The contraction's variables at a row, a column and a depth.
+    pub fn vars(&self, free: [&Sym; 2], k: &Sym) -> Vec<Sym> {
         let (axes, mut vars) = (&self.axes, vec![Sym::default(); self.axes.space.len()]);
         let roles = [(&axes.batch, &self.batch), (&axes.free[A], free[A]), (&axes.free[B], free[B]), (&axes.summed, k)];
         for (class, position) in roles {
@@ -114,6 +132,14 @@ impl<'a> Product<'a> {
         let step = |class: &[usize]| class.last().map(|&var| e.machine.stride(&address, var)).filter(|&step| step > 0);
         self.packed[side].is_none()
             && step(&self.axes.summed).unwrap_or(u64::MAX) <= step(&self.axes.free[side]).unwrap_or(u64::MAX)
+    }
+
+    /// Whether the operand is likely to be copied from memory as it is, in aligned pieces of eight halves.
+    pub fn is_in_whole_pieces(&self, e: &Emitter, side: usize) -> bool {
+        let class = if self.runs_along_depth(e, side) { &self.axes.summed } else { &self.axes.free[side] };
+        let is_whole = class.last().is_some_and(|&var| self.axes.space[var].is_multiple_of(8));
+        let found = self.locate(e, side, &Sym::default(), &Sym::default());
+        self.can_pack(e, side) || (is_whole && found.is_some_and(|at| at.dtype == DType::F16))
     }
 
     /// The guards for a position in a block of `[width, depth]` that may lie past the operand's edges.

@@ -4,12 +4,13 @@
 use super::product::{A, B, Product};
 use crate::kernel::{Array, Signal, Stmt, Value, lane};
 use crate::template::Emitter;
+use std::cell::RefCell;
 use tensmith_graph::Op;
 use tensmith_plan::{DType, Sym};
 
 /// Operands move in pieces of this size. Rows in local memory are padded by one, which spreads them over the banks.
 const PIECE_BYTES: usize = 16;
-/// Halves in a row of a swizzled stage, and that stage's depth.
+/// Halves in a row of a swizzled stage, which is made of squares of this side.
 pub const SWIZZLED_ROW: usize = 64;
 
 #[derive(Clone, Copy)]
@@ -27,13 +28,14 @@ pub struct Tiling {
     pub swizzled: bool,
 }
 
+/// Issues the loads of a later step. A step calls it once, where that suits it best.
+pub type Refill<'r, 'a> = &'r dyn Fn(&mut Emitter<'a>);
+
 /// One operand's stages.
 pub struct Staged {
     pub side: usize,
     tiling: Tiling,
     pub array: Array,
-    /// The group's first row or column.
-    pub start: Sym,
     /// Whether pieces run along the depth in global memory.
     read_along_depth: bool,
     /// Whether they do in local memory.
@@ -53,10 +55,11 @@ impl Tiling {
 
     /// Local memory for the stages, where each operand keeps that orientation.
     pub fn bytes(&self, along_depth: [bool; 2]) -> usize {
-        let bytes = |side: usize| {
-            (self.stages * self.stage_len(side, along_depth[side]) * self.dtype.size()).next_multiple_of(64)
-        };
-        bytes(A) + bytes(B)
+        self.bytes_of(A, along_depth[A]) + self.bytes_of(B, along_depth[B])
+    }
+
+    pub fn bytes_of(&self, side: usize, along_depth: bool) -> usize {
+        (self.stages * self.stage_len(side, along_depth) * self.dtype.size()).next_multiple_of(64)
     }
 
     /// The most pieces of one operand that an item holds between loading and staging them.
@@ -75,79 +78,118 @@ impl Tiling {
         e.machine.group_size(self.items) == self.items && bytes as u64 <= e.machine.target.local_bytes
     }
 
-    /// Launches the groups. Each operand keeps its orientation in local memory if `keep`, or else runs along its free axis.
-    pub fn launch(&self, e: &mut Emitter, product: &mut Product, keep: bool) -> [Staged; 2] {
-        product.packed = [A, B].map(|side| product.packing(e, side, [self.tile[side], self.depth]));
-        let at = product.launch(e, self.tile, self.items);
-        [A, B].map(|side| {
-            let read_along_depth = product.runs_along_depth(e, side);
-            let along_depth = keep && read_along_depth;
-            let array = e.local(self.dtype, self.stages * self.stage_len(side, along_depth));
-            Staged { side, tiling: *self, array, start: &at[side] * self.tile[side], read_along_depth, along_depth }
-        })
+    /// Makes room for an operand. It keeps its orientation in local memory if `keep`, or else runs along its free axis.
+    pub fn stage(&self, e: &mut Emitter, product: &Product, side: usize, keep: bool) -> Staged {
+        let read_along_depth = product.runs_along_depth(e, side);
+        let along_depth = keep && read_along_depth;
+        let array = e.local(self.dtype, self.stages * self.stage_len(side, along_depth));
+        Staged { side, tiling: *self, array, read_along_depth, along_depth }
     }
 
-    /// Calls `multiply` for each of the `parts` of each step's stage, once it is loaded.
-    pub fn run<'a>(
+    /// The same for both operands, with constant ones packed.
+    pub fn stage_both(&self, e: &mut Emitter, product: &mut Product, keep: bool) -> [Staged; 2] {
+        product.packed = [A, B].map(|side| product.packing(e, side, [self.tile[side], self.depth]));
+        [A, B].map(|side| self.stage(e, product, side, keep))
+    }
+
+    /// Launches the groups, and gives the operands and this group's first row and column.
+    pub fn launch(&self, e: &mut Emitter, product: &mut Product, keep: bool) -> ([Staged; 2], [Sym; 2]) {
+        let at = product.launch(e, self.tile, self.items);
+        (self.stage_both(e, product, keep), [A, B].map(|side| &at[side] * self.tile[side]))
+    }
+
+    /// A single stage is in use while its next contents are fetched, so they must wait in registers.
+    pub fn copies_async(&self, e: &Emitter) -> bool {
+        e.machine.sm() >= Some(80) && self.stages > 1
+    }
+
+    /// Runs `body` for each step of a product's depth, with its stage.
+    pub fn run_product<'a>(
         &self,
         e: &mut Emitter<'a>,
         product: &Product,
-        operands: &[Staged; 2],
-        parts: usize,
-        multiply: impl Fn(&mut Emitter<'a>, &Sym, usize),
+        (operands, start): (&[Staged; 2], &[Sym; 2]),
+        body: impl Fn(&mut Emitter<'a>, &Sym, Refill<'_, 'a>),
     ) {
-        let has_async = e.machine.sm().is_some_and(|sm| sm >= 80);
-        let fetch = |e: &mut Emitter, step: &Sym| {
-            let held: Vec<_> = operands.iter().flat_map(|operand| operand.fetch(e, product, step, has_async)).collect();
-            if has_async {
-                e.push(Stmt::Signal(Signal::CommitCopies));
-            }
+        let is_async = self.copies_async(e);
+        let fetch = |e: &mut Emitter, stage: &Sym, step: &Sym| {
+            let k = &(step * self.depth);
+            operands.iter().flat_map(|it| it.fetch(e, product, stage, [&start[it.side], k], is_async, &[])).collect()
+        };
+        self.run(e, &product.depth.ceil_div(self.depth), fetch, |e, stage, _, refill| body(e, stage, refill));
+    }
+
+    /// The loop itself. `fetch` and `body` take a stage and its step.
+    pub fn run<'a>(
+        &self,
+        e: &mut Emitter<'a>,
+        steps: &Sym,
+        fetch: impl Fn(&mut Emitter<'a>, &Sym, &Sym) -> Vec<Held>,
+        body: impl Fn(&mut Emitter<'a>, &Sym, &Sym, Refill<'_, 'a>),
+    ) {
+        let (is_async, ahead) = (self.copies_async(e), (self.stages - 1).max(1));
+        let signal = |e: &mut Emitter, wanted: bool, signal| wanted.then(|| e.signal(signal));
+        let fetch = |e: &mut Emitter<'a>, step: &Sym| {
+            let held = fetch(e, &(step % self.stages), step);
+            signal(e, is_async, Signal::CommitCopies);
             held
         };
-        let put = |e: &mut Emitter, held: Vec<Held>| {
-            held.iter().for_each(|piece| e.store(piece.array, &piece.address, &piece.guards, piece.value));
-        };
-        // Hopper may still be reading the last step's stage, so one more is out of use.
-        let (steps, ahead) = (product.depth.ceil_div(self.depth), self.stages - 1 - usize::from(self.swizzled));
-        let signal = |e: &mut Emitter, wanted: bool, signal| wanted.then(|| e.push(Stmt::Signal(signal)));
         e.repeat(&ahead.into(), Some(1), |e, step| {
             let held = fetch(e, &step);
-            put(e, held);
+            Held::put(e, held);
         });
-        e.repeat(&steps, Some(1), |e, step| {
-            signal(e, has_async, Signal::WaitCopies(ahead - 1));
+        e.repeat(steps, Some(1), |e, step| {
+            signal(e, is_async, Signal::WaitCopies(ahead - 1));
             signal(e, self.swizzled, Signal::ShowToTensorCores);
             // Past this, the stage to multiply is whole, and the one to refill is no longer being read.
             e.push(Stmt::Barrier);
-            // On tensor cores, the first part runs while the loads are being issued.
-            let (stage, early) = (e.named(&(&step % self.stages), self.stages), usize::from(self.dtype == DType::F16));
-            (0..early).for_each(|part| multiply(e, &stage, part));
-            let held = fetch(e, &(&step + ahead));
-            (early..parts).for_each(|part| multiply(e, &stage, part));
-            put(e, held);
-            signal(e, self.swizzled, Signal::WaitMultiplies(1));
+            let (stage, held) = (e.named(&(&step % self.stages), self.stages), RefCell::default());
+            body(e, &stage, &step, &|e| drop(held.replace(fetch(e, &(&step + ahead)))));
+            if self.stages == 1 {
+                e.push(Stmt::Barrier);
+            }
+            Held::put(e, held.take());
         });
-        signal(e, self.swizzled, Signal::WaitMultiplies(0));
-        signal(e, has_async, Signal::WaitCopies(0));
+        signal(e, is_async, Signal::WaitCopies(0));
     }
 }
 
 /// A piece that waits in registers while the current stage is multiplied.
-struct Held {
+pub struct Held {
     array: Array,
     address: Sym,
     guards: Vec<Sym>,
     value: Value,
 }
 
+impl Held {
+    pub fn put(e: &mut Emitter, held: Vec<Self>) {
+        held.iter().for_each(|piece| e.store(piece.array, &piece.address, &piece.guards, piece.value));
+    }
+}
+
 impl Staged {
+    /// The rows or columns of a stage.
+    pub fn extent(&self) -> usize {
+        self.tiling.tile[self.side]
+    }
+
+    pub fn depth(&self) -> usize {
+        self.tiling.depth
+    }
+
+    pub fn load(&self, e: &mut Emitter, stage: &Sym, x: &Sym, k: &Sym) -> Value {
+        let address = self.address(e, stage, x, k);
+        e.load(self.array, &address, &[])
+    }
+
     /// The local address of row or column `x` at depth `k`, both counted within the stage.
     pub fn address(&self, e: &mut Emitter, stage: &Sym, x: &Sym, k: &Sym) -> Sym {
         let (address, lanes) = (self.address_before_swizzle(stage, x, k), self.tiling.lanes());
         if !self.tiling.swizzled {
             return address;
         }
-        let (row, piece) = if self.along_depth { (x, k / lanes) } else { (k, x % SWIZZLED_ROW / lanes) };
+        let (row, piece) = if self.along_depth { (x, k % SWIZZLED_ROW / lanes) } else { (k, x % SWIZZLED_ROW / lanes) };
         let both = [e.index(&piece), e.index(&(row % lanes))];
         let moved = e.op(Op::Xor, &both);
         address + (e.as_index(moved, lanes) - piece) * lanes
@@ -158,16 +200,28 @@ impl Staged {
         let within = match (tiling.swizzled, self.along_depth) {
             (false, true) => x * (tiling.depth + lanes) + k,
             (false, false) => k * (tiling.tile[self.side] + lanes) + x,
-            (true, true) => x * SWIZZLED_ROW + k,
-            (true, false) => (x / SWIZZLED_ROW * tiling.depth + k) * SWIZZLED_ROW + x % SWIZZLED_ROW,
+            (true, along_depth) => {
+                let ((layer, k), (square, column)) = (k.divide(&SWIZZLED_ROW.into()), x.divide(&SWIZZLED_ROW.into()));
+                let (row, column) = if along_depth { (x.clone(), k) } else { (square * SWIZZLED_ROW + k, column) };
+                (layer * self.extent() + row) * SWIZZLED_ROW + column
+            }
         };
-        stage * tiling.stage_len(self.side, self.along_depth) + within
+        stage % tiling.stages * tiling.stage_len(self.side, self.along_depth) + within
     }
 
-    /// Starts to load this item's pieces of a step. Past the operand's edges they are zero.
-    fn fetch(&self, e: &mut Emitter, product: &Product, step: &Sym, has_async: bool) -> Vec<Held> {
-        let Tiling { tile, depth, stages, items, dtype, .. } = self.tiling;
-        let (lanes, extent, item) = (self.tiling.lanes(), tile[self.side], e.item().0);
+    /// Starts to load this item's pieces of a stage, from this row or column and depth. Past the operand's edges, or
+    /// where a guard fails, they are zero.
+    pub fn fetch(
+        &self,
+        e: &mut Emitter,
+        product: &Product,
+        stage: &Sym,
+        from: [&Sym; 2],
+        is_async: bool,
+        guards: &[Sym],
+    ) -> Vec<Held> {
+        let Tiling { tile, depth, items, dtype, .. } = self.tiling;
+        let (lanes, extent, item) = (self.tiling.lanes(), tile[self.side], e.item().0 % items);
         let (count, mut held) = (extent * depth / lanes, Vec::new());
         for round in 0..count.div_ceil(items) {
             let piece = &item + round * items;
@@ -175,11 +229,11 @@ impl Staged {
             let (line, offset) = piece.divide(&(if self.read_along_depth { depth } else { extent } / lanes).into());
             let offset = offset * lanes + lane(lanes);
             let (x, k) = if self.read_along_depth { (line, offset) } else { (offset, line) };
-            let address = self.address(e, &(step % stages), &x, &k);
-            let (x, k) = (&self.start + x, step * depth + k);
-            let guards = [mine.clone(), product.edges(self.side, [&x, &k], [extent, depth])].concat();
+            let address = self.address(e, stage, &x, &k);
+            let (x, k) = (from[0] + x, from[1] + k);
+            let guards = [&mine, guards, &product.edges(self.side, [&x, &k], [extent, depth])].concat();
 
-            let source = product.locate(e, self.side, &x, &k).filter(|source| has_async && source.dtype == dtype);
+            let source = product.locate(e, self.side, &x, &k).filter(|source| is_async && source.dtype == dtype);
             let copy = source.and_then(|source| {
                 let (array, guards) = (source.array(e), [&guards[..], &source.guards].concat());
                 let from = e.place(array, &source.address, &guards).filter(|from| from.lanes == lanes)?;

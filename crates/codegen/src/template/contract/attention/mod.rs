@@ -1,0 +1,123 @@
+//! Attention as one kernel. A group takes some queries, and walks along the keys and values a block at a time: it
+//! multiplies out a block of scores, makes weights of them by a running softmax, and adds the weighted values to its
+//! sums. The two products are staged and multiplied as any other.
+
+mod fma;
+mod softmax;
+mod tensor_cores;
+
+use super::product::{A, B, Product};
+use super::stages::{Held, Refill, Staged, Tiling};
+use crate::fuse::Attention;
+use crate::kernel::Value;
+use crate::machine::Machine;
+use crate::template::Emitter;
+use tensmith_graph::{Access, Op};
+use tensmith_plan::{DType, Processor, Scalar, Sym};
+
+/// Past this size of a head, the sums do not fit registers.
+const MAX_HEAD: usize = 128;
+
+/// Whether there is a template for heads of queries, and of values, of these sizes.
+pub fn has_attention(machine: &Machine, sizes: [usize; 2]) -> bool {
+    matches!(machine.target.processor, Processor::Gpu { local_on_chip: true, .. })
+        && !machine.is_phone()
+        && sizes.iter().all(|size| (1..=MAX_HEAD).contains(size))
+        && fma::SMALLEST.fits(machine, sizes)
+}
+
+struct Products<'a> {
+    attention: &'a Attention,
+    scores: Product<'a>,
+    values: Product<'a>,
+    /// Of a head of queries or keys, and of values.
+    sizes: [usize; 2],
+}
+
+pub fn emit<'a>(e: &mut Emitter<'a>, accesses: &'a [Access; 2], attention: &'a Attention) -> Option<String> {
+    let values = Product::new(e, accesses);
+    let scores = values.of_scores(e, attention);
+    let sizes = [&scores.depth, &values.free[B]].map(|size| e.machine.estimate(size));
+    let mut products = Products { attention, scores, values, sizes };
+    let in_halves = [&products.scores, &products.values].iter().all(|of| e.machine.uses_tensor_cores(of.dtype));
+    match in_halves.then(|| tensor_cores::Shape::default(e, &products)).flatten() {
+        Some(default) => tensor_cores::emit(e, &mut products, default),
+        None => fma::emit(e, &mut products),
+    }
+}
+
+/// The three operands in local memory.
+struct Operands {
+    queries: Staged,
+    keys: Staged,
+    values: Staged,
+    /// The group's first query.
+    start: Sym,
+    tiling: Tiling,
+}
+
+impl Products<'_> {
+    /// The tilings of the queries, of the keys and of the values. `tiling` is the scores'.
+    fn tilings(tiling: Tiling, columns: usize) -> [Tiling; 3] {
+        let values = Tiling { tile: [tiling.tile[A], columns], depth: tiling.tile[B], ..tiling };
+        [Tiling { stages: 1, ..tiling }, tiling, values]
+    }
+
+    /// Whether groups of so many queries are mostly full, and enough for every multiprocessor to have one.
+    fn fills(&self, e: &Emitter, rows: usize) -> bool {
+        let [batches, queries, ..] = self.scores.estimates(e);
+        rows / 2 < queries && batches.saturating_mul(queries.div_ceil(rows)) >= e.machine.units()
+    }
+
+    /// Launches the groups, and starts to load the queries.
+    fn launch(&mut self, e: &mut Emitter, tiling: Tiling, columns: usize, keep: bool) -> Operands {
+        let [row, _] = self.values.launch(e, [tiling.tile[A], columns], tiling.items);
+        self.scores.batch = self.values.batch.clone();
+        let [queries, keys, values] = Self::tilings(tiling, columns);
+        let operands = Operands {
+            queries: queries.stage(e, &self.scores, A, keep),
+            keys: keys.stage(e, &self.scores, B, keep),
+            values: values.stage(e, &self.values, B, keep),
+            start: row * tiling.tile[A],
+            tiling,
+        };
+        let (zero, is_async) = (&Sym::default(), tiling.copies_async(e));
+        let held = operands.queries.fetch(e, &self.scores, zero, [&operands.start, zero], is_async, &[]);
+        Held::put(e, held);
+        operands
+    }
+
+    /// Runs the body for each block of keys, with its stage and its first key.
+    fn walk<'a>(
+        &self,
+        e: &mut Emitter<'a>,
+        Operands { keys, values, tiling, .. }: &Operands,
+        body: impl Fn(&mut Emitter<'a>, &Sym, &Sym, Refill<'_, 'a>),
+    ) {
+        let (block, zero, is_async) = (tiling.tile[B], &Sym::default(), tiling.copies_async(e));
+        let steps = self.values.depth.ceil_div(block);
+        let fetch = |e: &mut Emitter, stage: &Sym, step: &Sym| {
+            // Loads run ahead of the last block.
+            let (first, exists) = (&(step * block), [&steps - 1 - step]);
+            let mut held = keys.fetch(e, &self.scores, stage, [first, zero], is_async, &exists);
+            held.extend(values.fetch(e, &self.values, stage, [zero, first], is_async, &[]));
+            held
+        };
+        tiling.run(e, &steps, fetch, |e, stage, step, refill| body(e, stage, &(step * block), refill));
+    }
+
+    /// The scores of a query and some neighbouring keys, from their products. Past the last key they are minus infinity.
+    fn scores(&self, e: &mut Emitter, [row, key]: [&Sym; 2], tile: [usize; 2], products: Value) -> Vec<Value> {
+        let [row_edge, key_edge] = [(A, row), (B, key)].map(|(side, x)| self.scores.edge(side, x, tile[side]));
+        let vars = self.scores.vars([row, key], &Sym::default());
+        let index: Vec<_> = self.attention.index.iter().map(|i| i.at(&vars)).collect();
+        e.set_anchor(self.attention.product, products);
+        let guards: Vec<_> = row_edge.iter().chain(&key_edge).cloned().collect();
+        let mut scores = e.value(self.attention.scores, &index, &guards);
+        if let Some(inside) = e.condition(key_edge.as_slice()) {
+            let lowest = e.constant(Scalar::lowest(DType::F32));
+            scores = e.op(Op::Select, &[inside, scores, lowest]);
+        }
+        (0..e.type_of(products).lanes).map(|lane| e.extract(scores, lane)).collect()
+    }
+}
