@@ -113,6 +113,7 @@ fn merit(made_for: &Target, device: &Target) -> impl Ord + use<> {
         !is_foreign(made_for, device),
         made_for.features.family == device.features.family,
         instructions,
+        made_for.features.byte_dots == device.features.byte_dots,
         made_for.name == device.name,
         made_for.processor == device.processor,
         group,

@@ -1,7 +1,7 @@
 //! What passes and templates ask about the target, and the sizes that they assume for free dimensions.
 
 use crate::Precision;
-use tensmith_plan::{Backend, DType, Family, Processor, Signature, Sym, Target};
+use tensmith_plan::{Backend, DType, Family, Isa, Processor, Signature, Sym, Target};
 
 /// The size assumed for a free dimension when choosing schedules. Any size runs correctly.
 const TYPICAL_EXTENT: i64 = 128;
@@ -11,6 +11,33 @@ pub struct Machine {
     pub target: Target,
     pub precision: Precision,
     typical_dims: Vec<i64>,
+}
+
+/// How a device multiplies bytes. The second operand's are always signed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Dot {
+    /// Two at a time, widened to 16 bits, which serves either sign. The instructions that take bytes would saturate.
+    Pairs,
+    /// Four at a time, with the first operand's unsigned.
+    Mixed,
+    /// Four at a time.
+    Signed,
+}
+
+impl Dot {
+    /// The bytes that one lane takes in a step.
+    pub fn each(self) -> usize {
+        if self == Self::Pairs { 2 } else { 4 }
+    }
+
+    /// The dtype that the first operand must have, if it matters.
+    pub fn rows(self) -> Option<DType> {
+        match self {
+            Self::Pairs => None,
+            Self::Mixed => Some(DType::U8),
+            Self::Signed => Some(DType::I8),
+        }
+    }
 }
 
 impl Machine {
@@ -99,6 +126,16 @@ impl Machine {
     /// Whether contractions of this dtype run on tensor cores.
     pub fn uses_tensor_cores(&self, dtype: DType) -> bool {
         self.sm().is_some_and(|sm| sm >= 75) && self.multiplied_as(dtype) == DType::F16
+    }
+
+    pub fn dot(&self) -> Dot {
+        match self.target.backend {
+            Backend::Cpu { isa: Isa::Neon } if self.target.features.byte_dots => Dot::Signed,
+            Backend::Cpu { .. } if self.target.features.byte_dots => Dot::Mixed,
+            _ if self.is_cpu() => Dot::Pairs,
+            _ if self.target.features.family == Family::Mali => Dot::Signed,
+            _ => Dot::Mixed,
+        }
     }
 
     /// The dtype in which a contraction's operands are kept.

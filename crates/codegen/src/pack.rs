@@ -18,6 +18,8 @@ pub struct Packing {
     pub depth: usize,
     /// Panels in each batch.
     pub panels: usize,
+    /// The source's elements in each of its own: a word of bytes holds several neighbours along the depth.
+    each: usize,
     /// An element's offset in the source is the sum of one from each of these.
     batch_offsets: Vec<i64>,
     free_offsets: Vec<i64>,
@@ -64,10 +66,17 @@ impl Packing {
             width: block[0],
             depth: summed_offsets.len().next_multiple_of(block[1]),
             panels: free_offsets.len().div_ceil(block[0]),
+            each: 1,
             batch_offsets: batch.iter().map(|offset| offset + origin).collect(),
             free_offsets,
             summed_offsets,
         })
+    }
+
+    /// The same for bytes, in words of that many and in blocks of `depth` words.
+    pub fn in_words(self, each: usize, depth: usize) -> Self {
+        let dtype = if each == 2 { DType::I16 } else { DType::I32 };
+        Self { dtype, each, depth: self.summed_offsets.len().div_ceil(each).next_multiple_of(depth), ..self }
     }
 
     pub fn elements(&self) -> usize {
@@ -85,7 +94,7 @@ impl Packing {
         };
         let len = self.elements();
         let failed = |error: tensmith_plan::TensorError| Error(format!("cannot pack the model's weights: {error}"));
-        let mut packed = Tensor::zeros(source.dtype(), &[len]).map_err(failed)?;
+        let mut packed = Tensor::zeros(if self.each > 1 { self.dtype } else { source.dtype() }, &[len]).map_err(failed)?;
         match source.dtype().size() {
             1 => self.copy::<1>(source, &mut packed),
             2 => self.copy::<2>(source, &mut packed),
@@ -108,10 +117,11 @@ impl Packing {
             .batch_offsets
             .iter()
             .flat_map(|batch| self.free_offsets.chunks(self.width).map(move |free| (batch, free)));
-        for ((batch, columns), panel) in panels.zip(packed.chunks_mut(self.depth * self.width)) {
-            for (summed, row) in self.summed_offsets.iter().zip(panel.chunks_mut(self.width)) {
-                for (column, element) in columns.iter().zip(row) {
-                    *element = source[(batch + summed + column) as usize];
+        for ((batch, columns), panel) in panels.zip(packed.chunks_mut(self.depth * self.width * self.each)) {
+            for (k, summed) in self.summed_offsets.iter().enumerate() {
+                let row = &mut panel[k / self.each * self.each * self.width + k % self.each..];
+                for (i, column) in columns.iter().enumerate() {
+                    row[i * self.each] = source[(batch + summed + column) as usize];
                 }
             }
         }

@@ -84,6 +84,7 @@ pub enum Kind {
     },
     /// The sum over `extents` of the products of two inputs of the node's dtype, with zero for an element outside its
     /// input. Matrix products and convolutions are both this, with the weights second. `F16` accumulates in `F32`.
+    /// After [`lower_narrow`](crate::lower_narrow), an `I32` one may have inputs of bytes.
     Contract {
         extents: Vec<Sym>,
         accesses: [Access; 2],

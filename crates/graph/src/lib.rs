@@ -8,6 +8,7 @@ mod flow;
 mod ir;
 pub mod limits;
 pub mod memory;
+mod narrow;
 mod op;
 mod ops;
 mod points;
@@ -20,10 +21,12 @@ pub use builder::{Builder, Turn};
 pub use error::Error;
 pub use flow::{Assignment, Schedule, Statement};
 pub use ir::{Access, Graph, Kind, Node, NodeId, Origin};
+pub use narrow::lower_narrow;
 pub use op::{Op, Reducer};
 pub use ops::{
     Activation, Attention, Coordinates, Formula, Interpolation, PadMode, Padding, Pooling, ResizeTo, Rounding, Scatter,
     Transposed, Window, of,
 };
 pub use ops::{Cell, Gate, Recurrence};
+pub use ops::Codes;
 pub use simplify::simplify;

@@ -95,7 +95,8 @@ impl Graph {
 
     fn verify_access(&self, node: &Node, input: &Node, access: &Access, space: &[Sym]) -> Result<()> {
         let rank = input.shape.len();
-        ensure!(input.dtype == node.dtype, "it is {} but reads {}", node.dtype, input.dtype);
+        let multiplies_bytes = matches!(node.kind, Kind::Contract { .. }) && node.dtype == DType::I32 && input.dtype.is_byte();
+        ensure!(input.dtype == node.dtype || multiplies_bytes, "it is {} but reads {}", node.dtype, input.dtype);
         ensure!(access.index.len() == rank, "it reads {rank} axes with {} indices", access.index.len());
         ensure!(access.padded.iter().all(|&axis| axis < rank), "it pads an axis that its input lacks");
         access.index.iter().try_for_each(|index| self.verify_sym(index, space))
@@ -113,7 +114,7 @@ impl Graph {
 }
 
 fn fits(port: &Port, node: &Node) -> bool {
-    port.dtype == node.dtype && port.shape == node.shape
+    [port.dtype, port.dtype.stored()].contains(&node.dtype) && port.shape == node.shape
 }
 
 fn verify_concat(node: &Node, inputs: &[&Node], axis: usize) -> Result<()> {

@@ -79,6 +79,11 @@ impl DType {
         }
     }
 
+    /// Whether this is `U8` or `I8`, which devices multiply several at a time.
+    pub fn is_byte(self) -> bool {
+        matches!(self, Self::U8 | Self::I8)
+    }
+
     /// Whether this is a float of any width.
     pub fn is_float(self) -> bool {
         (Self::F16..=Self::F4E2M1).contains(&self)

@@ -8,12 +8,15 @@ const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
 const GIB: u64 = 1 << 30;
 
-/// Name, instructions, and private cache a core.
-const CPUS: [(&str, Isa, u64); 4] = [
-    ("x86-64", Isa::Baseline, 256 * KIB),
-    ("x86-64-v3", Isa::Avx2, 512 * KIB),
-    ("x86-64-v4", Isa::Avx512, MIB),
-    ("aarch64", Isa::Neon, 512 * KIB),
+/// Name, instructions, private cache a core, and whether it has dot products of bytes.
+const CPUS: [(&str, Isa, u64, bool); 7] = [
+    ("x86-64", Isa::Baseline, 256 * KIB, false),
+    ("x86-64-v3", Isa::Avx2, 512 * KIB, false),
+    ("x86-64-v3-vnni", Isa::Avx2, MIB, true),
+    ("x86-64-v4", Isa::Avx512, MIB, false),
+    ("x86-64-v4-vnni", Isa::Avx512, MIB, true),
+    ("aarch64", Isa::Neon, 512 * KIB, false),
+    ("aarch64-dot", Isa::Neon, 512 * KIB, true),
 ];
 
 /// Compute capability, KiB of shared memory that a block may opt in to, and multiprocessors.
@@ -54,20 +57,20 @@ const OPENCL_1_2: OpenClGpu = OpenClGpu {
     local_on_chip: true,
     max_buffer_bytes: 128 * MIB,
     has_f64: false,
-    features: Features { family: Family::Other, half_arithmetic: false, image_side: 0, image_line: 0 },
+    features: Features::NONE,
 };
 
 /// A line of 65,536 texels is the least that the full profile allows.
 const MALI: OpenClGpu = OpenClGpu {
     local_on_chip: false,
-    features: Features { family: Family::Mali, half_arithmetic: true, image_side: 65536, image_line: 65536 },
+    features: Features { family: Family::Mali, half_arithmetic: true, image_side: 65536, image_line: 65536, ..Features::NONE },
     ..OPENCL_1_2
 };
 
 const ADRENO: OpenClGpu = OpenClGpu {
     max_group: 1024,
     max_buffer_bytes: 512 * MIB,
-    features: Features { family: Family::Adreno, half_arithmetic: true, image_side: 16384, image_line: 65536 },
+    features: Features { family: Family::Adreno, half_arithmetic: true, image_side: 16384, image_line: 65536, ..Features::NONE },
     ..OPENCL_1_2
 };
 
@@ -84,7 +87,7 @@ const OPENCL_GPUS: [OpenClGpu; 7] = [
         max_group: 512,
         local_bytes: 4 * KIB,
         // Images are the least that the embedded profile allows.
-        features: Features { family: Family::PowerVr, half_arithmetic: true, image_side: 2048, image_line: 2048 },
+        features: Features { family: Family::PowerVr, half_arithmetic: true, image_side: 2048, image_line: 2048, ..Features::NONE },
         ..OPENCL_1_2
     },
 ];
@@ -104,7 +107,7 @@ impl Target {
 }
 
 fn cpu(name: &str) -> Option<Target> {
-    let &(_, isa, l2_bytes) = CPUS.iter().find(|(listed, ..)| *listed == name)?;
+    let &(_, isa, l2_bytes, byte_dots) = CPUS.iter().find(|(listed, ..)| *listed == name)?;
     Some(Target {
         name: name.into(),
         backend: Backend::Cpu { isa },
@@ -113,7 +116,7 @@ fn cpu(name: &str) -> Option<Target> {
         local_bytes: MIB,
         max_buffer_bytes: crate::MAX_TENSOR_BYTES,
         has_f64: true,
-        features: Features::default(),
+        features: Features { byte_dots, ..Features::NONE },
     })
 }
 

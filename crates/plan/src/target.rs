@@ -18,7 +18,7 @@ pub struct Target {
     pub features: Features,
 }
 
-/// What an OpenCL device has beyond the core of OpenCL 1.2. Other back ends have the default, which is nothing.
+/// What an OpenCL device has beyond the core of OpenCL 1.2, or a CPU beyond its [`Isa`]. The default is nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Features {
@@ -29,6 +29,13 @@ pub struct Features {
     pub image_side: u32,
     /// The most texels in an `image1d_buffer_t`. Zero without images.
     pub image_line: u64,
+    /// Whether a CPU multiplies four bytes a lane in one instruction: VNNI at its `Isa`'s width, or ARM's `sdot`.
+    pub byte_dots: bool,
+}
+
+impl Features {
+    pub const NONE: Self =
+        Self { family: Family::Other, half_arithmetic: false, image_side: 0, image_line: 0, byte_dots: false };
 }
 
 /// The makes of GPU that want schedules or handling of their own.

@@ -54,6 +54,19 @@ fn best_isa() -> Isa {
     if cfg!(target_arch = "aarch64") { Isa::Neon } else { Isa::Baseline }
 }
 
+/// Whether the processor has dot products of bytes in vectors as wide as those instructions'.
+pub(crate) fn has_byte_dots(isa: Isa) -> bool {
+    match isa {
+        #[cfg(target_arch = "x86_64")]
+        Isa::Avx512 => is_x86_feature_detected!("avx512vnni"),
+        #[cfg(target_arch = "x86_64")]
+        Isa::Avx2 => is_x86_feature_detected!("avxvnni"),
+        #[cfg(target_arch = "aarch64")]
+        Isa::Neon => std::arch::is_aarch64_feature_detected!("dotprod"),
+        _ => false,
+    }
+}
+
 pub(crate) fn l2_bytes() -> u64 {
     let size = |index| {
         let read = |file| fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/cache/index{index}/{file}")).ok();

@@ -20,6 +20,7 @@ pub fn store_repeated(graph: &Graph, regions: &Regions, machine: &Machine, store
     let costs = costs(graph, stored, machine);
     let mut demands = vec![Demand::new(); graph.nodes.len()];
     let mut feeds_tensor_cores = vec![false; graph.nodes.len()];
+    let (mut feeds_words, unpacks) = (feeds_tensor_cores.clone(), unpacked_weights(graph));
     let elements = |node: NodeId| machine.estimate(&graph[node].elements()) as f64;
     for (id, node) in graph.nodes.iter().enumerate().rev() {
         let mut demand = std::mem::take(&mut demands[id]);
@@ -27,7 +28,9 @@ pub fn store_repeated(graph: &Graph, regions: &Regions, machine: &Machine, store
         if computes && regions.of[id].is_none() && stored[id].is_none() {
             if feeds_tensor_cores[id] {
                 stored[id] = Some("tensor cores copy their operands straight from memory");
-            } else if costs[id] > CHEAP && demand.values().sum::<f64>() > 1.5 * elements(id) {
+            } else if feeds_words[id] {
+                stored[id] = Some("a product of bytes reads them four at a time");
+            } else if costs[id] > CHEAP && !unpacks[id] && demand.values().sum::<f64>() > 1.5 * elements(id) {
                 stored[id] = Some("each element is read several times");
             }
         }
@@ -50,6 +53,11 @@ pub fn store_repeated(graph: &Graph, regions: &Regions, machine: &Machine, store
                 let count = if is_operand { OPERAND_READS * elements(input) } else { count };
                 demands[input].insert(if same_index { way } else { route(way, id) }, count);
             }
+            feeds_words[input] |= match node.kind {
+                Kind::Contract { .. } => node.dtype.is_int() && !unpacks[input],
+                Kind::View { .. } => feeds_words[id] && stored[id].is_none(),
+                _ => false,
+            };
             feeds_tensor_cores[input] |= match node.kind {
                 Kind::Contract { .. } => machine.uses_tensor_cores(node.dtype),
                 Kind::View { .. } => feeds_tensor_cores[id] && stored[id].is_none(),
@@ -57,6 +65,20 @@ pub fn store_repeated(graph: &Graph, regions: &Regions, machine: &Machine, store
             };
         }
     }
+}
+
+/// For each node, whether it is made from constants alone, some of them bytes. Such weights were left unfolded to keep
+/// them small, and storing them in each run would cost more memory traffic than working them out again.
+fn unpacked_weights(graph: &Graph) -> Vec<bool> {
+    let mut sources: Vec<Option<bool>> = Vec::with_capacity(graph.nodes.len());
+    for node in &graph.nodes {
+        sources.push(match node.kind {
+            Kind::Constant(_) | Kind::Iota(_) => Some(node.dtype.is_byte()),
+            Kind::Map(_) | Kind::View { .. } => node.inputs.iter().try_fold(false, |any, &i| Some(any | sources[i]?)),
+            _ => None,
+        });
+    }
+    sources.into_iter().map(|source| source == Some(true)).collect()
 }
 
 fn route(way: u64, step: usize) -> u64 {

@@ -14,6 +14,10 @@ impl Builder<'_> {
         Array::Global(self.kernel.globals.len() - 1)
     }
 
+    pub fn dtype_of(&self, array: Array) -> DType {
+        self.kernel.dtype_of(array)
+    }
+
     pub fn local(&mut self, dtype: DType, len: usize) -> Array {
         let local = Local { dtype: in_memory(dtype), len, start: self.local_top };
         self.local_top += (len * dtype.size()).next_multiple_of(LOCAL_ALIGNMENT);

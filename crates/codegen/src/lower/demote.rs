@@ -1,7 +1,7 @@
 //! Writes a contraction as a sum of products where tiles would gain nothing.
 //!
 //! Tiles pay by using each loaded value for many rows and many columns. A depthwise convolution or a matrix-vector
-//! product has only one of the two. Integers and `f64` come here as well, as the tiles multiply in `f32`.
+//! product has only one of the two. `f64` and integers wider than bytes come here as well, as tiles cannot multiply them.
 
 use crate::Error;
 use crate::axes::Axes;
@@ -21,7 +21,8 @@ pub fn demote_contractions(graph: Graph, machine: &Machine) -> Result<Graph, Err
         // On a CPU, one row times packed weights is a single sequential read.
         let streams = machine.is_cpu() && has_weights;
         let is_empty = Sym::product(&axes.space).is(0);
-        if matches!(node.dtype, DType::F16 | DType::F32) && !one_column && (!one_row || streams) && !is_empty {
+        let has_tiles = matches!(node.dtype, DType::F16 | DType::F32);
+        if has_tiles && !one_column && (!one_row || streams) && !is_empty {
             return graph.push(node);
         }
         let spread = |side: usize| {
@@ -31,8 +32,10 @@ pub fn demote_contractions(graph: Graph, machine: &Machine) -> Result<Graph, Err
                 Ok(None) => {}
                 Err(error) => failure = Some(error),
             }
-            let kind = Kind::View { access, fill: Scalar::int(node.dtype, 0) };
-            graph.push(Node { kind, inputs: vec![input], shape: axes.space.clone(), ..node.clone() })
+            let dtype = graph[input].dtype;
+            let kind = Kind::View { access, fill: Scalar::int(dtype, 0) };
+            let view = graph.push(Node { kind, inputs: vec![input], dtype, shape: axes.space.clone(), ..node.clone() });
+            if dtype == node.dtype { view } else { super::push_cast(graph, view, node.dtype) }
         };
         let inputs = [0, 1].map(spread).to_vec();
         let products = graph.push(Node { kind: Kind::Map(Op::Mul), inputs, shape: axes.space.clone(), ..node.clone() });

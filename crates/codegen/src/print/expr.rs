@@ -84,7 +84,7 @@ impl Printer<'_> {
             (Expr::LoadBlocks(place, transposed), _) => {
                 format!("{}<{transposed}>({})", self.prelude.call("load_blocks"), self.pointer(place))
             }
-            (Expr::Call(helper, _), _) => format!("{}({})", self.prelude.call(helper), args.join(", ")),
+            (Expr::Call(helper, _), _) => format!("{}({})", self.prelude.call_for(helper, ty), args.join(", ")),
             (Expr::MatrixMultiply(_), _) => format!("{}({})", self.prelude.call("multiply_blocks"), args.join(", ")),
         }
     }

@@ -19,6 +19,8 @@ enum Helper {
     Conversion(usize),
     Plain(&'static str),
     Gather(usize),
+    /// On words of bytes, with this many lanes.
+    Words(&'static str, usize),
     /// With this many 16x8 blocks of sums, and whether its first operand is held in registers.
     MultiplyAsync(usize, bool),
 }
@@ -43,6 +45,15 @@ impl Prelude {
         format!("{}{}", if to.dtype == DType::F16 { "to_half" } else { "from_half" }, suffix(to.lanes))
     }
 
+    /// As [`Prelude::call`], for a helper that gives this type. Those on words of bytes have a form for each width.
+    pub fn call_for(&mut self, helper: &'static str, ty: Type) -> String {
+        if on_words(helper).is_none() {
+            return self.call(helper).into();
+        }
+        self.helpers.insert(Helper::Words(helper, ty.lanes));
+        format!("{helper}{}", ty.lanes)
+    }
+
     pub fn gather(&mut self, lanes: usize) -> String {
         self.helpers.insert(Helper::Gather(lanes));
         format!("gather{lanes}")
@@ -59,6 +70,7 @@ impl Prelude {
             let (name, body) = match needed {
                 Helper::Plain(name) => (name.to_owned(), helper(dialect, name).to_owned()),
                 Helper::Conversion(lanes) => (format!("half{lanes}"), conversion(dialect, lanes)),
+                Helper::Words(name, lanes) => (format!("{name}{lanes}"), for_words(dialect, name, lanes)),
                 Helper::Gather(lanes) => (format!("gather{lanes}"), gather(dialect, lanes)),
                 Helper::MultiplyAsync(blocks, held) => (multiply_name(blocks, held), multiply_async(blocks, held)),
             };
@@ -116,6 +128,25 @@ fn conversion(dialect: Dialect, lanes: usize) -> String {
     template.replace("$N", &suffix(lanes))
 }
 
+fn on_words(helper: &str) -> Option<&'static str> {
+    match helper {
+        "dot_bytes" => Some(include_str!("helpers/dot_bytes.c")),
+        "dot_pairs" => Some(include_str!("helpers/dot_pairs.c")),
+        "widen_signed" | "widen_unsigned" => Some(include_str!("helpers/widen.c")),
+        _ => None,
+    }
+}
+
+fn for_words(dialect: Dialect, helper: &str, lanes: usize) -> String {
+    let [words, pairs] = [DType::I32, DType::I16].map(|dtype| dialect.type_name(Type { dtype, lanes }));
+    let [extend, sign, is_signed] = if helper == "widen_signed" { ["s", "s", "1"] } else { ["z", "u", "0"] };
+    let (name, lanes) = (format!("{helper}{lanes}"), lanes.to_string());
+    let names = [("$NAME", &*name), ("$N", &lanes), ("$WORDS", &words), ("$PAIRS", &pairs)];
+    let signs = [("$EXTEND", extend), ("$SIGN", sign), ("$IS_SIGNED", is_signed)];
+    let text = on_words(helper).unwrap_or_default().to_owned();
+    names.iter().chain(&signs).fold(text, |text, (from, to)| text.replace(from, to))
+}
+
 /// C and OpenCL C share the text.
 fn gather(dialect: Dialect, lanes: usize) -> String {
     let template = include_str!("helpers/gather.c").replace("$N", &lanes.to_string());
@@ -162,6 +193,9 @@ fn helper(dialect: Dialect, name: &str) -> &'static str {
         "arrivals" => include_str!("helpers/arrivals.cu"),
         "pin" => include_str!("helpers/pin.cu"),
         "quick" => include_str!("helpers/quick.cu"),
+        "dot_mixed" if dialect == Dialect::Cuda => include_str!("helpers/dot_mixed.cu"),
+        "dot_mixed" => include_str!("helpers/dot_mixed.cl"),
+        "dot_signed" => include_str!("helpers/dot_signed.cl"),
         "negate" => include_str!("helpers/negate.cu"),
         "on_hopper" => include_str!("helpers/on_hopper.cu"),
         "load_if" => include_str!("helpers/load_if.cu"),

@@ -100,10 +100,24 @@ impl<'a> Emitter<'a> {
     }
 
     pub(super) fn argument_as(&mut self, argument: Argument, form: Form) -> Array {
-        if let Some(position) = self.arguments.iter().position(|known| known.1 == form && known.0 == argument) {
+        let (dtype, len) = self.describe(&argument);
+        self.declare(argument, form, dtype, len)
+    }
+
+    /// An argument of bytes, read as words of this dtype.
+    pub fn words_of(&mut self, argument: Argument, word: DType) -> Array {
+        let len = self.describe(&argument).1 / word.size();
+        self.declare(argument, Form::Buffer, word, len)
+    }
+
+    fn declare(&mut self, argument: Argument, form: Form, dtype: DType, len: Sym) -> Array {
+        let is_it = |&i: &usize| {
+            let (known, size) = (&self.arguments[i], self.builder.dtype_of(Array::Global(i)).size());
+            known.1 == form && known.0 == argument && size == dtype.size()
+        };
+        if let Some(position) = (0..self.arguments.len()).find(is_it) {
             return Array::Global(position);
         }
-        let (dtype, len) = self.describe(&argument);
         let written = [Argument::Status, Argument::Tensor(self.group.root)].contains(&argument);
         self.arguments.push((argument, form));
         self.builder.global(dtype, len, written, form)

@@ -95,8 +95,8 @@ fn discover() -> Vec<Setup> {
 /// A device's own target, and others that it can run. With one unit, small cases get the tiles of large ones.
 fn variants(own: &Target) -> Vec<(&'static str, Target)> {
     let mut variants = vec![("as it is", own.clone())];
-    let with_isa =
-        |isa: Isa| Target { backend: Backend::Cpu { isa }, processor: isa.processor(1 << 18), units: 3, ..own.clone() };
+    let plain = Target { units: 3, features: Features { byte_dots: false, ..own.features }, ..own.clone() };
+    let with_isa = |isa: Isa| Target { backend: Backend::Cpu { isa }, processor: isa.processor(1 << 18), ..plain.clone() };
     // So little scratch memory that even small products take several passes.
     let cramped = Target { local_bytes: 4096, units: 1, ..with_isa(Isa::Avx2) };
     let most = if let Processor::Gpu { max_group, .. } = own.processor { max_group } else { u32::MAX };

@@ -3,6 +3,7 @@
 mod flow;
 mod known;
 mod loops;
+mod rebuild;
 mod require;
 mod size;
 

@@ -2,6 +2,7 @@
 
 mod activation;
 mod attention;
+mod codes;
 mod concat;
 mod conv;
 mod formula;
@@ -25,6 +26,7 @@ mod window;
 
 pub use activation::Activation;
 pub use attention::Attention;
+pub use codes::Codes;
 pub use conv::Transposed;
 pub use formula::{Formula, of};
 pub use pad::PadMode;

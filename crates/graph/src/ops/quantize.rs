@@ -2,19 +2,80 @@
 
 use super::of;
 use crate::error::{Result, ensure};
-use crate::{Builder, NodeId, Op};
+use crate::{Builder, NodeId, Op, Reducer};
 use tensmith_plan::{DType, Scalar};
 
 impl Builder {
-    /// `x / scale` rounded with ties to even, plus `zero`, held to the range of `dtype`.
+    /// `x / scale`, as a level of `dtype`: see [`Builder::level`].
     pub fn quantize(&mut self, x: NodeId, scale: NodeId, zero: Option<NodeId>, dtype: DType) -> Result<NodeId> {
-        ensure!(dtype.is_int() && dtype.size() <= 2, "quantised values are integers of 8 or 16 bits, not {dtype}");
-        let precision = if self.dtype(scale).is_float() { self.dtype(scale) } else { DType::F32 };
-        let mut level = (of(x).cast(precision) / of(scale).cast(precision)).cast(DType::F32).then(Op::Round);
+        let steps = self.steps_of(x, scale)?;
+        self.level(steps, zero, dtype)
+    }
+
+    /// `x / scale` as `F32`, divided in the scale's own precision.
+    pub fn steps_of(&mut self, x: NodeId, scale: NodeId) -> Result<NodeId> {
+        let own = self.dtype(scale);
+        let precision = if own.is_float() && own.size() > 1 { own } else { DType::F32 };
+        self.compute((of(x).cast(precision) / of(scale).cast(precision)).cast(DType::F32))
+    }
+
+    /// An `F32` rounded with ties to even, plus `zero`, held to the range of `dtype`.
+    pub fn level(&mut self, steps: NodeId, zero: Option<NodeId>, dtype: DType) -> Result<NodeId> {
+        let fits = if dtype.is_float() { dtype.size() == 1 } else { dtype.is_int() && dtype.size() <= 2 };
+        ensure!(fits, "quantised values are integers of up to 16 bits or floats of up to 8, not {dtype}");
+        let mut level = if dtype.is_float() { of(steps) } else { of(steps).then(Op::Round) };
         if let Some(zero) = zero {
             level = level + of(zero).cast(DType::F32);
         }
-        self.compute(level.clamp(Scalar::lowest(dtype).as_f64(), Scalar::highest(dtype).as_f64()).cast(dtype))
+        let level = self.compute(level)?;
+        self.saturate(level, dtype)
+    }
+
+    /// A cast to a dtype of up to 16 bits, in which a value that is too large becomes the largest finite one.
+    pub fn saturate(&mut self, x: NodeId, dtype: DType) -> Result<NodeId> {
+        let (low, high) = match dtype.float_format() {
+            Some(format) => (-format.decode(format.largest()), format.decode(format.largest())),
+            None => (Scalar::lowest(dtype).as_f64(), Scalar::highest(dtype).as_f64()),
+        };
+        let wide = if self.dtype(x) == DType::F64 { DType::F64 } else { DType::F32 };
+        self.compute(of(x).cast(wide).clamp(low, high).cast(dtype))
+    }
+
+    /// The magnitude of `x` as `F8E8M0`. With no direction it is the nearest power of two, and ties go up.
+    pub fn power_of_two(&mut self, x: NodeId, up: Option<bool>, saturate: bool) -> Result<NodeId> {
+        let (dtype, size) = (DType::F8E8M0, self.compute(of(x).cast(DType::F32).then(Op::Abs))?);
+        let held = self.compute(of(size).clamp(Scalar::lowest(dtype).as_f64(), Scalar::highest(dtype).as_f64()))?;
+        let near = self.compute(of(held).cast(dtype).cast(DType::F32))?;
+        let power = match up {
+            Some(true) => of(near).below(held).select(of(near) * 2.0, near),
+            Some(false) => of(near).above(held).select(of(near) * 0.5, near),
+            None => of(near),
+        };
+        self.compute(if saturate { power } else { of(held).equals(size).select(power, f64::NAN) }.cast(dtype))
+    }
+
+    /// `x` as `U8` over its own range widened to hold zero, then the scale and the zero point of that.
+    pub fn quantize_dynamically(&mut self, x: NodeId) -> Result<[NodeId; 3]> {
+        self.expect_float(x, "dynamic quantisation")?;
+        let (x, axes) = (self.cast(x, DType::F32)?, Vec::from_iter(0..self.rank(x)));
+        let (least, most) = (self.reduce(Reducer::Min, x, &axes, false)?, self.reduce(Reducer::Max, x, &axes, false)?);
+        let low = self.compute(of(least).with(Op::Min, 0.0))?;
+        let span = self.compute(of(most).with(Op::Max, 0.0) - low)?;
+        let scale = self.compute(of(span).equals(0.0).select(1.0, of(span) / 255.0))?;
+        let zero = self.compute(0.0 - of(low))?;
+        let zero = self.quantize(zero, scale, None, DType::U8)?;
+        Ok([self.quantize(x, scale, Some(zero), DType::U8)?, scale, zero])
+    }
+
+    /// `x - zero` as `I32`, which is what an integer product multiplies.
+    pub fn centred(&mut self, x: NodeId, zero: Option<NodeId>) -> Result<NodeId> {
+        let dtype = self.dtype(x);
+        ensure!(dtype.is_byte(), "an integer product takes u8 or i8, not {dtype}");
+        let Some(zero) = zero else { return self.cast(x, DType::I32) };
+        ensure!(self.dtype(zero) == dtype, "a zero point is {}, but its tensor is {dtype}", self.dtype(zero));
+        let zero = self.cast(zero, DType::I32)?;
+        let zero = self.broadcast(zero, &self.shape(x))?;
+        self.compute(of(x).cast(DType::I32) - zero)
     }
 
     /// `(x - zero) * scale`, as `dtype`.

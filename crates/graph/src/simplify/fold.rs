@@ -10,7 +10,7 @@ use crate::{Access, Graph, Kind, Node, NodeId};
 use tensmith_plan::{DType, Scalar, Tensor};
 
 /// A result of up to this many elements may be larger than what it is made from.
-const SMALL_ELEMENTS: usize = 1 << 16;
+pub const SMALL_ELEMENTS: usize = 1 << 16;
 /// The most elements that one fold may visit.
 const MAX_WORK: usize = 1 << 24;
 
@@ -43,7 +43,7 @@ impl Budget {
     }
 }
 
-pub fn fold_constants(graph: Graph) -> Graph {
+pub fn fold_constants(graph: Graph, widened_bytes: usize) -> Graph {
     let old_uses = graph.use_counts();
     let mut budget = Budget::new(&graph);
     // By new number: the readers that each node still has.
@@ -56,7 +56,7 @@ pub fn fold_constants(graph: Graph) -> Graph {
             node.kind = Kind::View { access: Access::inside(Vec::new()), fill };
             uses.push(1);
         }
-        if let Some(tensor) = folded(new, &node, &mut budget) {
+        if let Some(tensor) = folded(new, &node, &mut budget, widened_bytes) {
             release(new, &mut uses, std::mem::take(&mut node.inputs));
             node.kind = Kind::Constant(tensor);
         }
@@ -73,7 +73,7 @@ fn uniform_result(graph: &Graph, node: &Node) -> Option<Tensor> {
 }
 
 /// The node's value, if it is known and worth storing. A node that fails is left to fail when it is run.
-fn folded(graph: &Graph, node: &Node, budget: &mut Budget) -> Option<Tensor> {
+fn folded(graph: &Graph, node: &Node, budget: &mut Budget, widened_bytes: usize) -> Option<Tensor> {
     let elements = count(&fixed(&node.shape)?);
     let chains: Vec<_> = node.inputs.iter().map(|&input| view_chain(graph, input)).collect::<Option<_>>()?;
     let sources: usize = chains.iter().map(|(source, _)| source.len()).sum();
@@ -82,7 +82,11 @@ fn folded(graph: &Graph, node: &Node, budget: &mut Budget) -> Option<Tensor> {
         Kind::View { .. } => chains[0].1.is_empty() && elements <= sources && sources <= SMALL_ELEMENTS,
         _ => elements <= SMALL_ELEMENTS.max(2 * sources),
     };
-    if !worthwhile {
+    let is_quantised = |source: &Tensor| source.dtype().size() == 1 && source.dtype() != DType::Bool;
+    let widens = chains.iter().any(|(source, _)| {
+        is_quantised(source) && source.len() > widened_bytes && elements.saturating_mul(node.dtype.size()) > source.len()
+    });
+    if !worthwhile || widens {
         return None;
     }
     budget.spend(chains.iter().flat_map(|(_, views)| views.iter().copied()).chain([node]))?;

@@ -7,6 +7,7 @@ mod control;
 mod elementwise;
 mod index;
 mod linear;
+mod microsoft;
 mod norm;
 mod quantize;
 mod recurrent;
@@ -125,6 +126,12 @@ pub const FAMILIES: &[(&str, &[Operator])] = &[
     ("Matrices", linear::TABLE),
     ("Normalisation", norm::TABLE),
     ("Quantisation", quantize::TABLE),
+    ("Quantised products", quantize::products::TABLE),
+    ("onnxruntime: attention", microsoft::attention::TABLE),
+    ("onnxruntime: fused activations and products", microsoft::TABLE),
+    ("onnxruntime: normalisation", microsoft::norm::TABLE),
+    ("onnxruntime: quantised operators", quantize::qlinear::TABLE),
+    ("onnxruntime: weights in blocks", quantize::blocks::TABLE),
     ("Rearranging", shape::TABLE),
     ("Recurrent layers", recurrent::TABLE),
     ("Reductions", reduce::TABLE),

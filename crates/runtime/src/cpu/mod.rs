@@ -51,7 +51,7 @@ impl Cpu {
             local_bytes: SCRATCH_BYTES as u64,
             max_buffer_bytes: host::memory_bytes(),
             has_f64: true,
-            features: Default::default(),
+            features: tensmith_plan::Features { byte_dots: host::has_byte_dots(isa), ..Default::default() },
         };
         let driver = Compiler::find().map_or_else(|_| "no C compiler".into(), |compiler| compiler.to_string());
         let info = DeviceInfo { id: "cpu".into(), driver, target };

@@ -16,6 +16,7 @@ type Check = std::result::Result<(), String>;
 /// `max_arguments` is a count, and then bytes.
 pub(crate) fn validate(plan: &Plan, device: &Target, max_arguments: (usize, usize)) -> Result<()> {
     check_backend(plan.target.backend, device)
+        .and_then(|()| check_byte_dots(plan, device))
         .and_then(|()| check_ports(plan))
         .and_then(|()| check_kernels(plan, device))
         .and_then(|()| check_steps(plan))
@@ -62,6 +63,16 @@ fn check_backend(made_for: Backend, device: &Target) -> Check {
         (Backend::OpenCl, Backend::OpenCl) => Ok(()),
         _ => Err(format!("it was made for {}, but {} is {}", text(made_for), device.name, text(device.backend))),
     }
+}
+
+/// Only a plan that multiplies bytes needs the instructions for it. Each width of x86's is a feature of its own.
+fn check_byte_dots(plan: &Plan, device: &Target) -> Check {
+    let has = device.features.byte_dots && device.backend == plan.target.backend;
+    let uses = || plan.kernels.iter().any(|kernel| kernel.source.contains("#define HAS_DOT_BYTES"));
+    if plan.target.features.byte_dots && !has && uses() {
+        return Err(format!("it needs the dot products of bytes of {}, which {} lacks", plan.target.name, device.name));
+    }
+    Ok(())
 }
 
 fn check_ports(plan: &Plan) -> Check {
