@@ -136,7 +136,8 @@ class Trial:
     def time_ours(self, device: Device, seconds: float, result: Result, *, first: bool) -> float:
         """The median of one `tensmith bench`. The first also has its output checked."""
         with tempfile.TemporaryDirectory() as folder:
-            output = Path(folder, "output.npy")
+            # Of several outputs, the first is checked.
+            output = Path(folder, "output.npz")
             report = self.settings.binary.json(
                 "bench",
                 self.files.model,
@@ -149,7 +150,7 @@ class Trial:
             if first:
                 result.kernels, result.compile_ms = report["kernels"], report["compile_ms"]
                 try:
-                    result.error = check(np.load(output), self.expected, self.precision, slack=self.workload.slack)
+                    result.error = check(next(iter(np.load(output).values())), self.expected, self.precision, slack=self.workload.slack)
                 except Mismatch as mismatch:
                     result.status, result.note = "wrong", f"{mismatch}."
         return float(report["median_us"])

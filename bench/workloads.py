@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from bench.arrays import Precision, resize_slack
+from bench.arrays import Array, Precision, resize_slack
 from bench.models import inputs, operators
 from bench.models.store import Store
 
@@ -87,6 +87,26 @@ def classifier_files(network: str, batch: int, store: Store) -> Files:
     return Files(store.network(network), {"pixels": pixels})
 
 
+def given_files(network: str, make: Callable[[], Mapping[str, Array]], label: str, store: Store) -> Files:
+    tensors = {port: store.tensor(f"{label}-{port}", partial(np.copy, value)) for port, value in make().items()}
+    return Files(store.network(network), tensors)
+
+
+# Models as their authors or torch exported them, with every dimension left free.
+UNMODIFIED: dict[str, Callable[[], Mapping[str, Array]]] = {
+    "silero_vad": lambda: {
+        "input": inputs.voice(1, 4096, 16000)[:, -576:],
+        "state": np.zeros((2, 1, 128), np.float32),
+        "sr": np.array(16000),
+    },
+    "rapidocr:640x640": lambda: {"x": inputs.page(1, 640, 640)},
+    "piper": lambda: inputs.phonemes(101),
+    "whisper_encoder": lambda: {"features": inputs.noise((1, 80, 3000))},
+    "distilgpt2:prompt": lambda: inputs.decoder_step(np.arange(1000, 1064)[None], inputs.decoder_past(1, 0)),
+    "distilgpt2:token": lambda: inputs.decoder_step(np.array([[1000]]), inputs.decoder_past(1, 128)),
+}
+
+
 def all_workloads() -> Iterator[Workload]:
     for variant, (source, target) in RESIZES.items():
         name = f"resize:{variant}"
@@ -105,6 +125,8 @@ def all_workloads() -> Iterator[Workload]:
     for network in ("resnet50", "mobilenet_v2"):
         for batch in (1, 32):
             yield Workload(f"{network}:{batch}", partial(classifier_files, network, batch), {"batch": batch})
+    for name, make in UNMODIFIED.items():
+        yield Workload(name, partial(given_files, name.partition(":")[0], make, name.replace(":", "-")))
 
 
 WORKLOADS = {workload.name: workload for workload in all_workloads()}

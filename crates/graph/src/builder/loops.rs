@@ -105,7 +105,8 @@ impl Builder {
     fn close_loop(&mut self, header: Header, block: Block<(Turn, Sym)>) -> Result<Vec<NodeId>> {
         let Header { counter, trips, start, initial, variables, changing } = header;
         let (Block { mut statements, result: (turn, more), first_node }, turns) = (block, Sym::dim(counter));
-        let captured = self.captured(first_node, &[&turn.carried[..], &turn.stacked].concat());
+        let mut captured = self.captured(first_node, &[&turn.carried[..], &turn.stacked].concat());
+        captured.retain(|node| variables.binary_search(node).is_err());
         let (mut first, mut next) = (vec![(counter, 0.into())], vec![(counter, &turns + 1)]);
         for &(which, axis, dim) in &changing {
             first.push((dim, self.extent(initial[which], axis)?));
