@@ -4,6 +4,7 @@
 
 mod builder;
 mod error;
+mod expression;
 mod flow;
 mod ir;
 pub mod limits;
@@ -19,14 +20,15 @@ mod verify;
 
 pub use builder::{Builder, Turn};
 pub use error::Error;
+pub use expression::{Axis, Expr, Fragment};
 pub use flow::{Assignment, Schedule, Statement};
 pub use ir::{Access, Graph, Kind, Node, NodeId, Origin};
 pub use narrow::lower_narrow;
 pub use op::{Op, Reducer};
+pub use ops::Codes;
 pub use ops::{
     Activation, Attention, Coordinates, Formula, Interpolation, PadMode, Padding, Pooling, ResizeTo, Rounding, Scatter,
     Transposed, Window, of,
 };
 pub use ops::{Cell, Gate, Recurrence};
-pub use ops::Codes;
 pub use simplify::simplify;

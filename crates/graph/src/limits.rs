@@ -22,3 +22,5 @@ pub const MAX_FLOW_DIMS: usize = 1 << 13;
 pub const MAX_MEASURED: usize = 64;
 /// The most statements. A branch or a loop takes about eight.
 pub const MAX_STATEMENTS: usize = 1 << 15;
+/// How deep the operations of a tensor expression may nest. Lowering recurses once for each.
+pub const MAX_EXPRESSION_DEPTH: usize = 512;

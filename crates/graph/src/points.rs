@@ -13,6 +13,12 @@ pub fn count(shape: &[usize]) -> usize {
     shape.iter().fold(1, |count, &extent| count.saturating_mul(extent))
 }
 
+/// About how many elements there are, with each free dimension at a likely value. It only serves to compare sizes.
+pub fn typical_size(shape: &[Sym]) -> f64 {
+    let typical = |atom: &Atom| matches!(atom, Atom::Dim(_)).then(|| 128.into());
+    shape.iter().map(|extent| extent.replace(&typical).eval(&[]).max(1) as f64).product()
+}
+
 pub fn has_dims(sym: &Sym) -> bool {
     sym.mentions(&|atom| matches!(atom, Atom::Dim(_)))
 }

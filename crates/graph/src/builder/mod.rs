@@ -8,13 +8,12 @@ mod require;
 mod size;
 
 pub use loops::Turn;
-pub(crate) use size::{check_terms, has_modest_numbers};
+pub(crate) use size::{atoms, check_terms, has_modest_numbers};
 
 use crate::error::{Result, ensure};
 use crate::limits::{MAX_FREE_DIMS, MAX_NODES};
 use crate::{Graph, Kind, Node, NodeId, Origin};
 use known::Known;
-use size::atoms;
 use std::collections::HashSet;
 use std::sync::Arc;
 use tensmith_plan::{DType, Port, Scalar, Sym, Tensor};

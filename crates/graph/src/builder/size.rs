@@ -50,7 +50,7 @@ fn least_filled(extent: &Sym) -> u64 {
 }
 
 /// How many dimensions, variables and operations it is written with.
-pub(super) fn atoms(sym: &Sym) -> usize {
+pub(crate) fn atoms(sym: &Sym) -> usize {
     let size = |atom: &Atom| match atom {
         Atom::Binary(_, pair) => 1 + atoms(&pair[0]) + atoms(&pair[1]),
         _ => 1,

@@ -71,7 +71,7 @@ impl Builder {
         self.look_up(x, &columns, index, extents, true)
     }
 
-    pub(super) fn look_up(
+    pub(crate) fn look_up(
         &mut self,
         x: NodeId,
         positions: &[NodeId],

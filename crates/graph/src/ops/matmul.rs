@@ -29,7 +29,7 @@ impl Builder {
         self.contract([a, b], shape, vec![depth], accesses)
     }
 
-    pub(super) fn contract(
+    pub(crate) fn contract(
         &mut self,
         inputs: [NodeId; 2],
         shape: Vec<Sym>,
