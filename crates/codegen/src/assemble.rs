@@ -23,7 +23,7 @@ pub fn empty_plan(fused: &Fused, signature: Signature) -> Plan {
     }
 }
 
-/// Each group has one or more launches, which are its variants for different sizes.
+/// Each group has one or more launches, which are its stages or its variants for different sizes.
 pub fn assemble(mut fused: Fused, launches: Vec<Vec<Emitted>>) -> Result<(Plan, Report), Error> {
     let mut report = Report { graph: fused.graph.to_string(), ..Report::default() };
     let mut plan = empty_plan(&fused, fused.graph.signature.clone());
@@ -65,7 +65,7 @@ pub fn assemble(mut fused: Fused, launches: Vec<Vec<Emitted>>) -> Result<(Plan, 
                 plan.kernels.push(label(&fused, group, &launch.kernel, source, plan.kernels.len()));
                 plan.kernels.len() - 1
             });
-            let scalars = launch.kernel.dims.iter().map(|&dim| Sym::dim(dim)).collect();
+            let scalars = launch.kernel.dims.clone();
             let (groups, nodes) = (launch.kernel.groups, node_names(graph, group));
             let step = Step::Launch(Launch { kernel, buffers, scalars, groups, nodes });
 
@@ -138,6 +138,7 @@ fn place_tensors(fused: &Fused, schedule: &Schedule, buffers: &mut Vec<Buffer>) 
 
 pub fn buffer_for(argument: &Argument, graph: &Graph) -> Result<Buffer, Error> {
     let tensor = match argument {
+        Argument::Scratch { dtype, len, .. } => return Ok(Buffer { role: Role::Scratch, bytes: len * dtype.size() }),
         Argument::Status => return Ok(Buffer { role: Role::Status, bytes: 4.into() }),
         Argument::Packed(packing) | Argument::Plane(packing) => packing.apply(graph)?,
         Argument::Tensor(node) => match &graph[*node].kind {

@@ -31,7 +31,7 @@ pub fn choose(graph: &Graph, machine: &Machine) -> Layouts {
         };
         let ((_, deliberate), order) = match &node.kind {
             Kind::View { access, .. } | Kind::Reduce { access, .. } => follow(node.inputs[0], access),
-            Kind::Map(_) | Kind::Concat { .. } => {
+            Kind::Map(_) | Kind::Concat { .. } | Kind::Scan { .. } => {
                 let choices = node.inputs.iter().rev().map(|&input| follow(input, &whole));
                 choices.max_by_key(|(merit, _)| *merit).unwrap_or_default()
             }

@@ -80,6 +80,8 @@ impl Fused {
         let graph = lower::store_flow_values(lower::separate_outputs(graph));
         let graph = lower::demote_contractions(graph, &machine)?;
         let graph = lower::stage_operands(graph, &machine);
+        let graph = lower::order_scatters(graph, &machine);
+        let graph = lower::split_scans(graph, &machine);
         let graph = lower::split_reductions(graph, &machine);
         let layouts = layout::choose(&graph, &machine);
         let groups = fuse::fuse(&graph, &machine);

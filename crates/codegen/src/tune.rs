@@ -65,7 +65,7 @@ impl Tunable {
             let key = kernel_key(&fused, group);
             if let Some(site) = sites.iter_mut().find(|site| site.key == key) {
                 site.results.push(group.root);
-            } else if fused.graph[group.root].elements().eval(dims) > 0 {
+            } else if fused.graph[group.root].elements().eval(dims) > 0 && !template::is_staged(&fused.graph, group) {
                 let bucket = dims_of(&fused.graph, group).into_iter().map(|dim| (dims[dim] as u64).next_power_of_two());
                 let nodes = || group.nodes.iter().chain(&group.reads).map(|&node| &fused.graph[node]);
                 sites.push(Site {
@@ -116,7 +116,7 @@ impl Tunable {
         plan.steps.push(Step::Launch(Launch {
             kernel: 0,
             buffers: emitted.arguments.iter().map(|argument| homes[argument]).collect(),
-            scalars: emitted.kernel.dims.iter().map(|&dim| self.dims[dim].into()).collect(),
+            scalars: emitted.kernel.dims.iter().map(|scalar| scalar.eval(&self.dims).into()).collect(),
             groups: emitted.kernel.groups.eval(&self.dims).into(),
             nodes: node_names(&fused.graph, group),
         }));
@@ -172,6 +172,9 @@ pub(crate) fn variants(
     {
         report.keys.insert(PINNED.into());
         return Ok(vec![emitted]);
+    }
+    if template::is_staged(&fused.graph, group) {
+        return template::emit_stages(fused, group);
     }
     let found = (!tuned.is_empty()).then(|| tuned.get_key_value(&kernel_key(fused, group))).flatten();
     report.keys.extend(found.map(|(key, _)| key.clone()));

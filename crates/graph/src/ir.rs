@@ -1,4 +1,4 @@
-//! The graph: nine kinds of node, in an order where each follows its inputs.
+//! The graph: a few kinds of node, in an order where each follows its inputs.
 //!
 //! A node says how to compute one element. In its index expressions, variable `i` is its own axis `i`. Variables past
 //! its rank are the reduced axes of a `Reduce` or `Contract`, or the looked-up values of a `Gather`.
@@ -89,6 +89,23 @@ pub enum Kind {
         extents: Vec<Sym>,
         accesses: [Access; 2],
     },
+    /// Combines the input's elements along `axis`, from the start (or in `reverse`, the end) up to the element's own
+    /// position, which is left out if `exclusive`. Never `F16` or `Bool`.
+    Scan {
+        reducer: Reducer,
+        axis: usize,
+        reverse: bool,
+        exclusive: bool,
+    },
+    /// The `I64` positions that put the last axis of a `U32` or `U64` input in ascending order. Ties keep their order.
+    Sort,
+    /// The first input, with rows combined with updates, or with no reducer, replaced by the last that is sent there.
+    ///
+    /// The second input is an `I64` vector of row numbers, of which any outside are skipped. The third has an update for
+    /// each along its first axis. Its other axes are the last of the first input, and make up a row.
+    Scatter {
+        reducer: Option<Reducer>,
+    },
 }
 
 impl Access {
@@ -105,6 +122,13 @@ impl Access {
     /// The index read when the node's variables have these values.
     pub fn at(&self, vars: &[Sym]) -> Vec<Sym> {
         self.index.iter().map(|i| i.at(vars)).collect()
+    }
+}
+
+impl Kind {
+    /// Whether its elements are made all together, so that none can be computed where it is read.
+    pub fn is_collective(&self) -> bool {
+        matches!(self, Self::Scan { .. } | Self::Sort | Self::Scatter { .. })
     }
 }
 

@@ -16,6 +16,7 @@ mod points;
 pub mod reference;
 mod simplify;
 mod text;
+pub mod threefry;
 mod verify;
 
 pub use builder::{Builder, Turn};
@@ -27,8 +28,8 @@ pub use narrow::lower_narrow;
 pub use op::{Op, Reducer};
 pub use ops::Codes;
 pub use ops::{
-    Activation, Attention, Coordinates, Formula, Interpolation, PadMode, Padding, Pooling, ResizeTo, Rounding, Scatter,
-    Transposed, Window, of,
+    Activation, Attention, Coordinates, Formula, Interpolation, Outside, PadMode, Padding, Pooling, ResizeTo, Rounding,
+    Scan, Scatter, Transposed, Window, of,
 };
 pub use ops::{Cell, Gate, Recurrence};
 pub use simplify::simplify;

@@ -14,8 +14,8 @@ pub const MAX_EXTENT_PARTS: usize = 256;
 pub const MAX_SHAPE_TERMS: usize = 256;
 /// The most dimensions and operations in a value that is computed from shapes and then used as an extent.
 pub const MAX_VALUE_PARTS: usize = 64;
-/// The most pairs of a destination and an update that one scatter may compare.
-pub const MAX_SCATTER_PAIRS: i64 = 1 << 32;
+/// The most elements along an axis that is sorted or searched.
+pub const MAX_SORTED: i64 = 1 << 30;
 /// The most sizes, conditions and counts of turns that depend on data.
 pub const MAX_FLOW_DIMS: usize = 1 << 13;
 /// The most elements in one tensor whose values are used as sizes.

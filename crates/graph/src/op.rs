@@ -65,6 +65,8 @@ pub enum Op {
     ShiftLeft,
     /// Signed integers keep their sign.
     ShiftRight,
+    /// That word, 0 or 1, of the [random hash](crate::threefry) of four `U32` operands.
+    Threefry(u8),
     /// Any dtype, giving `Bool`, as do `Less` and `LessEqual`.
     Equal,
     Less,
@@ -80,6 +82,7 @@ impl Op {
             Add | Sub | Mul | Div | Rem | Min | Max | Pow | Atan2 | Hypot => 2,
             And | Or | Xor | ShiftLeft | ShiftRight | Equal | Less | LessEqual => 2,
             Select => 3,
+            Threefry(_) => 4,
             _ => 1,
         }
     }

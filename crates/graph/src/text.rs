@@ -73,6 +73,14 @@ impl Graph {
             Kind::Reduce { reducer, extents, access } => {
                 format!("reduce {reducer:?} {} over {}", read(0, access), bounds(extents))
             }
+            Kind::Scan { reducer, axis, reverse, exclusive } => format!(
+                "scan {reducer:?} {inputs} along {axis}{}{}",
+                if *reverse { " reverse" } else { "" },
+                if *exclusive { " exclusive" } else { "" }
+            ),
+            Kind::Sort => format!("sort {inputs}"),
+            Kind::Scatter { reducer: Some(reducer) } => format!("scatter {reducer:?} {inputs}"),
+            Kind::Scatter { reducer: None } => format!("scatter {inputs}"),
             Kind::Contract { extents, accesses: [a, b] } => {
                 format!("contract {} {} over {}", read(0, a), read(1, b), bounds(extents))
             }

@@ -41,7 +41,8 @@ impl Graph {
         let arity = match &node.kind {
             Kind::Input(_) | Kind::Variable(_) | Kind::Constant(_) | Kind::Iota(_) => 0,
             Kind::Map(op) => op.arity(),
-            Kind::View { .. } | Kind::Reduce { .. } => 1,
+            Kind::View { .. } | Kind::Reduce { .. } | Kind::Scan { .. } | Kind::Sort => 1,
+            Kind::Scatter { .. } => 3,
             Kind::Concat { .. } => inputs.len().max(1),
             Kind::Gather { extents, .. } => 1 + extents.len(),
             Kind::Contract { .. } => 2,
@@ -89,6 +90,17 @@ impl Graph {
                 self.verify_access(node, inputs[0], &accesses[0], &space)?;
                 self.verify_access(node, inputs[1], &accesses[1], &space)?;
             }
+            Kind::Scan { axis, .. } => {
+                let fits = (inputs[0].dtype, &inputs[0].shape) == (node.dtype, &node.shape) && *axis < node.shape.len();
+                ensure!(fits, "it lacks axis {axis}, or its input has another dtype or shape");
+                ensure!(!matches!(node.dtype, DType::Bool | DType::F16), "it scans {}", node.dtype);
+            }
+            Kind::Sort => {
+                let fits = matches!(inputs[0].dtype, DType::U32 | DType::U64) && inputs[0].shape == node.shape;
+                ensure!(fits && !node.shape.is_empty(), "its keys are not rows of u32 or u64 in its own shape");
+                ensure!(node.dtype == DType::I64, "a sort is i64");
+            }
+            Kind::Scatter { reducer } => verify_scatter(node, &inputs, reducer.is_some())?,
         }
         Ok(())
     }
@@ -130,6 +142,16 @@ fn verify_concat(node: &Node, inputs: &[&Node], axis: usize) -> Result<()> {
     Ok(())
 }
 
+fn verify_scatter(node: &Node, inputs: &[&Node], combines: bool) -> Result<()> {
+    let (base, positions, updates) = (inputs[0], inputs[1], inputs[2]);
+    ensure!([base.dtype, updates.dtype] == [node.dtype; 2] && base.shape == node.shape, "an input is unlike it");
+    ensure!(positions.dtype == DType::I64 && positions.shape.len() == 1, "its positions are not a vector of i64");
+    let fits = updates.shape.starts_with(&positions.shape) && node.shape.ends_with(&updates.shape[1..]);
+    ensure!(fits, "it does not have one row of updates for each position");
+    ensure!(!combines || !matches!(node.dtype, DType::Bool | DType::F16), "it combines {}", node.dtype);
+    Ok(())
+}
+
 /// The dtype that an operation gives for these operands. For a cast, which may give any, it is the operand's.
 pub(crate) fn result_dtype(op: Op, operands: &[DType]) -> Result<DType> {
     use Op::*;
@@ -143,6 +165,7 @@ pub(crate) fn result_dtype(op: Op, operands: &[DType]) -> Result<DType> {
     let (allowed, takes) = match op {
         Cast | Detach | Equal | Less | LessEqual | Select => (true, ""),
         Not | And | Or | Xor => (!dtype.is_float(), "bools or integers"),
+        Threefry(word) => (word < 2 && values.iter().all(|&dtype| dtype == DType::U32), "u32"),
         ShiftLeft | ShiftRight => (dtype.is_int(), "integers"),
         Bitcast | Neg | Abs | Add | Sub | Mul | Div | Rem | Min | Max | Pow => {
             (dtype != DType::Bool, "integers or floats")

@@ -38,6 +38,7 @@ pub fn fuse(graph: &Graph, machine: &Machine) -> Vec<Group> {
     let mut stored: Stored = vec![None; graph.nodes.len()];
     let mut regions = consumers::grow_regions(graph, machine);
     regions.all.iter().for_each(|region| stored[region.root] = Some(region.ends_because));
+    store_collectives(graph, &mut stored);
     graph.outputs.iter().for_each(|&output| stored[output] = Some("it is an output"));
     producers::store_repeated(graph, &regions, machine, &mut stored);
     limits::store_oversized(graph, &regions, &mut stored);
@@ -68,6 +69,15 @@ pub fn fuse(graph: &Graph, machine: &Machine) -> Vec<Group> {
         })
     };
     stored.iter().enumerate().filter_map(group).collect()
+}
+
+fn store_collectives(graph: &Graph, stored: &mut Stored) {
+    for (id, node) in graph.nodes.iter().enumerate().filter(|(_, node)| node.kind.is_collective()) {
+        stored[id] = Some("its elements are made all together");
+        if node.kind == Kind::Sort && !is_in_memory(graph, stored, node.inputs[0]) {
+            stored[node.inputs[0]] = Some("a sort reads each key many times");
+        }
+    }
 }
 
 fn is_in_memory(graph: &Graph, stored: &Stored, node: NodeId) -> bool {

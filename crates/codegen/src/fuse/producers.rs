@@ -50,7 +50,13 @@ pub fn store_repeated(graph: &Graph, regions: &Regions, machine: &Machine, store
             };
             for (&way, &count) in &demand {
                 let is_operand = matches!(node.kind, Kind::Contract { .. });
-                let count = if is_operand { OPERAND_READS * elements(input) } else { count };
+                let count = match node.kind {
+                    _ if is_operand => OPERAND_READS * elements(input),
+                    // A position is read once for each column, or once by each thread.
+                    Kind::Scatter { .. } if position == 1 => elements(node.inputs[2]),
+                    Kind::Scatter { .. } => elements(input),
+                    _ => count,
+                };
                 demands[input].insert(if same_index { way } else { route(way, id) }, count);
             }
             feeds_words[input] |= match node.kind {
@@ -97,7 +103,7 @@ fn costs(graph: &Graph, stored: &Stored, machine: &Machine) -> Vec<usize> {
             size(crate::views::base(graph, input)) >= size(id)
         };
         let own = match node.kind {
-            Kind::Map(op) if op.is_function() || matches!(op, Div | Rem | Pow) => CHEAP + 1,
+            Kind::Map(op) if op.is_function() || matches!(op, Div | Rem | Pow | Threefry(_)) => CHEAP + 1,
             Kind::Gather { .. } | Kind::Concat { .. } => CHEAP + 1,
             Kind::Map(_) => node.inputs.iter().filter(is_large).count().max(1).pow(2),
             _ => 0,

@@ -130,14 +130,12 @@ impl<'a> Builder<'a> {
 
     pub fn emit(&mut self, ty: Type, expr: Expr) -> Value {
         let outermost = match &expr {
-            // Templates never read a buffer that they write.
-            Expr::Load(place, _) | Expr::Gather(place, _) if matches!(place.array, Array::Global(_)) => {
-                Some(self.scopes[self.depth()].reached_from)
-            }
+            Expr::Load(place, _) | Expr::Gather(place, _) => match place.array {
+                Array::Global(i) if !self.kernel.globals[i].written => Some(self.scopes[self.depth()].reached_from),
+                _ => None,
+            },
             Expr::Texel(..) => Some(self.scopes[self.depth()].reached_from),
-            Expr::Load(..) | Expr::Read(_) | Expr::Exchange(..) | Expr::LoadBlocks(..) | Expr::MatrixMultiply(_) => {
-                None
-            }
+            Expr::Read(_) | Expr::Exchange(..) | Expr::LoadBlocks(..) | Expr::MatrixMultiply(_) => None,
             _ => Some(0),
         };
         let key = (expr, ty);

@@ -58,6 +58,18 @@ impl Builder<'_> {
         (Sym::var(item.0, self.kernel.group_size), self.kernel.group_size)
     }
 
+    /// Leaves the launch with no groups where the guard, which is in the free dimensions, is negative.
+    pub fn launch_only_if(&mut self, guard: Sym) {
+        self.kernel.groups = &self.kernel.groups * (guard + 1).greater(0).lesser(1);
+    }
+
+    /// A number in `0..extent` that is passed at launch, so that kernels that differ only in it are one.
+    pub fn parameter(&mut self, value: Sym, extent: impl Into<Sym>) -> Sym {
+        self.kernel.dims.push(value);
+        let value = self.emit(Type::scalar(self.kernel.index_dtype()), Expr::Argument(self.kernel.dims.len() - 1));
+        Sym::var(value.0, extent)
+    }
+
     pub fn keep_resident(&mut self, groups: usize) {
         self.kernel.resident_groups = Some(groups);
     }
@@ -72,7 +84,7 @@ impl Builder<'_> {
         for size in map.extents.iter_mut().chain(&mut map.strides).chain([&mut map.offset]) {
             self.index(size);
             *size = size.replace(&|atom| match atom {
-                Atom::Dim(dim) => self.kernel.dims.iter().position(|known| known == dim).map(Sym::dim),
+                Atom::Dim(dim) => self.kernel.dims.iter().position(|known| known.as_dim() == Some(*dim)).map(Sym::dim),
                 _ => None,
             });
         }
@@ -147,8 +159,8 @@ impl Builder<'_> {
             Atom::Var(id, _) => Value(*id),
             Atom::Dim(dim) => {
                 let dims = &mut self.kernel.dims;
-                let position = dims.iter().position(|known| known == dim).unwrap_or_else(|| {
-                    dims.push(*dim);
+                let position = dims.iter().position(|known| known.as_dim() == Some(*dim)).unwrap_or_else(|| {
+                    dims.push(Sym::dim(*dim));
                     dims.len() - 1
                 });
                 self.emit(Type::scalar(self.kernel.index_dtype()), Expr::Argument(position))

@@ -1,8 +1,20 @@
-//! Shifts by any count, and powers, of 32-bit and 64-bit integers.
+//! Shifts by any count, powers and random hashes of 32-bit and 64-bit integers.
 
 use super::{Builder, Value};
-use tensmith_graph::Op;
+use tensmith_graph::{Op, threefry};
 use tensmith_plan::{DType, Sym};
+
+impl threefry::Words for Builder<'_> {
+    type Word = Value;
+
+    fn word(&mut self, value: u32) -> Value {
+        self.int(DType::U32, value.into())
+    }
+
+    fn combine(&mut self, op: Op, a: Value, b: Value) -> Value {
+        self.plain(op, &[a, b])
+    }
+}
 
 impl Builder<'_> {
     /// C leaves a count outside the width undefined, and OpenCL takes it modulo the width.

@@ -93,6 +93,8 @@ pub enum Stmt {
         body: Vec<Stmt>,
     },
     If(Value, Vec<Stmt>),
+    /// Leaves the innermost loop.
+    Break,
     /// All items of the group arrive, and see each other's writes to local memory.
     Barrier,
     /// Asks for a cache line. The place may lie outside its array.
@@ -171,8 +173,8 @@ pub struct Local {
 pub struct Kernel {
     pub globals: Vec<Global>,
     pub locals: Vec<Local>,
-    /// The free dimension behind each scalar argument.
-    pub dims: Vec<usize>,
+    /// The value of each scalar argument: mostly a free dimension.
+    pub dims: Vec<Sym>,
     /// Whether indices have 64 bits rather than 32.
     pub wide: bool,
     pub groups: Sym,
@@ -255,7 +257,7 @@ impl Stmt {
                 sums.iter().map(|sum| sum.0).chain(operands.iter().filter_map(|(operand, _)| operand.value())).collect()
             }
             Self::Call(_, operands) => operands.iter().filter_map(Operand::value).collect(),
-            Self::Barrier | Self::Signal(_) => Vec::new(),
+            Self::Break | Self::Barrier | Self::Signal(_) => Vec::new(),
         }
     }
 }

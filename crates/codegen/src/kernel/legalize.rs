@@ -4,7 +4,7 @@
 //! dialect lacks runs lane by lane.
 
 use super::{Builder, Expr, Type, Value};
-use tensmith_graph::Op;
+use tensmith_graph::{Op, threefry};
 use tensmith_plan::{Backend, DType, Scalar};
 
 impl Builder<'_> {
@@ -34,6 +34,7 @@ impl Builder<'_> {
             }
             Op::Div | Op::Rem if dtype.is_int() => self.divide_ints(op, args[0], last),
             Op::ShiftLeft | Op::ShiftRight => self.shift(op, args[0], last),
+            Op::Threefry(word) => threefry::hash(self, args)[usize::from(word)],
             Op::Pow if dtype.is_int() => self.integer_power(args[0], last),
             Op::Exp | Op::Tanh | Op::Erf if dtype == DType::F32 && self.machine.is_cpu() => self.polynomial(op, last),
             Op::Select => match self.as_constant(args[0]) {

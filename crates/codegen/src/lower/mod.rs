@@ -3,6 +3,8 @@
 mod demote;
 mod flow;
 mod outputs;
+mod scan;
+mod scatter;
 mod split;
 mod stage;
 pub mod winograd;
@@ -10,6 +12,8 @@ pub mod winograd;
 pub use demote::demote_contractions;
 pub use flow::store_flow_values;
 pub use outputs::separate_outputs;
+pub use scan::split_scans;
+pub use scatter::{is_atomic, order_scatters};
 pub use split::split_reductions;
 pub use stage::stage_operands;
 

@@ -187,6 +187,7 @@ impl Printer<'_> {
                 self.line(format!("if ({}) {{", self.name(*condition)));
                 return self.block(body);
             }
+            Stmt::Break => "break;".into(),
             Stmt::Barrier if self.dialect == Dialect::Cuda => "__syncthreads();".into(),
             Stmt::Barrier => "barrier(CLK_LOCAL_MEM_FENCE);".into(),
             Stmt::Prefetch(place) => format!("{}({});", self.prelude.call("fetch_soon"), self.pointer(place)),

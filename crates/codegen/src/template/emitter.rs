@@ -23,6 +23,12 @@ pub enum Argument {
     /// Packed in one panel, which is an image.
     Plane(Packing),
     Status,
+    /// Passes from one launch of a group to the next. All groups that ask for the same share it.
+    Scratch {
+        slot: usize,
+        dtype: DType,
+        len: Sym,
+    },
 }
 
 #[derive(Clone)]
@@ -99,18 +105,25 @@ impl<'a> Emitter<'a> {
         self.argument_as(argument, Form::Buffer)
     }
 
+    /// For an argument that some launches write and others read.
+    pub fn argument_for(&mut self, argument: Argument, written: bool) -> Array {
+        let (dtype, len) = self.describe(&argument);
+        self.declare(argument, Form::Buffer, dtype, len, written)
+    }
+
     pub(super) fn argument_as(&mut self, argument: Argument, form: Form) -> Array {
         let (dtype, len) = self.describe(&argument);
-        self.declare(argument, form, dtype, len)
+        let written = [Argument::Status, Argument::Tensor(self.group.root)].contains(&argument);
+        self.declare(argument, form, dtype, len, written)
     }
 
     /// An argument of bytes, read as words of this dtype.
     pub fn words_of(&mut self, argument: Argument, word: DType) -> Array {
         let len = self.describe(&argument).1 / word.size();
-        self.declare(argument, Form::Buffer, word, len)
+        self.declare(argument, Form::Buffer, word, len, false)
     }
 
-    fn declare(&mut self, argument: Argument, form: Form, dtype: DType, len: Sym) -> Array {
+    fn declare(&mut self, argument: Argument, form: Form, dtype: DType, len: Sym, written: bool) -> Array {
         let is_it = |&i: &usize| {
             let (known, size) = (&self.arguments[i], self.builder.dtype_of(Array::Global(i)).size());
             known.1 == form && known.0 == argument && size == dtype.size()
@@ -118,7 +131,6 @@ impl<'a> Emitter<'a> {
         if let Some(position) = (0..self.arguments.len()).find(is_it) {
             return Array::Global(position);
         }
-        let written = [Argument::Status, Argument::Tensor(self.group.root)].contains(&argument);
         self.arguments.push((argument, form));
         self.builder.global(dtype, len, written, form)
     }
@@ -128,6 +140,7 @@ impl<'a> Emitter<'a> {
         match argument {
             Argument::Tensor(node) => (self.storage.dtypes[*node], self.graph[*node].elements()),
             Argument::Packed(packing) | Argument::Plane(packing) => (packing.dtype, packing.elements().into()),
+            Argument::Scratch { dtype, len, .. } => (*dtype, len.clone()),
             Argument::Status => (DType::I32, 1.into()),
         }
     }
@@ -200,7 +213,7 @@ impl<'a> Emitter<'a> {
             Kind::View { access, fill } => self.padded(node.inputs[0], access, index, guards, *fill),
             Kind::Concat { axis } => self.concat(node, *axis, index, guards),
             Kind::Gather { .. } => self.gather(id, index, guards),
-            Kind::Input(_) | Kind::Variable(_) | Kind::Reduce { .. } | Kind::Contract { .. } => {
+            _ => {
                 unreachable!("%{id} is neither loaded nor this kernel's anchor")
             }
         }
@@ -223,7 +236,7 @@ impl<'a> Emitter<'a> {
         self.choose(&element.guards, value, fill)
     }
 
-    fn choose(&mut self, guards: &[Sym], inside: Value, outside: Value) -> Value {
+    pub fn choose(&mut self, guards: &[Sym], inside: Value, outside: Value) -> Value {
         match self.condition(guards) {
             Some(condition) => self.op(Op::Select, &[condition, inside, outside]),
             None => inside,

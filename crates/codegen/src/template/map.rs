@@ -2,8 +2,22 @@
 
 use super::Emitter;
 use super::grid::Grid;
+use tensmith_graph::NodeId;
+use tensmith_plan::Sym;
 
 pub fn emit(e: &mut Emitter) -> Option<String> {
+    visit(e, &|e, index| e.store_root(index, &[]))
+}
+
+/// Fills the root's buffer with another node of its shape.
+pub fn copy(e: &mut Emitter, source: NodeId) -> Option<String> {
+    visit(e, &|e, index| {
+        let (value, output, address) = (e.value(source, index, &[]), e.output(), e.address(e.group.root, index));
+        e.store(output, &address, &[], value);
+    })
+}
+
+fn visit<'a>(e: &mut Emitter<'a>, body: &dyn Fn(&mut Emitter<'a>, &[Sym])) -> Option<String> {
     let (graph, root, layouts) = (e.graph, e.group.root, &e.storage.layouts);
     let shape = &graph[root].shape;
     // An axis shorter than a vector shares its cache lines with its neighbours anyway.
@@ -17,5 +31,5 @@ pub fn emit(e: &mut Emitter) -> Option<String> {
         weight: 1,
         merges: true,
     };
-    grid.emit(e, &|e, index| e.store_root(index, &[]))
+    grid.emit(e, body)
 }

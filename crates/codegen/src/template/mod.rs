@@ -8,11 +8,16 @@ mod knobs;
 mod loops;
 mod map;
 mod reduce;
+mod scan;
+mod scatter;
+mod sort;
+mod staged;
 mod transform;
 
 pub use contract::attention::has_attention;
 pub use emitter::{Argument, faults};
 pub use knobs::Schedule;
+pub use staged::{emit_stages, is_staged};
 
 use crate::fuse::Group;
 use crate::kernel::{Form, Kernel};
@@ -41,6 +46,16 @@ pub struct Emitted {
 
 /// `None` if the schedule is not one of the group's.
 pub fn emit(fused: &Fused, group: &Group, machine: &Machine, wanted: &Schedule) -> Result<Option<Emitted>, Error> {
+    emit_with(fused, group, machine, wanted, run)
+}
+
+fn emit_with(
+    fused: &Fused,
+    group: &Group,
+    machine: &Machine,
+    wanted: &Schedule,
+    run: impl FnOnce(&mut Emitter) -> (&'static str, Option<String>),
+) -> Result<Option<Emitted>, Error> {
     let graph = &fused.graph;
     let whose = || {
         let origin = group.nodes.iter().find_map(|&node| graph[node].origin.as_deref());
@@ -86,6 +101,7 @@ fn run(e: &mut Emitter) -> (&'static str, Option<String>) {
             Some(transform) => ("transform", transform.emit(e)),
             None => ("reduce", reduce::emit(e)),
         },
+        None if matches!(graph[e.group.root].kind, Kind::Scan { .. }) => ("scan", scan::emit(e)),
         None => ("map", map::emit(e)),
     }
 }
@@ -100,6 +116,9 @@ fn narrow_requirements(graph: &Graph, group: &Group) -> Option<Vec<Requirement>>
             Kind::Contract { accesses, .. } => accesses.iter().flat_map(|access| &access.index).collect(),
             _ => Vec::new(),
         };
+        if node.kind.is_collective() {
+            sizes.extend(node.inputs.iter().map(|&input| graph[input].elements()));
+        }
         let terms = indices.iter().flat_map(|index| index.terms());
         if terms.clone().flat_map(|term| &term.factors).any(|atom| matches!(atom, Atom::Binary(..))) {
             sizes.push(node.elements());

@@ -7,7 +7,7 @@ use crate::spaces::seeds;
 use crate::suite::{Suite, made_up};
 use std::process::Command;
 use tensmith_codegen::{Precision, compile};
-use tensmith_graph::{Op, PadMode, Padding, Pooling, Reducer, Window, of};
+use tensmith_graph::{Op, PadMode, Padding, Pooling, Reducer, Scan, Scatter, Window, of};
 use tensmith_plan::{DType, Sym};
 
 const DRIVER: &str = "/usr/lib/oclgrind/liboclgrind-rt-icd.so";
@@ -92,6 +92,36 @@ fn every_template() -> Suite {
         s.conv(x, second, None, &Window { padding: Padding::SameUpper, ..Window::default() }, 1)
     });
     s
+}
+
+/// Each takes several rounds, merges or blocks.
+fn ordered_templates() -> Suite {
+    let mut s = Suite::default();
+    let free = s.dim("free");
+    s.case("scan", |s| {
+        s.name_nodes("Scan", "scan");
+        let x = s.data(DType::I32, &[3, 270]);
+        let x = s.scan(Reducer::Sum, x, 1, Scan { reverse: true, exclusive: true })?;
+        s.scan(Reducer::Max, x, 0, Scan::default())
+    });
+    s.case("sort and scatter", |s| {
+        let (x, positions, updates) = (s.floats(&[4]), s.data(DType::I64, &[&free]), s.floats(&[&free]));
+        s.name_nodes("Add", "add");
+        let x = s.scatter_rows(x, positions, updates, Scatter::Combine(Reducer::Sum))?;
+        s.name_nodes("Replace", "replace");
+        s.scatter_rows(x, positions, updates, Scatter::Replace).and_then(|y| s.map(Op::Add, &[x, y]))
+    });
+    s.case("sort", |s| {
+        let x = s.floats(&[75]);
+        s.arg_sort(x, 0, false)
+    });
+    s
+}
+
+#[test]
+fn scans_sorts_and_scatters_run_clean() {
+    let body = || ordered_templates().check_with(Precision::F32, &[&[0], &[261]]);
+    assert_eq!(findings(&[("OCLGRIND_MAX_WGSIZE", "32")], body).unwrap_or_default(), "");
 }
 
 fn defaults() {

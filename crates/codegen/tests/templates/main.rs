@@ -3,8 +3,10 @@
 mod checked;
 mod contractions;
 mod decisions;
+mod elements;
 mod emulated;
 mod maps;
+mod ordered;
 mod phones;
 mod random;
 mod reductions;

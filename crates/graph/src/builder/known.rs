@@ -1,6 +1,6 @@
 //! Works out small tensors while the graph is built, in terms of the free dimensions.
 //!
-//! Exporters compute shapes with ordinary operators. Following those at the level of the nine kinds of node serves
+//! Exporters compute shapes with ordinary operators. Following those at the level of the kinds of node serves
 //! every operator at once.
 
 use super::{Builder, atoms};
@@ -88,6 +88,7 @@ impl Builder {
         let mut vars = point.to_vec();
         match &node.kind {
             Kind::Input(_) | Kind::Variable(_) | Kind::Constant(_) | Kind::Contract { .. } => None,
+            Kind::Scan { .. } | Kind::Sort | Kind::Scatter { .. } => self.collective_element(node, i, point),
             Kind::Iota(value) => Known::ratio(value.at(&super::syms(point)), 1, DType::I64),
             Kind::Map(op) => {
                 let operands: Vec<_> =
@@ -125,6 +126,34 @@ impl Builder {
                 }
                 Some(total)
             }
+        }
+    }
+
+    /// Exporters edit shapes and paddings with small scatters, and add up extents with scans.
+    fn collective_element(&self, node: &Node, i: usize, point: &[i64]) -> Option<Known> {
+        match (&node.kind, &node.inputs[..]) {
+            (&Kind::Scan { reducer, axis, reverse, exclusive }, &[x]) => {
+                let (shape, own) = (fixed(&node.shape)?, point[axis] as usize);
+                let (stride, skipped) = (count(&shape[axis + 1..]), usize::from(exclusive));
+                let mut positions = if reverse { own + skipped..shape[axis] } else { 0..own + 1 - skipped };
+                // Floats would be rounded otherwise than they are in a run.
+                let start = Some(Known::Number(reducer.identity(node.dtype))).filter(|_| node.dtype.is_int())?;
+                positions.try_fold(start, |total, position| {
+                    let value = self.element(x, i + position * stride - own * stride)?;
+                    Known::apply(reducer.op(), &[total, value], node.dtype)
+                })
+            }
+            (Kind::Scatter { reducer: None }, &[base, positions, updates]) => {
+                let length = self.known_len(positions).filter(|&length| length <= MAX_ELEMENTS)?;
+                let width = count(&fixed(&self.graph[updates].shape)?[1..]);
+                for update in (0..length).rev() {
+                    if self.element(positions, update)?.number()?.as_int() == (i / width) as i128 {
+                        return self.element(updates, update * width + i % width);
+                    }
+                }
+                self.element(base, i)
+            }
+            _ => None,
         }
     }
 

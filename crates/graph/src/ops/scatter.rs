@@ -1,14 +1,9 @@
-//! Writing at positions that are data, turned into reading: each element of the result searches the updates for its own.
-//!
-//! So nothing is ever stored through a position, and the result is the same on every device and in every run. The cost
-//! is the product of destinations and updates, which [`MAX_SCATTER_PAIRS`] bounds.
+//! Writing at positions that are data, into a copy. Every form becomes one list of rows and their updates.
 
-use super::{Formula, PadMode, of};
-use crate::builder::check_terms;
+use super::of;
 use crate::error::{Result, ensure};
-use crate::limits::MAX_SCATTER_PAIRS;
-use crate::{Builder, NodeId, Op, Reducer};
-use tensmith_plan::{DType, Scalar, Sym};
+use crate::{Builder, Kind, NodeId, Op, Reducer};
+use tensmith_plan::{DType, Sym};
 
 /// What becomes of an element and the updates that are sent to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,15 +16,17 @@ pub enum Scatter {
     Mean,
 }
 
-/// Where each update goes on one axis.
-struct Routes {
-    /// `I64`, and inside the axis or else negative. On other axes it has the updates' extent, or one.
-    positions: NodeId,
-    axis: usize,
+/// What becomes of a position outside its axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outside {
+    /// A negative one counts from the end, and one still outside fails the run.
+    Fail,
+    /// Its update is dropped, as is that of any negative one.
+    Skip,
 }
 
 impl Builder {
-    /// The inverse of [`Builder::gather_elements`], on a copy of `x`. A position outside fails the run.
+    /// The inverse of [`Builder::gather_elements`]. A position outside fails the run.
     pub fn scatter_elements(
         &mut self,
         [x, positions, updates]: [NodeId; 3],
@@ -45,19 +42,15 @@ impl Builder {
         );
         let positions = self.conform(positions, &given, to)?;
         self.require(Sym::product(&given).lesser(1), &extent, to)?;
-        let mut pads = vec![[Sym::default(), Sym::default()]; shape.len()];
         for other in (0..shape.len()).filter(|&other| other != axis) {
             self.require(&given[other], &shape[other], to)?;
-            pads[other][1] = &shape[other] - &given[other];
         }
-        let places = self.iota(&[extent], |i| i[0].clone())?;
-        let positions = self.gather(places, positions, 0)?;
-        let nowhere = PadMode::Constant(Scalar::int(DType::I64, -1));
-        let (positions, updates) = (self.pad(positions, &pads, nowhere)?, self.pad(updates, &pads, nowhere)?);
-        self.scatter(x, &Routes { positions, axis }, updates, how)
+        let places = self.iota(&shape, |i| Sym::flatten(i, &shape))?;
+        let offsets = self.gather_elements(places, positions, axis)?;
+        self.scatter_rows(x, offsets, updates, how)
     }
 
-    /// The inverse of [`Builder::gather_nd`], on a copy of `x`. A position outside fails the run.
+    /// The inverse of [`Builder::gather_nd`]. A position outside fails the run.
     pub fn scatter_nd(&mut self, [x, positions, updates]: [NodeId; 3], how: Scatter) -> Result<NodeId> {
         let to = &|b: &Self| scattering(b, [x, positions, updates]);
         let (shape, mut listed) = (self.shape(x), self.shape(positions));
@@ -77,14 +70,78 @@ impl Builder {
             self.shape_text(&expected)
         );
         let updates = self.conform(updates, &expected, to)?;
-        let [count, destinations, width] = [&listed[..], indexed, slice].map(Sym::product);
-        self.require(count.lesser(1), &destinations, to)?;
+        self.require(Sym::product(&listed).lesser(1), Sym::product(indexed), to)?;
         let places = self.iota(indexed, |i| Sym::flatten(i, indexed))?;
         let offsets = if depth == 0 { self.broadcast(places, &listed)? } else { self.gather_nd(places, positions, 0)? };
-        let routes = Routes { positions: self.reshape(offsets, &[count.clone(), 1.into()])?, axis: 0 };
-        let (rows, updates) = (self.reshape(x, &[&destinations, &width])?, self.reshape(updates, &[count, width])?);
-        let result = self.scatter(rows, &routes, updates, how)?;
-        self.reshape(result, &shape)
+        self.scatter_rows(x, offsets, updates, how)
+    }
+
+    /// NumPy's `x[:, p, q] = updates`, with `axis` whole axes before the positions. Those broadcast with each other,
+    /// and the updates broadcast to the shape of what they pick.
+    pub fn scatter_at(
+        &mut self,
+        x: NodeId,
+        positions: &[NodeId],
+        updates: NodeId,
+        axis: usize,
+        how: Scatter,
+        outside: Outside,
+    ) -> Result<NodeId> {
+        let (shape, depth) = (self.shape(x), axis + positions.len());
+        ensure!(depth <= shape.len(), "cannot index {depth} axes of a tensor of shape {}", self.describe(x));
+        let mut picked = Vec::new();
+        for &position in positions {
+            ensure!(self.dtype(position).is_int(), "indices must be integers, not {}", self.dtype(position));
+            picked = self.common_shape(&picked, &self.shape(position))?;
+        }
+        let listed = [&shape[..axis], &picked].concat();
+        let updates = self.broadcast(updates, &[&listed[..], &shape[depth..]].concat())?;
+        let mut offsets = self.iota(&listed, |i| Sym::flatten(&i[..axis], &shape[..axis]))?;
+        for (&position, extent) in positions.iter().zip(&shape[axis..]) {
+            let length = self.extent_value(extent, DType::I64)?;
+            let start = of(offsets) * length;
+            offsets = if outside == Outside::Fail {
+                let places = self.iota(std::slice::from_ref(extent), |i| i[0].clone())?;
+                let position = self.gather(places, position, 0)?;
+                self.compute(start + position)?
+            } else {
+                let position = self.cast(position, DType::I64)?;
+                let inside = of(position).cast(DType::U64).below(of(length).cast(DType::U64));
+                // An offset that is negative stays so, as the position added is less than the factor.
+                self.compute(inside.select(start + position, -1.0))?
+            };
+        }
+        self.scatter_rows(x, offsets, updates, how)
+    }
+
+    /// The updates have the axes of `positions`, and then some trailing axes of `x`. A position is a row-major offset
+    /// among the other axes of `x`, and one outside them is skipped.
+    pub fn scatter_rows(&mut self, x: NodeId, positions: NodeId, updates: NodeId, how: Scatter) -> Result<NodeId> {
+        let to = &|b: &Self| scattering(b, [x, positions, updates]);
+        let (dtype, shape, listed) = (self.dtype(x), self.shape(x), self.shape(positions));
+        ensure!(self.dtype(positions).is_int(), "indices must be integers, not {}", self.dtype(positions));
+        ensure!(self.dtype(updates) == dtype, "cannot scatter {} into {dtype}", self.dtype(updates));
+        ensure!(how != Scatter::Mean || dtype != DType::Bool, "bools have no mean");
+        let trailing = self.rank(updates).wrapping_sub(listed.len());
+        ensure!(trailing <= shape.len(), "cannot {}: the updates have too many or too few axes", to(self));
+        let (count, row) = ([Sym::product(&listed)], &shape[shape.len() - trailing..]);
+        let updates = self.conform(updates, &[&listed, row].concat(), to)?;
+        let (positions, updates) = (self.reshape(positions, &count)?, self.reshape(updates, &[&count, row].concat())?);
+        let wide = match (dtype, how) {
+            (_, Scatter::Replace) => dtype,
+            _ if dtype.is_float() && dtype.size() < 4 => DType::F32,
+            (DType::Bool, _) => DType::U8,
+            (_, Scatter::Mean) if dtype.is_int() && dtype != DType::U64 => DType::I64,
+            _ => dtype,
+        };
+        let operands = [self.cast(x, wide)?, self.cast(positions, DType::I64)?, self.cast(updates, wide)?];
+        let result = match how {
+            Scatter::Replace => self.scatter(operands, None),
+            Scatter::Combine(Reducer::Sum) if dtype == DType::Bool => self.scatter(operands, Some(Reducer::Max)),
+            Scatter::Combine(reducer) => self.scatter(operands, Some(reducer)),
+            Scatter::Mean => self.average(operands),
+        }?;
+        self.cast(result, dtype)
     }
 
     /// `x`, whose extents must equal those of `shape`, with exactly that shape.
@@ -95,105 +152,34 @@ impl Builder {
         self.view(x, shape.to_vec(), Sym::vars(shape))
     }
 
-    /// The updates have the shape of `x` on all axes but that of the routes.
-    fn scatter(&mut self, x: NodeId, routes: &Routes, updates: NodeId, how: Scatter) -> Result<NodeId> {
-        let dtype = self.dtype(x);
-        ensure!(self.dtype(updates) == dtype, "cannot scatter {} into {dtype}", self.dtype(updates));
-        ensure!(how != Scatter::Mean || dtype != DType::Bool, "bools have no mean");
-        let wide = match (dtype, how) {
-            (_, Scatter::Replace) => dtype,
-            (DType::F16, _) => DType::F32,
-            (DType::Bool, _) => DType::U8,
-            (_, Scatter::Mean) if dtype.is_int() && dtype != DType::U64 => DType::I64,
-            _ => dtype,
-        };
-        let (x, updates) = (self.cast(x, wide)?, self.cast(updates, wide)?);
-        let result = match how {
-            Scatter::Replace => self.replace(x, routes, updates),
-            Scatter::Combine(Reducer::Sum) if dtype == DType::Bool => self.combine(x, routes, updates, Reducer::Max),
-            Scatter::Combine(reducer) => self.combine(x, routes, updates, reducer),
-            Scatter::Mean => self.average(x, routes, updates),
-        }?;
-        self.cast(result, dtype)
+    fn scatter(&mut self, operands: [NodeId; 3], reducer: Option<Reducer>) -> Result<NodeId> {
+        self.push(Kind::Scatter { reducer }, &operands, self.dtype(operands[0]), self.shape(operands[0]))
     }
 
-    fn replace(&mut self, x: NodeId, routes: &Routes, updates: NodeId) -> Result<NodeId> {
-        let (shape, axis) = (self.shape(x), routes.axis);
-        // Updates are numbered from one, after a dummy that is read where there is none.
-        let numbers = self.iota(&self.shape(routes.positions), |i| &i[axis] + 1)?;
-        let last = self.over_matches(x, routes, numbers, Reducer::Max, of)?;
-        let last = self.compute(of(last).with(Op::Max, 0.0))?;
-        let last = self.broadcast(last, &shape)?;
-        let mut pads = vec![[0, 0]; shape.len()];
-        pads[axis][0] = 1;
-        let updates = self.pad(updates, &pads, PadMode::Constant(Scalar::int(self.dtype(x), 0)))?;
-        let (extent, mut index) = (self.extent(updates, axis)?, Sym::vars(&shape));
-        index[axis] = Sym::var(shape.len(), &extent);
-        let chosen = self.look_up(updates, &[last], index, vec![extent], false)?;
-        self.compute(of(last).equals(0.0).select(x, chosen))
-    }
-
-    fn combine(&mut self, x: NodeId, routes: &Routes, updates: NodeId, reducer: Reducer) -> Result<NodeId> {
-        let total = self.over_matches(x, routes, updates, reducer, of)?;
-        let mut result = of(x).with(reducer.op(), total);
-        if reducer == Reducer::Sum && self.dtype(x).is_float() {
-            // Adding an empty sum would turn -0 into +0.
-            result = of(total).equals(0.0).select(x, result);
-        }
-        self.compute(result)
-    }
-
-    fn average(&mut self, x: NodeId, routes: &Routes, updates: NodeId) -> Result<NodeId> {
-        let dtype = self.dtype(x);
-        let ones = self.iota(&self.shape(routes.positions), |_| 1.into())?;
-        let count = self.over_matches(x, routes, ones, Reducer::Sum, of)?;
-        let count = self.compute((of(count) + 1.0).cast(dtype))?;
-        let beside = self.unsqueeze(count, &[self.rank(x)])?;
+    fn average(&mut self, [x, positions, updates]: [NodeId; 3]) -> Result<NodeId> {
+        let (dtype, shape, sent) = (self.dtype(x), self.shape(x), self.shape(updates));
+        let (rows, sum) = (&shape[..shape.len() + 1 - sent.len()], Some(Reducer::Sum));
+        let (own, each) = (self.iota(rows, |_| 1.into())?, self.iota(&sent[..1], |_| 1.into())?);
+        let counts = self.scatter([own, positions, each], sum)?;
+        let (flat, last) = (self.reshape(counts, &[Sym::product(rows)])?, Sym::product(rows) - 1);
+        let last = self.extent_value(&last, DType::I64)?;
+        let nearest = self.compute(of(positions).clamp(0.0, last))?;
+        let beside = self.gather(flat, nearest, 0)?;
+        let (count, beside) = (self.place(counts, shape.clone(), 0..rows.len())?, self.place(beside, sent, [0])?);
+        let (count, beside) = (self.cast(count, dtype)?, self.cast(beside, dtype)?);
         let mut sum_of = |op: Op| {
-            let parts = self.over_matches(x, routes, updates, Reducer::Sum, |value| of(value).with(op, beside))?;
-            self.compute(of(x).with(op, count) + parts)
+            let operands = [self.map(op, &[x, count])?, positions, self.map(op, &[updates, beside])?];
+            self.scatter(operands, sum)
         };
         // Each value is divided first, since their sum may overflow where their mean does not.
         let shares = sum_of(Op::Div)?;
         if dtype.is_float() {
-            let sum = self.combine(x, routes, updates, Reducer::Sum)?;
+            let sum = self.scatter([x, positions, updates], sum)?;
             return self.compute(of(sum).then(Op::Abs).below(f64::INFINITY).select(of(sum) / count, shares));
         }
         let rests = sum_of(Op::Rem)?;
-        let excess = self.modulo(rests, count)?;
-        self.compute(of(shares) + (of(rests) - excess) / count)
-    }
-
-    /// For each position of `x` on the routes' axis, reduces a `term` of the `values` whose route ends there.
-    /// The term sees them along a new last axis.
-    fn over_matches(
-        &mut self,
-        x: NodeId,
-        routes: &Routes,
-        values: NodeId,
-        reducer: Reducer,
-        term: impl FnOnce(NodeId) -> Formula,
-    ) -> Result<NodeId> {
-        let (mut pairs, rank, axis) = (self.shape(values), self.rank(values), routes.axis);
-        let count = std::mem::replace(&mut pairs[axis], self.extent(x, axis)?);
-        pairs.push(count);
-        self.bound_pairs(&pairs)?;
-        let axes = (0..rank).map(|other| if other == axis { rank } else { other });
-        let (ends, values) =
-            (self.place(routes.positions, pairs.clone(), axes.clone())?, self.place(values, pairs.clone(), axes)?);
-        let here = self.iota(&pairs, |i| i[axis].clone())?;
-        let nothing = self.scalar(reducer.identity(self.dtype(values)))?;
-        let terms = self.compute(of(ends).equals(here).select(term(values), nothing))?;
-        self.reduce(reducer, terms, &[rank], false)
-    }
-
-    fn bound_pairs(&mut self, pairs: &[Sym]) -> Result<()> {
-        check_terms(pairs)?;
-        let (updates, destinations) = (&pairs[pairs.len() - 1], Sym::product(&pairs[..pairs.len() - 1]));
-        self.require(&destinations * updates, MAX_SCATTER_PAIRS, &|b| {
-            let (updates, destinations) = (b.text(updates), b.text(&destinations));
-            format!("compare {updates} updates with each of {destinations} destinations within the limit on a scatter")
-        })
+        let excess = self.floor_divide(rests, count)?;
+        self.map(Op::Add, &[shares, excess])
     }
 }
 

@@ -1,6 +1,6 @@
 //! What each operation means for single values.
 
-use crate::Op;
+use crate::{Op, threefry};
 use tensmith_plan::{DType, Scalar};
 
 /// The result, of that dtype, for operands that the verifier accepts.
@@ -13,6 +13,10 @@ pub fn apply(op: Op, operands: &[Scalar], dtype: DType) -> Scalar {
     match op {
         Op::Cast => a.cast(dtype),
         Op::Detach => a,
+        Op::Threefry(word) => {
+            let words = threefry::hash(&mut threefry::Direct, &[0, 1, 2, 3].map(|i| operands[i].bits() as u32));
+            Scalar::from_bits(dtype, words[usize::from(word)].into())
+        }
         Op::Bitcast => Scalar::from_bits(dtype, a.bits()),
         Op::Select => operands[if a.bits() != 0 { 1 } else { 2 }],
         Op::Equal => truth(order().is_some_and(|order| order.is_eq())),

@@ -47,6 +47,8 @@ fn scratch(node: &Node, space: &[usize], operand_elements: u128) -> u128 {
             let tables: u128 = accesses.iter().map(|access| Reader::bytes(access, node.shape.len(), reduced)).sum();
             tables + operand_elements * size_of::<f64>() as u128
         }
+        Kind::Sort => space.last().map_or(0, |&length| length as u128 * size_of::<(u64, usize)>() as u128),
+        Kind::Scatter { .. } => count(space) as u128 * size_of::<f64>() as u128,
         _ => 0,
     }
 }

@@ -3,6 +3,7 @@
 mod element;
 mod flow;
 mod footprint;
+mod ordered;
 mod reader;
 
 pub(crate) use element::apply;
@@ -88,6 +89,9 @@ pub(crate) fn evaluate(node: &Node, operands: &[Tensor], dims: &[i64]) -> Result
         Kind::Concat { axis } => step.concat(*axis),
         Kind::Gather { index, checked, .. } => step.gather(index, *checked),
         Kind::Reduce { reducer, access, .. } => step.reduce(*reducer, access),
+        Kind::Scan { reducer, axis, reverse, exclusive } => step.scan(*reducer, *axis, *reverse, *exclusive),
+        Kind::Sort => step.sort(),
+        Kind::Scatter { reducer } => step.scatter(*reducer),
         Kind::Contract { accesses, .. } if node.dtype.is_float() => {
             step.contract(accesses, Scalar::as_f64, |sum| Scalar::float(node.dtype, sum))
         }

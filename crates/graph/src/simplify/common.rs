@@ -58,6 +58,9 @@ fn fingerprint(node: &Node) -> u64 {
         Kind::View { access, fill } => (access, fill).hash(&mut hasher),
         Kind::Reduce { reducer, extents, access } => (reducer, extents, access).hash(&mut hasher),
         Kind::Gather { index, extents, .. } => (index, extents).hash(&mut hasher),
+        Kind::Scan { reducer, axis, .. } => (reducer, axis).hash(&mut hasher),
+        Kind::Sort => {}
+        Kind::Scatter { reducer } => reducer.hash(&mut hasher),
         Kind::Contract { extents, accesses } => (extents, accesses).hash(&mut hasher),
     }
     hasher.finish()

@@ -97,7 +97,7 @@ fn an_index_out_of_range_fails_the_run_even_where_its_offset_would_fit() {
 }
 
 #[test]
-fn too_many_pairs_or_no_destination_are_refused_at_import_or_before_the_run() {
+fn large_scatters_run_and_one_with_no_destination_is_refused() {
     let model = |n: &str, count: &str| {
         Model::new(18)
             .input("x", F32, n)
@@ -105,10 +105,10 @@ fn too_many_pairs_or_no_destination_are_refused_at_import_or_before_the_run() {
             .input("new", F32, count)
             .node("y = ScatterElements x at new")
     };
-    let cause = "compare 70000 updates with each of 70000 destinations within the limit on a scatter";
-    assert!(model("70000", "70000").refusal().contains(cause));
     assert!(model("0", "2").refusal().contains("cannot scatter 2 into 0"));
-    let inputs = [F32, I64, F32].map(|dtype| Tensor::zeros(dtype, &[70_000]).unwrap());
-    let error = reference::run(&model("n", "n").import().unwrap(), &inputs).unwrap_err().to_string();
-    assert!(error.starts_with("the model cannot run with n=70000") && error.ends_with("limit on a scatter"), "{error}");
+    let positions: Vec<i64> = (0..70_000).rev().collect();
+    let values: Vec<f32> = positions.iter().map(|&position| position as f32).collect();
+    let inputs = [vector(&values), vector(&positions), vector(&values)];
+    let outputs = reference::run(&model("n", "n").import().unwrap(), &inputs).unwrap();
+    assert_eq!(outputs[0], vector(&values.into_iter().rev().collect::<Vec<_>>()));
 }

@@ -2,7 +2,7 @@
 //! such as comparisons, are applied only where that bound is zero.
 
 use crate::suite::Suite;
-use tensmith_graph::{NodeId, Op, PadMode, Padding, Pooling, Reducer, Window, of};
+use tensmith_graph::{NodeId, Op, PadMode, Padding, Pooling, Reducer, Scan, Scatter, Window, of};
 use tensmith_plan::DType::{self, *};
 use tensmith_plan::{Scalar, Sym};
 
@@ -130,12 +130,13 @@ impl<'s> Generator<'s> {
     }
 
     fn step(&mut self, x: Bounded) -> Option<Bounded> {
-        match self.below(10) {
+        match self.below(11) {
             0..=2 => self.binary(x),
             3 => self.unary(x),
             4..=6 => self.moved(x),
             7 => self.reduced(x),
             8 => self.contracted(x),
+            9 => self.ordered(x),
             _ => self.windowed(x),
         }
     }
@@ -166,7 +167,10 @@ impl<'s> Generator<'s> {
     fn binary(&mut self, x: Bounded) -> Option<Bounded> {
         use Op::*;
         let dtype = self.s.dtype(x.node);
-        let op = self.any(&[Add, Add, Sub, Mul, Mul, Div, Rem, Min, Max, And, Xor, Equal, Less, LessEqual, Select]);
+        let op = self.any(&[
+            Add, Add, Sub, Mul, Mul, Div, Rem, Min, Max, And, Xor, ShiftLeft, ShiftRight, Equal, Less, LessEqual,
+            Select,
+        ]);
         let y = self.partner(x, dtype)?;
         let [x, y] = self.any(&[[x, y], [y, x]]);
         let either = |node| Bounded { node, magnitude: x.magnitude.max(y.magnitude), error: x.error.max(y.error) };
@@ -274,6 +278,37 @@ impl<'s> Generator<'s> {
             None => {
                 let node = self.s.softmax(x.node, &axes).ok().filter(|_| x.magnitude < 1e3 && x.error < 0.1)?;
                 Some(self.rounded(node, 1.0, 3.0 * x.error, 20.0 + 4.0 * x.magnitude + count.sqrt()))
+            }
+        }
+    }
+
+    /// Scans, sorts and scatters.
+    fn ordered(&mut self, x: Bounded) -> Option<Bounded> {
+        let (mut shape, dtype) = (self.s.shape(x.node), self.s.dtype(x.node));
+        let (axis, flags) = (self.below(shape.len().max(1)), [self.any(&[false, true]), self.any(&[false, true])]);
+        let (length, reducer) = (size(shape.get(axis..=axis)?), self.any(&[Reducer::Sum, Reducer::Min, Reducer::Max]));
+        match self.below(3) {
+            0 => {
+                let node = self.s.scan(reducer, x.node, axis, Scan { reverse: flags[0], exclusive: flags[1] }).ok()?;
+                let magnitude = if flags[1] { f64::INFINITY } else { x.magnitude };
+                let is_sum = reducer == Reducer::Sum;
+                Some(if is_sum { self.sum_of_products(node, x, length) } else { Bounded { node, magnitude, ..x } })
+            }
+            1 => {
+                let (values, positions) = self.s.sort(x.node, axis, flags[0]).ok()?;
+                let exact = Bounded { node: positions, magnitude: f64::INFINITY, error: 0.0 };
+                Some(if x.error == 0.0 && flags[1] { exact } else { Bounded { node: values, ..x } })
+            }
+            _ => {
+                let count = self.extent();
+                shape.splice(..=axis, [count.clone()]);
+                let (positions, updates) = (self.fresh(I32, &shape[..1]), self.fresh(dtype, &shape));
+                let how = if flags[0] { Scatter::Replace } else { Scatter::Combine(reducer) };
+                let fits = self.s.shape(updates.node) == shape;
+                let node = fits.then(|| self.s.scatter_rows(x.node, positions.node, updates.node, how).ok())??;
+                let either = Bounded { node, magnitude: x.magnitude.max(updates.magnitude), ..x };
+                let is_sum = how == Scatter::Combine(Reducer::Sum);
+                Some(if is_sum { self.sum_of_products(node, either, size(&[count]) + 1) } else { either })
             }
         }
     }
