@@ -92,6 +92,7 @@ fn walk(roots: &[&Array]) -> Result<Walk> {
             Ok(Turn::Follow(call, port))
         }
         State::Parameter(Some(argument)) => Ok(Turn::Alias(argument)),
+        State::Parameter(None) if array.is_expression() => Err(super::compute::has_no_value()),
         State::Pending(..) | State::Parameter(None) => {
             let cause = "this array depends on the arguments of a function that jit traced, so it has no value";
             let help = "return it from the function, and choose between values with `where` in place of `if`";

@@ -18,6 +18,7 @@
 //! Every operation gives a [`Result`], the operators too.
 
 mod cache;
+mod compute;
 mod device;
 mod evaluate;
 mod function;
@@ -30,6 +31,7 @@ pub(crate) mod size;
 pub(crate) mod term;
 pub(crate) mod trace;
 
+pub use compute::{axis, compute};
 pub use device::{Counts, Device};
 pub use evaluate::evaluate;
 pub use operand::{Number, Operand};

@@ -176,6 +176,9 @@ impl Operation {
 
     pub fn apply_many(self, device: &Device, inputs: Vec<Array>) -> Result<Vec<Array>> {
         let Self(mut step) = self;
+        if inputs.iter().any(Array::is_expression) {
+            return Ok(vec![super::compute::extend(&step, &inputs)?]);
+        }
         if let Some(stranger) = inputs.iter().map(Array::device).find(|&other| other != device) {
             let cause = format!("{} takes arrays on one device, but got {device} and {stranger}", step.name);
             return Err(Error::new(ErrorKind::Input, cause).with_help("move one of them first, with to_device"));

@@ -36,6 +36,8 @@ pub(super) struct Term {
     pub is_borrowed: AtomicBool,
     /// Its least and greatest elements, once it has been an index.
     pub bounds: OnceLock<[i128; 2]>,
+    /// What it stands for, if it is an index or an element of a `compute`.
+    pub expression: OnceLock<tensmith_graph::Expr<Array>>,
     state: Mutex<State>,
 }
 
@@ -88,6 +90,7 @@ impl Array {
             was_computed: false.into(),
             is_borrowed: false.into(),
             bounds: OnceLock::new(),
+            expression: OnceLock::new(),
             state: state.into(),
         }))
     }
