@@ -15,6 +15,7 @@ mod ops;
 mod points;
 pub mod reference;
 mod simplify;
+mod strided;
 mod text;
 pub mod threefry;
 mod verify;
@@ -33,3 +34,4 @@ pub use ops::{
 };
 pub use ops::{Cell, Gate, Recurrence};
 pub use simplify::simplify;
+pub use strided::Stride;

@@ -48,6 +48,23 @@ impl Builder {
         self.look_up(x, &[positions], index, vec![extent], true)
     }
 
+    /// NumPy's `x[:, p, q]`: the positions broadcast, index the axes from `axis` on, and take their place.
+    pub fn gather_at(&mut self, x: NodeId, positions: &[NodeId], axis: usize) -> Result<NodeId> {
+        let (old, indexed) = (self.shape(x), axis..axis + positions.len());
+        let fits = !indexed.is_empty() && indexed.end <= old.len();
+        ensure!(fits, "cannot index the axes {indexed:?} of {}", self.describe(x));
+        let mut listed = Vec::new();
+        for &list in positions {
+            listed = self.common_shape(&listed, &self.shape(list))?;
+        }
+        let (shape, end) = ([&old[..axis], &listed, &old[indexed.end..]].concat(), axis + listed.len());
+        let spread = |&list: &NodeId| self.place(list, shape.clone(), end - self.rank(list)..end);
+        let positions: Vec<_> = positions.iter().map(spread).collect::<Result<_>>()?;
+        let vars = Sym::vars(&[&shape[..], &old[indexed.clone()]].concat());
+        let index = [&vars[..axis], &vars[shape.len()..], &vars[end..shape.len()]].concat();
+        self.look_up(x, &positions, index, old[indexed].to_vec(), true)
+    }
+
     /// The last axis of `positions` holds an index into the axes of `x` that follow the `batch` axes that both share.
     pub fn gather_nd(&mut self, x: NodeId, positions: NodeId, batch: usize) -> Result<NodeId> {
         let (old, mut shape) = (self.shape(x), self.shape(positions));

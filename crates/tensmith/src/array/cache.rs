@@ -3,8 +3,8 @@
 //! A structure is compiled once with its extents free. A shape that has cost about as much as a compile gets kernels
 //! of its own, and on the CPU small work is interpreted until that has.
 
-use super::Device;
 use super::job::{Job, Shapes};
+use super::{Device, slow};
 use crate::engine::{Engine, Recipe};
 use crate::{Error, Result};
 use std::collections::HashMap;
@@ -30,6 +30,8 @@ const INTERPRETED_STEP: u64 = 1 << 7;
 const COMPILE_WORK: u64 = 1 << 28;
 const LAUNCH_WORK: u64 = 1 << 12;
 const GPU_SPEED: u64 = 64;
+/// Less work than this holds no caller up.
+const QUICK_WORK: u64 = 1 << 26;
 /// With free extents, GPU kernels index only this many elements.
 const MAX_FREE_ELEMENTS: u64 = 1 << 30;
 
@@ -38,9 +40,14 @@ pub(super) struct Cache(Mutex<Structures>);
 
 #[derive(Default)]
 struct Structures {
-    /// Each with the time of its last use.
-    by_key: HashMap<Vec<u8>, (Arc<Mutex<Structure>>, u64)>,
+    by_key: HashMap<Vec<u8>, Entry>,
     now: u64,
+}
+
+struct Entry {
+    structure: Arc<Mutex<Structure>>,
+    last_use: u64,
+    owner: Option<u64>,
 }
 
 #[derive(Default)]
@@ -67,62 +74,85 @@ impl Cache {
         let _dropped_outside_the_lock = std::mem::take(&mut lock(&self.0).by_key);
     }
 
-    fn structure(&self, key: &[u8]) -> Arc<Mutex<Structure>> {
+    /// Drops the kernels of a traced function, with its weights.
+    pub fn forget(&self, owner: u64) {
+        let _dropped_outside_the_lock: Vec<_> =
+            lock(&self.0).by_key.extract_if(|_, entry| entry.owner == Some(owner)).collect();
+    }
+
+    fn structure(&self, job: &Job) -> Arc<Mutex<Structure>> {
         let _dropped_outside_the_lock;
         let Structures { by_key, now } = &mut *lock(&self.0);
         *now += 1;
-        if let Some((structure, used)) = by_key.get_mut(key) {
-            *used = *now;
-            return structure.clone();
+        if let Some(entry) = by_key.get_mut(&job.pattern.key) {
+            entry.last_use = *now;
+            return entry.structure.clone();
         }
         if by_key.len() == MAX_STRUCTURES {
-            let oldest = by_key.iter().min_by_key(|(_, (_, used))| *used).map(|(key, _)| key.clone());
+            let oldest = by_key.iter().min_by_key(|(_, entry)| entry.last_use).map(|(key, _)| key.clone());
             _dropped_outside_the_lock = oldest.and_then(|key| by_key.remove(&key));
         }
-        by_key.entry(key.into()).or_insert((Arc::default(), *now)).0.clone()
+        let (structure, owner) = (Arc::<Mutex<Structure>>::default(), job.function.steps().find_map(|step| step.owner));
+        by_key.insert(job.pattern.key.clone(), Entry { structure: structure.clone(), last_use: *now, owner });
+        structure
     }
 }
 
 impl Device {
-    pub(super) fn run(&self, job: &Job) -> Result<Vec<Resident>> {
+    pub(super) fn run(&self, job: Job) -> Result<Vec<Resident>> {
         self.0.counters.evaluations.fetch_add(1, Relaxed);
-        lock(&self.0.cache.structure(&job.pattern.key)).run(job, self)
+        let structure = self.0.cache.structure(&job);
+        if slow::has_runner()
+            && job.function.work() < QUICK_WORK
+            && let Ok(mut structure) = structure.try_lock()
+            && let Some(results) = structure.run(&job, self, false)?
+        {
+            return Ok(results);
+        }
+        let device = self.clone();
+        slow::run(move || Ok(lock(&structure).run(&job, &device, true)?.expect("it may compile")))
     }
 
-    /// Compiles for this very shape, afresh, so that new tuning records apply.
-    pub(super) fn specialise(&self, job: &Job) -> Result<()> {
-        let structure = self.0.cache.structure(&job.pattern.key);
+    /// Compiles afresh, so that new tuning records apply.
+    pub(super) fn recompile(&self, job: &Job, shapes: Shapes) -> Result<()> {
+        let structure = self.0.cache.structure(job);
         let mut structure = lock(&structure);
         structure.exact.retain(|(extents, _)| extents != job.extents());
-        structure.add_exact(job, self).map(drop)
+        structure.free = None;
+        if shapes == Shapes::Exact { structure.add_exact(job, self).map(drop) } else { Ok(()) }
     }
 }
 
 impl Structure {
-    fn run(&mut self, job: &Job, device: &Device) -> Result<Vec<Resident>> {
+    /// Gives nothing if it would have to compile, and may not.
+    fn run(&mut self, job: &Job, device: &Device, may_compile: bool) -> Result<Option<Vec<Resident>>> {
         if let Some(position) = self.exact.iter().position(|(extents, _)| extents == job.extents()) {
             self.exact[position..].rotate_left(1);
             let last = self.exact.len() - 1;
-            return self.exact[last].1.run(job, device);
+            return self.exact[last].1.run(job, device).map(Some);
         }
         let interprets = device.opened().is_none() || (device.0.interprets && self.is_cold(job));
+        let may_load = may_compile || (interprets && job.function.work() <= INTERPRETED_AT_ONCE);
+        if interprets && !may_load {
+            return Ok(None);
+        }
         if !self.needs_exact && (interprets || !self.is_hot(job, device)) {
             let slot = if interprets { &mut self.interpreted } else { &mut self.free };
-            if slot.is_none() {
+            if slot.is_none() && may_load {
                 match job.graph(Shapes::Free) {
                     Ok(graph) => *slot = Some(Form::new(graph, Shapes::Free, interprets, job, device)?),
                     Err(_) => self.needs_exact = true,
                 }
             }
             if let Some(form) = slot.as_mut().filter(|form| form.signature.check_requirements(&job.dims).is_ok()) {
-                return form.run(job, device);
+                return form.run(job, device).map(Some);
             }
         }
         if interprets {
             let graph = job.graph(Shapes::Exact).map_err(Error::graph)?;
-            return Form::new(graph, Shapes::Exact, true, job, device)?.run(job, device);
+            return Form::new(graph, Shapes::Exact, true, job, device)?.run(job, device).map(Some);
         }
-        self.add_exact(job, device)?.run(job, device)
+        may_load.then(|| self.add_exact(job, device)?.run(job, device)).transpose()
     }
 
     fn add_exact(&mut self, job: &Job, device: &Device) -> Result<&mut Form> {

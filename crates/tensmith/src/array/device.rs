@@ -5,7 +5,7 @@ use crate::device::Choice;
 use crate::isolation::Opened;
 use crate::{DeviceInfo, Error, Options, Result};
 use std::fmt;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use tensmith_plan::{Backend, Target, Tensor};
 use tensmith_remote::lock;
@@ -15,6 +15,8 @@ const ALWAYS_COMPILE: &str = "TENSMITH_ALWAYS_COMPILE";
 
 /// The devices that [`Device::shared`] has opened, under each name that they were asked for by.
 static SHARED: Mutex<Vec<(Option<String>, Device)>> = Mutex::new(Vec::new());
+/// The process that opened them.
+static OPENER: AtomicU32 = AtomicU32::new(0);
 
 /// An open device, with the kernels that its arrays have needed. Clones are the same device, and are equal.
 #[derive(Clone)]
@@ -63,6 +65,10 @@ impl Device {
     ///
     /// Two names of one local device, such as `cuda` and `cuda:0`, give the same one.
     pub fn shared(options: &Options) -> Result<Self> {
+        if OPENER.swap(std::process::id(), Relaxed) != std::process::id() {
+            // A forked child can neither use its parent's devices nor close them.
+            std::mem::forget(std::mem::take(&mut *lock(&SHARED)));
+        }
         let name = options.device.clone().or_else(|| std::env::var(crate::device::DEVICE_VARIABLE).ok());
         if let Some((_, device)) = lock(&SHARED).iter().find(|(known, _)| *known == name) {
             return Ok(device.clone());

@@ -53,8 +53,11 @@ fn run(roots: &[&Array]) -> Result<Vec<Resident>> {
         return Ok(results);
     }
     let (job, outputs, passed) = prepare(roots)?;
-    let results = roots[0].device().run(&job)?.into_iter().zip(&outputs);
-    let results: Vec<_> = results.map(|(data, array)| job.output(data, array)).collect::<Result<_>>()?;
+    let mut results = roots[0].device().run(job)?;
+    // An elementwise chain gives rows.
+    for (data, array) in results.iter_mut().zip(&outputs).filter(|(data, array)| data.shape().len() != array.ndim()) {
+        *data = data.reshaped(&array.dims()?).map_err(Error::runtime)?;
+    }
     outputs.iter().zip(&results).for_each(|(array, data)| keep(array, data));
     passed.iter().for_each(|array| array.0.was_computed.store(true, Relaxed));
     Ok(results)

@@ -4,7 +4,7 @@ use super::function::Function;
 use super::operation::Lowered;
 use super::pattern::Pattern;
 use super::term::State;
-use super::{Array, Size, size};
+use super::{Array, Size};
 use crate::{Error, Result};
 use tensmith_graph::{Builder, Graph};
 use tensmith_plan::{DType, MAX_RANK, Scalar, Sym, Tensor};
@@ -14,7 +14,7 @@ use tensmith_runtime::Resident;
 const TYPICAL_ROW: i64 = 1 << 20;
 /// Small shapes say little of those to come, so below this much work an extent is taken to be at least `TYPICAL_EXTENT`.
 const TELLING_WORK: u64 = 1 << 16;
-const TYPICAL_EXTENT: i64 = 128;
+pub(super) const TYPICAL_EXTENT: i64 = 128;
 
 pub(super) struct Job {
     pub function: Function,
@@ -125,13 +125,5 @@ impl Job {
             inputs.push(Tensor::zeros(port.dtype, &shape).map_err(Error::tensor)?.into());
         }
         Ok(inputs)
-    }
-
-    /// An output of its graph, as the array that it is for.
-    pub fn output(&self, data: Resident, array: &Array) -> Result<Resident> {
-        match data.shape().len() == array.ndim() {
-            true => Ok(data),
-            false => data.reshaped(&size::numbers(array.shape())?).map_err(Error::runtime),
-        }
     }
 }

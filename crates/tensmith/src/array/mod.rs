@@ -22,21 +22,31 @@ mod compute;
 mod device;
 mod evaluate;
 mod function;
+mod jit;
 mod job;
+mod kernels;
 mod operand;
 pub(crate) mod operation;
 pub(crate) mod ops;
 mod pattern;
+mod random;
 pub(crate) mod size;
+mod slow;
 pub(crate) mod term;
 pub(crate) mod trace;
+mod traced;
 
 pub use compute::{axis, compute};
 pub use device::{Counts, Device};
 pub use evaluate::evaluate;
+pub use jit::Jit;
+pub use kernels::Knobs;
 pub use operand::{Number, Operand};
-pub use ops::{Axes, Binary, Unary};
+pub use ops::{Axes, Binary, Border, Coordinates, Index, Interpolation, Pooling, Unary, Window};
+pub use random::Random;
 pub use size::Size;
+pub use slow::run_slow_work_with;
+pub use traced::{Spec, Traced};
 
 use crate::{DType, Element, Error, ErrorKind, Result, Tensor};
 use std::fmt;
@@ -45,6 +55,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use tensmith_plan::{MAX_RANK, MAX_TENSOR_BYTES};
 use tensmith_runtime::Resident;
 use term::{State, Term, Type};
+
+/// A tensor of up to this size is kept when it is sent to a worker, and so outlives a crash.
+const MAX_SPARE_BYTES: usize = 1 << 28;
 
 /// A value with a shape and a dtype, on a [`Device`]. It is computed when it is first needed.
 ///
@@ -58,7 +71,11 @@ impl Array {
     pub fn from_tensor(tensor: &Tensor, device: &Device) -> Result<Self> {
         let ty = Type::new(tensor.dtype(), size::sizes(tensor.shape()));
         device.check_holds(&ty)?;
-        Ok(Self::new(device.clone(), ty, 0, State::Ready(device.upload(&tensor.0)?)))
+        let array = Self::new(device.clone(), ty, 0, State::Ready(device.upload(&tensor.0)?));
+        if device.opened().is_some_and(|opened| opened.in_worker) && tensor.bytes().len() <= MAX_SPARE_BYTES {
+            _ = array.0.spare.set(tensor.0.clone());
+        }
+        Ok(array)
     }
 
     /// Copies row-major elements to a device. Fails if their number is not the shape's.

@@ -81,6 +81,8 @@ pub(super) struct Step {
     pub is_free: bool,
     pub work: u64,
     pub schedule: Schedule,
+    /// The traced function whose end is also that of any kernels that this is in.
+    pub owner: Option<u64>,
 }
 
 #[must_use]
@@ -118,6 +120,7 @@ impl Operation {
             is_free: false,
             work: 0,
             schedule,
+            owner: None,
         })
     }
 
@@ -205,6 +208,7 @@ impl Operation {
         let results: Vec<_> = call.step.results.iter().enumerate().map(result).collect();
         if trace::current() == 0 && call.inputs.iter().any(Array::is_borrowed) {
             super::evaluate(&results)?;
+            device.synchronize()?;
         }
         super::evaluate::bound_pending(&results)?;
         Ok(results)

@@ -1,6 +1,7 @@
 //! The extent of an axis: a number, or inside a traced function an expression of named sizes.
 
 use crate::{Error, ErrorKind, Result};
+use std::cell::RefCell;
 use std::fmt;
 use std::ops::{Add, Div, Mul, Rem, Sub};
 use std::sync::Mutex;
@@ -56,6 +57,18 @@ impl Size {
 
     pub(crate) fn product<'a>(sizes: impl IntoIterator<Item = &'a Size>) -> Self {
         Self(Sym::product(sizes.into_iter().map(|size| &size.0)))
+    }
+
+    /// Adds those of its names that the list lacks.
+    pub(crate) fn add_names(&self, list: &mut Vec<Size>) {
+        let list = RefCell::new(list);
+        self.0.mentions(&|name| {
+            let (name, mut list) = (Self(name.clone().into()), list.borrow_mut());
+            if !list.contains(&name) {
+                list.push(name);
+            }
+            false
+        });
     }
 
     /// Gives a new builder every name, so that sizes mean the same there and its messages can write them.

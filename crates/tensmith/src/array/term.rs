@@ -6,7 +6,7 @@ use crate::DType;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::{fmt, mem};
-use tensmith_plan::Scalar;
+use tensmith_plan::{Scalar, Tensor};
 use tensmith_remote::lock;
 use tensmith_runtime::Resident;
 
@@ -38,6 +38,8 @@ pub(super) struct Term {
     pub bounds: OnceLock<[i128; 2]>,
     /// What it stands for, if it is an index or an element of a `compute`.
     pub expression: OnceLock<tensmith_graph::Expr<Array>>,
+    /// The host tensor that it was made from, if its device may lose it.
+    pub spare: OnceLock<Tensor>,
     state: Mutex<State>,
 }
 
@@ -91,6 +93,7 @@ impl Array {
             is_borrowed: false.into(),
             bounds: OnceLock::new(),
             expression: OnceLock::new(),
+            spare: OnceLock::new(),
             state: state.into(),
         }))
     }
@@ -100,7 +103,15 @@ impl Array {
     }
 
     pub(super) fn state(&self) -> State {
-        lock(&self.0.state).clone()
+        let state = lock(&self.0.state).clone();
+        match (state, self.0.spare.get()) {
+            (State::Ready(data), Some(spare)) if data.is_lost() => {
+                // If the device is still out of reach, the call that takes the host's copy says so.
+                let data = self.device().upload(spare).inspect(|data| self.store(data.clone()));
+                State::Ready(data.unwrap_or_else(|_| spare.clone().into()))
+            }
+            (state, _) => state,
+        }
     }
 
     /// Lets go of how it was computed.

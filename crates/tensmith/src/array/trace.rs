@@ -20,19 +20,31 @@ const MAX_DEPTH: u32 = 64;
 static LAST: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
-    /// The number and the depth of this thread's innermost trace.
-    static CURRENT: Cell<(u64, u32)> = const { Cell::new((0, 0)) };
+    static CURRENT: Cell<Nesting> = const { Cell::new(Nesting { innermost: 0, replayed: 0, depth: 0 }) };
 }
 
-/// The trace that this thread is in, or zero.
+/// The traces that are open on a thread.
+#[derive(Clone, Copy)]
+struct Nesting {
+    innermost: u64,
+    replayed: u64,
+    depth: u32,
+}
+
+/// The innermost trace that this thread is in, or zero.
 pub(crate) fn current() -> u64 {
-    CURRENT.get().0
+    CURRENT.get().innermost
+}
+
+/// The same, among those whose function will not be run again for later calls.
+pub(crate) fn replayed() -> u64 {
+    CURRENT.get().replayed
 }
 
 /// A trace that is open on this thread.
 pub(crate) struct Trace {
     number: u64,
-    outer: (u64, u32),
+    outer: Nesting,
     parameters: Vec<Array>,
     on_one_thread: PhantomData<*const ()>,
 }
@@ -49,18 +61,29 @@ pub(crate) type Transform<P> = fn(&mut Builder, &[NodeId], &[NodeId], &P) -> Low
 impl Trace {
     /// The parameters have the arguments' values, so the function may branch on them.
     pub fn with_values(arguments: &[Array]) -> Result<Self> {
-        Self::begin(arguments.iter().map(|array| (array.device().clone(), array.ty().clone(), Some(array.clone()))))
+        Self::begin(
+            arguments.iter().map(|array| (array.device().clone(), array.ty().clone(), Some(array.clone()))),
+            false,
+        )
     }
 
-    pub(super) fn begin(parameters: impl Iterator<Item = (Device, Arc<Type>, Option<Array>)>) -> Result<Self> {
+    pub(super) fn begin(
+        parameters: impl Iterator<Item = (Device, Arc<Type>, Option<Array>)>,
+        is_replayed: bool,
+    ) -> Result<Self> {
         let (number, outer) = (LAST.fetch_add(1, Relaxed) + 1, CURRENT.get());
-        if outer.1 == MAX_DEPTH {
+        if outer.depth == MAX_DEPTH {
             let cause = format!("traced functions call each other deeper than the limit of {MAX_DEPTH}");
             return Err(Error::new(ErrorKind::Limit, cause));
         }
-        CURRENT.set((number, outer.1 + 1));
+        let replayed = if is_replayed { number } else { outer.replayed };
+        CURRENT.set(Nesting { innermost: number, replayed, depth: outer.depth + 1 });
         let parameter = |(device, ty, value)| Array::new(device, ty, number, State::Parameter(value));
         Ok(Self { number, outer, parameters: parameters.map(parameter).collect(), on_one_thread: PhantomData })
+    }
+
+    pub(super) fn number(&self) -> u64 {
+        self.number
     }
 
     pub fn parameters(&self) -> &[Array] {

@@ -4,8 +4,16 @@ pub(crate) mod axes;
 mod create;
 mod elementwise;
 mod formulas;
+mod index;
+mod network;
 mod operators;
+mod order;
+mod reduce;
+mod selection;
 mod shape;
+mod spatial;
 
 pub use axes::Axes;
 pub use elementwise::{Binary, Unary};
+pub use selection::Index;
+pub use spatial::{Border, Coordinates, Interpolation, Pooling, Window};

@@ -17,7 +17,7 @@ impl Array {
         let view = Operation::new("reshape", (), |b, x, ()| b.reshape(x[0], x.sizes)).sizes(shape).free();
         let view = view.apply(&[self])?;
         match self.state() {
-            State::Ready(data) if !view.is_traced() && !self.is_borrowed() => {
+            State::Ready(data) if !view.is_traced() && !self.is_borrowed() && self.0.spare.get().is_none() => {
                 Ok(Array::from_resident(data.reshaped(&view.dims()?).map_err(Error::runtime)?, self.device()))
             }
             _ => Ok(view),
