@@ -32,6 +32,10 @@ pub use ops::{
     Activation, Attention, Coordinates, Formula, Interpolation, Outside, PadMode, Padding, Pooling, ResizeTo, Rounding,
     Scan, Scatter, Transposed, Window, of,
 };
+pub use ops::{
+    AttentionSteps, Comparison, Crop, Dft, Forest, Fork, LinearAttention, Next, Resize, RoiAlign, Sampling, Surround,
+    Total,
+};
 pub use ops::{Cell, Gate, Recurrence};
 pub use simplify::simplify;
 pub use strided::Stride;

@@ -107,7 +107,8 @@ impl Graph {
 
     fn verify_access(&self, node: &Node, input: &Node, access: &Access, space: &[Sym]) -> Result<()> {
         let rank = input.shape.len();
-        let multiplies_bytes = matches!(node.kind, Kind::Contract { .. }) && node.dtype == DType::I32 && input.dtype.is_byte();
+        let multiplies_bytes =
+            matches!(node.kind, Kind::Contract { .. }) && node.dtype == DType::I32 && input.dtype.is_byte();
         ensure!(input.dtype == node.dtype || multiplies_bytes, "it is {} but reads {}", node.dtype, input.dtype);
         ensure!(access.index.len() == rank, "it reads {rank} axes with {} indices", access.index.len());
         ensure!(access.padded.iter().all(|&axis| axis < rank), "it pads an axis that its input lacks");

@@ -5,15 +5,15 @@ use crate::file::dtype;
 use crate::file::proto::{AttributeProto, AttributeType, NodeProto};
 use crate::limits::MAX_LIST;
 use tensmith_graph::{Builder, NodeId};
-use tensmith_plan::{DType, Sym};
+use tensmith_plan::sym::MAX_DIM;
+use tensmith_plan::{DType, Scalar, Sym, Tensor};
 
 pub struct Call<'a> {
     pub graph: &'a mut Builder,
     pub node: &'a NodeProto,
-    pub opset: i64,
     pub inputs: Vec<Option<NodeId>>,
-    /// The tensor among its attributes, as a constant.
-    pub tensor: Option<NodeId>,
+    /// The tensors among its attributes, as constants.
+    pub tensors: Vec<(String, NodeId)>,
     /// The outputs after the first, which the lowering returns.
     pub later: Vec<NodeId>,
 }
@@ -30,6 +30,15 @@ impl Call<'_> {
     /// Every input of an operator that takes one or more.
     pub fn all_inputs(&self) -> Result<Vec<NodeId>> {
         (0..self.inputs.len().max(1)).map(|i| self.input(i)).collect()
+    }
+
+    pub fn tensor(&self, name: &str) -> Option<NodeId> {
+        self.tensors.iter().find(|(own, _)| own == name).map(|(_, tensor)| *tensor)
+    }
+
+    /// A constant vector.
+    pub fn table(&mut self, dtype: DType, values: &[f64]) -> Result<NodeId> {
+        Ok(self.graph.constant(Tensor::from_fn(dtype, &[values.len()], |i| Scalar::float(dtype, values[i]))?)?)
     }
 
     /// The shape of the first input.
@@ -50,7 +59,7 @@ impl Call<'_> {
         let Some(x) = self.optional(i) else { return Ok(None) };
         ensure!(self.graph.dtype(x).is_int(), "its {name} must be integers, not {}", self.graph.dtype(x));
         self.check_length(x, name)?;
-        self.graph.known_integers(x).map(Some).ok_or_else(|| unknown(name))
+        self.graph.known_integers(x).map(Some).ok_or_else(|| Error::unknown(Some(x), name))
     }
 
     pub fn required_list(&self, name: &str, i: usize) -> Result<Vec<Sym>> {
@@ -59,8 +68,9 @@ impl Call<'_> {
 
     /// Like [`Call::list`], for integers that must not depend on the free dimensions either.
     pub fn fixed_list(&self, name: &str, i: usize) -> Result<Option<Vec<i64>>> {
-        let fixed =
-            |values: Vec<Sym>| values.iter().map(|value| value.as_const().ok_or_else(|| unknown(name))).collect();
+        let fixed = |values: Vec<Sym>| {
+            values.iter().map(|value| value.as_const().ok_or_else(|| Error::unknown(self.optional(i), name))).collect()
+        };
         self.list(name, i)?.map(fixed).transpose()
     }
 
@@ -77,20 +87,46 @@ impl Call<'_> {
     pub fn numbers(&self, name: &str, i: usize) -> Result<Vec<f64>> {
         let Some(x) = self.optional(i) else { return Ok(Vec::new()) };
         self.check_length(x, name)?;
-        Ok(self.graph.known_numbers(x).ok_or_else(|| unknown(name))?.iter().map(|value| value.as_f64()).collect())
+        Ok(self
+            .graph
+            .known_numbers(x)
+            .ok_or_else(|| Error::unknown(Some(x), name))?
+            .iter()
+            .map(|value| value.as_f64())
+            .collect())
+    }
+
+    /// The one value of input `i`, which must be constant.
+    pub fn number(&self, name: &str, i: usize) -> Result<Option<f64>> {
+        self.optional(i).map(|_| only(name, self.numbers(name, i)?)).transpose()
+    }
+
+    pub fn integer(&self, name: &str, i: usize) -> Result<Option<i64>> {
+        Ok(self.number(name, i)?.map(|value| value as i64))
+    }
+
+    /// The one value of input `i`, as an extent. It may come from the free dimensions.
+    pub fn count(&self, name: &str, i: usize) -> Result<Sym> {
+        let x = self.input(i)?;
+        self.check_length(x, name)?;
+        let count = match self.graph.known_integers(x) {
+            Some(values) => only(name, values)?,
+            None => self.integer(name, i)?.unwrap_or_default().into(),
+        };
+        ensure!(count.as_const().is_none_or(|n| (0..=MAX_DIM).contains(&n)), "its {name} must be from 0 to {MAX_DIM}");
+        Ok(count)
     }
 
     fn check_length(&self, x: NodeId, name: &str) -> Result<()> {
-        let len = Sym::product(&self.graph.shape(x)).as_const().ok_or_else(|| unknown(name))?;
+        let len = Sym::product(&self.graph.shape(x)).as_const().ok_or_else(|| Error::unknown(Some(x), name))?;
         ensure!(len <= MAX_LIST as i64, "its {name} has {len} values, but the limit is {MAX_LIST}");
         Ok(self.graph.check_followed(x)?)
     }
 }
 
-fn unknown(name: &str) -> Error {
-    Error::new(format!("its {name} cannot be worked out before the model runs")).with_help(
-        "shapes, axes and scales must come from constants or from the shapes of inputs, not from their values",
-    )
+fn only<T>(name: &str, mut values: Vec<T>) -> Result<T> {
+    ensure!(values.len() == 1, "its {name} must be one value, not {}", values.len());
+    Ok(values.remove(0))
 }
 
 /// An axis that may count from the end, as one that does not.
@@ -139,10 +175,32 @@ impl NodeProto {
     }
 
     pub fn ints(&self, name: &str) -> Result<Option<&[i64]>> {
-        let values = self.typed(name, AttributeType::Ints)?.map(|attribute| &attribute.ints[..]);
+        let values = self.many_ints(name)?;
         let len = values.map_or(0, <[i64]>::len);
-        ensure!(len <= MAX_LIST || name == "value_ints", "its {name} has {len} values, but the limit is {MAX_LIST}");
+        ensure!(len <= MAX_LIST, "its {name} has {len} values, but the limit is {MAX_LIST}");
         Ok(values)
+    }
+
+    /// A list of any length, which is data rather than extents or axes.
+    pub fn many_ints(&self, name: &str) -> Result<Option<&[i64]>> {
+        Ok(self.typed(name, AttributeType::Ints)?.map(|attribute| &attribute.ints[..]))
+    }
+
+    pub fn strings(&self, name: &str) -> Result<Option<&[Vec<u8>]>> {
+        Ok(self.typed(name, AttributeType::Strings)?.map(|attribute| &attribute.strings[..]))
+    }
+
+    pub fn text(&self, name: &str) -> Result<String> {
+        let given = self.typed(name, AttributeType::String)?;
+        Ok(String::from_utf8_lossy(&given.ok_or_else(|| Error::new(format!("the attribute {name} is missing")))?.s)
+            .into())
+    }
+
+    /// What an integer attribute stands for, by its place among the options.
+    pub fn numbered<T: Clone>(&self, name: &str, default: i64, options: &[T]) -> Result<T> {
+        let given = self.int(name, default)?;
+        let found = usize::try_from(given).ok().and_then(|place| options.get(place).cloned());
+        found.ok_or_else(|| Error::new(format!("{name} must be from 0 to {}, not {given}", options.len() - 1)))
     }
 
     /// A list that is empty unless given.

@@ -1,20 +1,37 @@
+use crate::given::Waiting;
+use tensmith_graph::NodeId;
+
 /// Why a model or a tensor could not be read.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
     message: String,
     help: Option<String>,
+    /// The tensor whose values had to be known, if that is the cause.
+    pub(crate) unknown: Option<NodeId>,
+    pub(crate) waiting: Option<Box<Waiting>>,
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), help: None }
+        Self { message: message.into(), help: None, unknown: None, waiting: None }
     }
 
     pub(crate) fn with_help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }
+    }
+
+    /// For `x`, which is a node's `what`.
+    pub(crate) fn unknown(x: Option<NodeId>, what: &str) -> Self {
+        let error = Self::new(format!("its {what} cannot be worked out before the model runs"));
+        Self { unknown: x, ..error }.with_help("that must come from constants, from shapes, or from small inputs")
+    }
+
+    /// What the model waits for, if [`import_for`](crate::import_for) may succeed where this failed.
+    pub fn waiting(&self) -> Option<&Waiting> {
+        self.waiting.as_deref()
     }
 
     /// What the user might do about it.

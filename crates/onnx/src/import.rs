@@ -2,14 +2,15 @@
 
 use crate::call::Call;
 use crate::error::{Error, Result, ensure};
-use crate::file::proto::{ModelProto, NodeProto, TensorProto};
+use crate::file::proto::{ModelProto, NodeProto, TensorProto, ValueInfoProto};
 use crate::file::{Part, Source, dtype};
+use crate::given::{Assumptions, Form, Given, Waiting, declared};
 use crate::limits::MAX_SUBGRAPH_WORK;
 use crate::operators::Lowering;
 use crate::problems::Problems;
 use crate::scope::{Nested, Scope, Value};
-use crate::{inputs, operators, order};
-use std::collections::HashSet;
+use crate::{functions, inputs, operators, order};
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use tensmith_graph::{Builder, Graph, NodeId, Origin};
 
@@ -29,36 +30,48 @@ pub struct Traced {
     pub tensor_name: String,
 }
 
-pub fn import(mut source: Source, pins: &[(String, usize)]) -> Result<(Graph, Vec<Traced>)> {
+/// With `given`, inputs may be of any form, and those that `assumed` has values for are taken as constant.
+pub fn import(
+    mut source: Source,
+    pins: &[(String, usize)],
+    given: Option<&Given>,
+    assumed: &mut Assumptions,
+) -> Result<(Graph, Vec<Traced>)> {
     let model: ModelProto = source.decode(Part::Model, MODEL)?;
     let mut graph = model.graph.ok_or_else(|| source.damaged(MODEL, "it has no graph"))?;
     if model.opset_import.is_empty() {
         return Err(source.damaged(MODEL, "it names no operator set"));
     }
-    let opset = model.opset_import.iter().find(|set| is_standard(&set.domain)).map_or(NEWEST_OPSET, |set| set.version);
+    // A function may name another version than the model only where that changes none of its operators.
+    let mut sets = model.opset_import.iter().chain(model.functions.iter().flat_map(|function| &function.opset_import));
+    let opset = sets.find(|set| standard_domain(&set.domain).is_empty()).map_or(NEWEST_OPSET, |set| set.version);
     ensure!((1..=NEWEST_OPSET).contains(&opset), "the model uses opset {opset}, but 1 to {NEWEST_OPSET} are supported");
     ensure!(graph.sparse_initializer.is_empty(), "the model has sparse initializers, which are not supported");
     ensure!(!graph.output.is_empty(), "the model has no outputs");
 
+    functions::inline(&mut graph, &model.functions)?;
     order::sort(&mut graph)?;
     let scope = Scope::new(graph.initializer);
     // Older exporters list every weight as an input too.
     graph.input.retain(|input| !scope.unread.contains_key(&input.name));
-    inputs::name_dimensions(&mut graph.input, pins)?;
+    let mut forms: Vec<_> = graph.input.iter().map(|input| assumed.form(input, given)).collect();
+    inputs::name_dimensions(forms.iter_mut().flatten().flat_map(Form::tensors).collect(), pins)?;
 
     let mut importer = Importer {
         source,
         opset,
-        functions: model.functions.into_iter().map(|function| function.name).collect(),
         scopes: vec![scope],
         work: 0,
         builder: Builder::new(),
         traced: Vec::new(),
         failures: 0,
         problems: Problems::default(),
+        wanted: BTreeSet::new(),
+        waits: 0,
+        is_hopeless: false,
     };
-    for input in &graph.input {
-        let value = inputs::declare(&mut importer.builder, input, pins);
+    for (input, form) in graph.input.iter_mut().zip(forms) {
+        let value = form.and_then(|form| importer.add_input(input, form, pins, assumed));
         importer.define(0, "input", &input.name, value);
     }
     graph.node.into_iter().for_each(|node| importer.add_node(&node));
@@ -68,7 +81,11 @@ pub fn import(mut source: Source, pins: &[(String, usize)]) -> Result<(Graph, Ve
         .iter()
         .filter(|output| listed.insert(&output.name))
         .for_each(|output| importer.add_output(&output.name));
-    importer.problems.into_result()?;
+    importer.problems.into_result().map_err(|mut error| {
+        let waiting = || Waiting { values: importer.wanted, declared: declared(&graph.input, &graph.output) }.into();
+        error.waiting = (importer.waits > 0 && !importer.is_hopeless).then(waiting);
+        error
+    })?;
     let (graph, numbers) = importer.builder.finish_with_numbers();
     graph.verify()?;
     let renumbered = |value: Traced| Some(Traced { node: numbers[value.node]?, ..value });
@@ -78,8 +95,6 @@ pub fn import(mut source: Source, pins: &[(String, usize)]) -> Result<(Graph, Ve
 pub struct Importer<'a> {
     source: Source<'a>,
     pub opset: i64,
-    /// The names of the model's own functions.
-    functions: HashSet<String>,
     /// The model's own graph, and then each subgraph that is open.
     pub scopes: Vec<Scope>,
     /// Counts towards [`MAX_SUBGRAPH_WORK`].
@@ -88,12 +103,47 @@ pub struct Importer<'a> {
     traced: Vec<Traced>,
     failures: usize,
     problems: Problems,
+    /// The inputs whose values would help, and how many problems would go if the inputs were given.
+    wanted: BTreeSet<String>,
+    waits: usize,
+    /// Whether some problem would stay.
+    is_hopeless: bool,
 }
 
 impl Importer<'_> {
-    fn define(&mut self, scope: usize, kind: &str, name: &str, value: Result<NodeId>) {
+    fn define(&mut self, scope: usize, kind: &str, name: &str, value: Result<Value>) {
         let value = value.map_err(|error| self.problems.add(kind, name, error));
-        self.scopes[scope].values.insert(name.into(), value.ok().map(Value::Tensor));
+        self.scopes[scope].values.insert(name.into(), value.ok());
+    }
+
+    /// A plain input is left with its dimensions named.
+    fn add_input(
+        &mut self,
+        input: &mut ValueInfoProto,
+        form: Form,
+        pins: &[(String, usize)],
+        assumed: &Assumptions,
+    ) -> Result<Value> {
+        let mut tensor = |input: &ValueInfoProto| {
+            let x = inputs::declare(&mut self.builder, input, pins)?;
+            let Some(value) = assumed.values.get(&input.name) else { return Ok(x) };
+            let (found, expected) = (value.dtype(), self.builder.dtype(x));
+            ensure!(found == expected, "it is given as {found}, but the model takes {expected}");
+            Ok(self.builder.constant(value.clone())?)
+        };
+        match form {
+            Form::Tensor(named) => {
+                *input = named;
+                tensor(input).map(Value::Tensor)
+            }
+            Form::Sequence(items) => items.iter().map(tensor).collect::<Result<_>>().map(Value::Sequence),
+            Form::Nothing => Ok(Value::Nothing),
+            Form::Open => {
+                self.waits += 1;
+                let error = Error::new("it is a sequence or an optional, or its number of axes is not declared");
+                Err(error.with_help("give the input a shape; its extents may stay free"))
+            }
+        }
     }
 
     pub fn value(&mut self, name: &str) -> Option<Value> {
@@ -101,7 +151,7 @@ impl Importer<'_> {
             self.scopes.iter().rposition(|scope| scope.values.contains_key(name) || scope.unread.contains_key(name))?;
         if let Some(proto) = self.scopes[scope].unread.remove(name) {
             self.builder.set_origin(None);
-            let value = self.constant(proto);
+            let value = self.constant(proto).map(Value::Tensor);
             self.define(scope, "initializer", name, value);
         }
         self.scopes[scope].values[name].clone()
@@ -134,7 +184,14 @@ impl Importer<'_> {
 
     pub fn add_node(&mut self, node: &NodeProto) {
         let (origin, scope) = (Arc::new(node.origin()), self.scopes.len() - 1);
+        let waits = self.waits;
         let results = self.lower(node).unwrap_or_else(|error| {
+            if let Some(names) = error.unknown.and_then(|x| self.builder.small_inputs_behind(x)) {
+                self.wanted.extend(names);
+                self.waits += 1;
+            }
+            // A node of its subgraph may be what waits.
+            self.is_hopeless |= self.waits == waits;
             self.problems.add(&origin.operator, &origin.name, error);
             None
         });
@@ -149,11 +206,11 @@ impl Importer<'_> {
 
     /// The node's results, or `None` if it reads a value that could not be made.
     fn lower(&mut self, node: &NodeProto) -> Result<Option<Vec<Value>>> {
-        let operator = operators::find(if is_standard(&node.domain) { "" } else { &node.domain }, &node.op_type);
-        let operator = operator.ok_or_else(|| self.unsupported(node))?;
+        let operator = operators::find(standard_domain(&node.domain), &node.op_type, self.opset);
+        let operator = operator.ok_or_else(|| Error::new("the operator is not supported"))?;
         operator.check(node)?;
-        let tensor = node.attribute.iter().find_map(|attribute| attribute.t.as_deref());
-        if let Some(proto) = &tensor {
+        let tensors = node.attribute.iter().filter_map(|attribute| Some((&attribute.name, attribute.t.as_deref()?)));
+        for (_, proto) in tensors.clone() {
             dtype::from_code(proto.fields.data_type)?;
         }
         if self.failures >= MAX_FAILURES {
@@ -172,9 +229,10 @@ impl Importer<'_> {
             Lowering::Tensors(lower) => {
                 let inputs =
                     inputs.iter().map(|input| input.as_ref().map(Value::tensor).transpose()).collect::<Result<_>>()?;
-                let tensor = tensor.map(|proto| self.constant(proto.clone())).transpose()?;
-                let mut call =
-                    Call { graph: &mut self.builder, node, opset: self.opset, inputs, tensor, later: Vec::new() };
+                let tensors = tensors
+                    .map(|(name, proto)| Ok((name.clone(), self.constant(proto.clone())?)))
+                    .collect::<Result<_>>()?;
+                let mut call = Call { graph: &mut self.builder, node, inputs, tensors, later: Vec::new() };
                 lower(&mut call).map(|first| [first].into_iter().chain(call.later).map(Value::Tensor).collect())
             }
         };
@@ -182,26 +240,22 @@ impl Importer<'_> {
         ensure!(!node.wants_output_from(results.len()), "only {} of its outputs can be computed", results.len());
         Ok(Some(results))
     }
-
-    fn unsupported(&self, node: &NodeProto) -> Error {
-        if self.functions.contains(&node.op_type) {
-            return Error::new("functions defined in the model are not supported")
-                .with_help("inline the functions with onnx.inliner.inline_local_functions");
-        }
-        Error::new("the operator is not supported")
-    }
 }
 
-fn is_standard(domain: &str) -> bool {
-    matches!(domain, "" | "ai.onnx")
+/// The standard operators' domain has two spellings, and this is the empty one.
+pub fn standard_domain(domain: &str) -> &str {
+    if domain == "ai.onnx" { "" } else { domain }
 }
 
 impl NodeProto {
     /// A node with no name goes by its first output's.
     pub fn origin(&self) -> Origin {
         let name = std::iter::once(&self.name).chain(&self.output).find(|name| !name.is_empty());
-        let operator =
-            if is_standard(&self.domain) { self.op_type.clone() } else { format!("{}.{}", self.domain, self.op_type) };
+        let operator = if standard_domain(&self.domain).is_empty() {
+            self.op_type.clone()
+        } else {
+            format!("{}.{}", self.domain, self.op_type)
+        };
         Origin { operator, name: name.cloned().unwrap_or_default() }
     }
 }

@@ -9,7 +9,7 @@ use tensmith_graph::{Builder, NodeId};
 use tensmith_plan::Sym;
 
 /// Gives each free dimension a name, in place, and refuses a pin that names none of them.
-pub fn name_dimensions(inputs: &mut [ValueInfoProto], pins: &[(String, usize)]) -> Result<()> {
+pub fn name_dimensions(mut inputs: Vec<&mut ValueInfoProto>, pins: &[(String, usize)]) -> Result<()> {
     let mut taken: HashSet<_> =
         inputs.iter_mut().flat_map(|input| dimensions(input).iter()).map(|dim| dim.dim_param.clone()).collect();
     let mut known = Vec::new();
@@ -51,11 +51,10 @@ fn dimensions(input: &mut ValueInfoProto) -> &mut [Dimension] {
 /// Adds an input whose dimensions have been named.
 pub fn declare(builder: &mut Builder, input: &ValueInfoProto, pins: &[(String, usize)]) -> Result<NodeId> {
     let kind = input.r#type.as_ref().and_then(|kind| kind.tensor_type.as_ref());
-    let kind = kind.ok_or_else(|| Error::new("it is not a tensor, and only tensors are supported"))?;
-    let dtype = dtype::from_code(kind.elem_type)?;
-    let shape = kind.shape.as_ref().ok_or_else(|| {
-        Error::new("its number of axes is not declared").with_help("give the input a shape; its extents may stay free")
-    })?;
+    let (code, shape) = kind
+        .and_then(|kind| Some((kind.elem_type, kind.shape.as_ref()?)))
+        .ok_or_else(|| Error::new("it has no shape"))?;
+    let dtype = dtype::from_code(code)?;
     let extent = |dim: &Dimension| match (dim.dim_value, pins.iter().rfind(|(name, _)| *name == dim.dim_param)) {
         (Some(extent), _) => Sym::from(extent),
         (None, Some(&(_, extent))) => extent.into(),

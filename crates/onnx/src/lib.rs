@@ -5,9 +5,12 @@
 mod call;
 mod error;
 mod file;
+mod functions;
+mod given;
 mod import;
 mod inputs;
 pub mod limits;
+mod manual;
 mod operators;
 mod order;
 mod problems;
@@ -15,13 +18,16 @@ mod scope;
 
 pub use error::Error;
 pub use file::Impostor;
+pub use given::{Assumptions, Given, Waiting};
 pub use import::Traced;
+pub use manual::table as operator_table;
 
 use error::Result;
 use file::proto::{TensorFields, TensorProto};
 use file::{Part, Source, dtype};
 use prost::Message;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use tensmith_graph::Graph;
 use tensmith_plan::Tensor;
 
@@ -39,12 +45,40 @@ pub fn import_bytes(bytes: &[u8], dims: &[(String, usize)]) -> Result<Graph> {
 /// Like [`import`], with the graph node behind each output of each of the model's nodes, in the order that they run.
 /// Values that the graph does not need, such as the steps of a shape's arithmetic, are left out.
 pub fn import_traced(path: &Path, dims: &[(String, usize)]) -> Result<(Graph, Vec<Traced>)> {
-    import::import(Source::open(path)?, dims)
+    import::import(Source::open(path)?, dims, None, &mut Assumptions::default())
 }
 
 /// The same for a model in memory.
 pub fn import_bytes_traced(bytes: &[u8], dims: &[(String, usize)]) -> Result<(Graph, Vec<Traced>)> {
-    import::import(Source::memory(bytes), dims)
+    import::import(Source::memory(bytes), dims, None, &mut Assumptions::default())
+}
+
+/// Where a model can be read again.
+#[derive(Clone)]
+pub enum Location {
+    File(PathBuf),
+    Memory(Arc<[u8]>),
+}
+
+/// Imports a model that [waits](Error::waiting) for its inputs. The graph serves all inputs that the assumptions hold for.
+pub fn import_for(
+    model: &Location,
+    dims: &[(String, usize)],
+    given: &Given,
+) -> Result<(Graph, Vec<Traced>, Assumptions)> {
+    let mut assumed =
+        Assumptions { forms: given.keys().map(|name| (name.clone(), None)).collect(), ..Assumptions::default() };
+    loop {
+        let source = match model {
+            Location::File(path) => Source::open(path)?,
+            Location::Memory(bytes) => Source::memory(bytes),
+        };
+        match import::import(source, dims, Some(given), &mut assumed) {
+            Ok((graph, traced)) => return Ok((graph, traced, assumed)),
+            Err(error) if error.waiting().is_some_and(|waiting| assumed.learn(&waiting.values, given)) => {}
+            Err(error) => return Err(error),
+        }
+    }
 }
 
 /// The tensor in the bytes of a `.pb` file.
@@ -63,6 +97,7 @@ pub fn write_tensor(tensor: &Tensor) -> Vec<u8> {
 pub fn operators() -> Vec<&'static str> {
     let mut names: Vec<_> = operators::all().map(|operator| operator.name).collect();
     names.sort_unstable();
+    names.dedup();
     names
 }
 

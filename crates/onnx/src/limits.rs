@@ -22,3 +22,7 @@ pub const MAX_LIST: usize = 1 << 16;
 pub const MAX_SEQUENCE: usize = 1 << 12;
 /// The most nodes and values of subgraphs that are lowered, counting each time that a body is.
 pub const MAX_SUBGRAPH_WORK: usize = 1 << 20;
+/// The most calls of the model's own functions inside one another.
+pub const MAX_FUNCTION_DEPTH: usize = 32;
+/// The most bytes that copies of those functions may take, without their tensors' raw data.
+pub const MAX_INLINED_BYTES: usize = 1 << 26;

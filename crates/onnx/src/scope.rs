@@ -92,8 +92,8 @@ impl Nested<'_, '_> {
     }
 
     /// The error for input `i`, which has to be known and is not.
-    pub fn unknown(&self, _i: usize, what: &str) -> Error {
-        Error::new(format!("its {what} cannot be worked out before the model runs"))
+    pub fn unknown(&self, i: usize, what: &str) -> Error {
+        Error::unknown(self.optional(i).and_then(|value| value.tensor().ok()), what)
     }
 
     /// Adds the nodes of the subgraph in an attribute, and answers with its outputs.

@@ -76,6 +76,7 @@ impl Model {
         if let Some(runs) = options.runs.filter(|runs| !(1..=MAX_RUNS).contains(runs)) {
             return Err(Error::new(ErrorKind::Usage, format!("{runs} runs were asked for; expected 1 to {MAX_RUNS}")));
         }
+        self.settle(inputs)?;
         let inputs = inputs::in_order(&self.signature, inputs)?;
         // The timeout bounds each call to the device, so a batch of runs must end well within it.
         let room = self.timeout.map_or(Duration::MAX, |timeout| timeout / 8);

@@ -34,6 +34,7 @@ mod artifact;
 mod bench;
 mod build;
 pub mod compare;
+mod deferred;
 mod device;
 pub mod doctor;
 mod dtype;

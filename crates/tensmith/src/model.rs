@@ -1,3 +1,4 @@
+use crate::deferred::Forms;
 use crate::engine::Engine;
 use crate::inspect::Launch;
 use crate::{DeviceInfo, Options, Port, Precision, Result, Source, Tensor, Tensors, inputs};
@@ -11,6 +12,10 @@ use tensmith_plan::Signature;
 /// It stays usable after any error. If its [worker](crate::Isolation) has crashed, the next call loads it again. If the
 /// device refuses a kernel, it is compiled again with a smaller schedule and one [warning](Options::warnings). Both read
 /// its file again, and fail if that has changed. An artifact cannot be compiled again, so its next best target is tried.
+///
+/// Where the values of small inputs choose axes or scales, or an input is a sequence, an optional or of no declared
+/// rank, the model is compiled by its first run, and again when those change. The last eight forms are kept. Until then
+/// its ports are as the file declares them.
 pub struct Model {
     pub(crate) engine: Engine,
     pub(crate) signature: Signature,
@@ -20,6 +25,7 @@ pub struct Model {
     pub(crate) precision: Precision,
     pub(crate) stats: LoadStats,
     pub(crate) timeout: Option<Duration>,
+    pub(crate) forms: Option<Box<Forms>>,
 }
 
 /// What it took to load a model.
@@ -74,12 +80,16 @@ impl Model {
     ///
     /// Free dimensions are taken from the inputs' shapes, and a new size costs no compile.
     pub fn run(&mut self, inputs: &Tensors) -> Result<Tensors> {
+        self.settle(inputs)?;
         let inputs = inputs::in_order(&self.signature, inputs)?;
         self.engine.run(&inputs).map(|outputs| self.named(outputs))
     }
 
     /// As [`Source::make_up_inputs`].
     pub fn make_up_inputs(&self, given: &Tensors) -> Result<Tensors> {
+        if let Some(forms) = &self.forms {
+            return forms.make_up_inputs(given);
+        }
         let sizes = inputs::given_sizes(&self.signature, given);
         inputs::make_up(&self.signature, given, &sizes, || Ok(self.engine.target().cloned()))
     }

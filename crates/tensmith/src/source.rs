@@ -1,7 +1,9 @@
 use crate::compare::{self, Case, Comparison};
+use crate::deferred::{Deferred, Forms};
 use crate::device::Choice;
 use crate::engine::{self, Engine, Recipe};
 use crate::inspect::Inspection;
+use crate::isolation::Opened;
 use crate::tune::{self, TuneOptions, Tuning};
 use crate::{Built, DeviceInfo, Error, ErrorKind, LoadStats, Model, Options, Port, Progress, Result, Tensors};
 use crate::{artifact, build, inputs, records, target};
@@ -10,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use tensmith_artifact::Artifact;
 use tensmith_graph::Graph;
-use tensmith_onnx::Traced;
+use tensmith_onnx::{Location, Traced};
 use tensmith_plan::{Signature, Target};
 use tensmith_remote::fleet;
 
@@ -29,12 +31,20 @@ pub struct Source {
 
 enum Content {
     Graph(Graph, Vec<Traced>),
+    /// With what the file declares.
+    Deferred(Deferred, Signature),
     Artifact(Artifact),
 }
 
 impl Content {
-    fn onnx(read: Result<(Graph, Vec<Traced>), tensmith_onnx::Error>) -> Result<Self> {
-        read.map(|(graph, traced)| Self::Graph(graph, traced)).map_err(Error::onnx)
+    fn onnx(
+        read: Result<(Graph, Vec<Traced>), tensmith_onnx::Error>,
+        location: impl FnOnce() -> Location,
+    ) -> Result<Self> {
+        read.map(|(graph, traced)| Self::Graph(graph, traced)).or_else(|error| match error.waiting() {
+            Some(waiting) => Ok(Self::Deferred(Deferred::new(location(), &error), waiting.declared.clone())),
+            None => Err(Error::onnx(error)),
+        })
     }
 
     fn artifact(read: tensmith_artifact::Result<Artifact>) -> Result<Self> {
@@ -51,7 +61,9 @@ impl Source {
         let path = path.as_ref();
         let source = Self::import(options, |dims| match artifact::is_artifact(path) {
             true => artifact::refuse_impostor(path).and_then(|()| Content::artifact(Artifact::open(path))),
-            false => Content::onnx(tensmith_onnx::import_traced(path, dims)),
+            false => Content::onnx(tensmith_onnx::import_traced(path, dims), || {
+                Location::File(std::path::absolute(path).unwrap_or(path.into()))
+            }),
         })?;
         Ok(Self { path: std::path::absolute(path).ok(), ..source })
     }
@@ -62,12 +74,24 @@ impl Source {
     pub fn from_bytes(model: &[u8], options: &Options) -> Result<Self> {
         Self::import(options, |dims| match tensmith_artifact::has_magic(model) {
             true => Content::artifact(Artifact::from_bytes(model)),
-            false => Content::onnx(tensmith_onnx::import_bytes_traced(model, dims)),
+            false => Content::onnx(tensmith_onnx::import_bytes_traced(model, dims), || Location::Memory(model.into())),
         })
     }
 
     pub(crate) fn from_graph(graph: Graph, options: &Options) -> Result<Self> {
-        Self::import(options, |_| Ok(Content::Graph(graph, Vec::new())))
+        Self::from_traced(graph, Vec::new(), options)
+    }
+
+    pub(crate) fn from_traced(graph: Graph, traced: Vec<Traced>, options: &Options) -> Result<Self> {
+        Self::import(options, |_| Ok(Content::Graph(graph, traced)))
+    }
+
+    /// Does `work` on the model as it is for these inputs.
+    fn settled<T>(&self, inputs: &Tensors, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        match &self.content {
+            Content::Deferred(deferred, _) => work(&deferred.source(inputs, &self.options)?.0),
+            _ => work(self),
+        }
     }
 
     fn import(options: &Options, read: impl FnOnce(&[(String, usize)]) -> Result<Content>) -> Result<Self> {
@@ -77,6 +101,7 @@ impl Source {
         let content = read(&options.pinned_dims())?;
         let signature = match &content {
             Content::Graph(graph, _) => graph.signature.clone(),
+            Content::Deferred(_, declared) => declared.clone(),
             Content::Artifact(artifact) => {
                 records::note_unused(options);
                 artifact::signature(artifact, options)?
@@ -106,7 +131,7 @@ impl Source {
 
     /// Checks names, dtypes and shapes as [`Model::run`] will, and describes the outputs that these inputs give.
     pub fn check(&self, inputs: &Tensors) -> Result<Vec<Port>> {
-        inputs::outputs_for(&self.signature, inputs)
+        self.settled(inputs, |source| inputs::outputs_for(&source.signature, inputs))
     }
 
     /// Adds to `given` a seeded, made-up tensor for each input that it lacks.
@@ -115,14 +140,21 @@ impl Source {
     /// masks. A free dimension that no given input has is 1. Before making a large one, it asks whether the device
     /// could hold it.
     pub fn make_up_inputs(&self, given: &Tensors) -> Result<Tensors> {
-        let sizes = inputs::given_sizes(&self.signature, given);
-        inputs::make_up(&self.signature, given, &sizes, || target::find(None, &self.device, &self.options))
+        self.settled(given, |Self { signature, device, options, .. }| {
+            let sizes = inputs::given_sizes(signature, given);
+            inputs::make_up(signature, given, &sizes, || target::find(None, device, options))
+        })
     }
 
     /// Opens the device, then generates and builds the kernels.
     ///
     /// Of an artifact, it loads the best target that fits. There, `auto` is the fastest device that one does fit.
     pub fn compile(self) -> Result<Model> {
+        self.compile_on(None)
+    }
+
+    /// `open` is the device, if it has been opened. Inside it, `None` is the reference interpreter.
+    pub(crate) fn compile_on(self, open: Option<Option<Opened>>) -> Result<Model> {
         let Self { content, signature, path, inputs, outputs, device, options, import_time } = self;
         let start = Instant::now();
         let timeout = options.timeout.or(matches!(device, Choice::Remote(_)).then_some(fleet::DEFAULT_TIMEOUT));
@@ -130,8 +162,15 @@ impl Source {
             Some(path) => Recipe::file(path, options.pinned_dims(), graph),
             None => Recipe::Kept(graph.clone()),
         };
+        let (open, mut forms) = (|| open.map_or_else(|| device.open(&options), Ok), None);
         let ((engine, device), precision) = match content {
-            Content::Graph(graph, _) => (start_engine(&device, None, graph, recipe, &options)?, options.precision),
+            Content::Graph(graph, _) => (start_engine(open()?, None, graph, recipe, &options)?, options.precision),
+            Content::Deferred(deferred, _) => {
+                let opened = open()?;
+                let info = opened.as_ref().map(|opened| DeviceInfo::new(opened.device.info().clone()));
+                forms = Some(Forms::new(deferred, opened, options.clone()));
+                ((Engine::reference(Graph::default()), info.unwrap_or_else(DeviceInfo::reference)), options.precision)
+            }
             Content::Artifact(artifact) => {
                 let (opened, precision) =
                     (artifact::open_device(&artifact, &device, &options)?, artifact::precision(&artifact)?);
@@ -142,7 +181,7 @@ impl Source {
         let kernels = engine.stats();
         let time = import_time + start.elapsed();
         let stats = LoadStats { time, kernels_built: kernels.built, kernels_cached: kernels.cached };
-        Ok(Model { engine, signature, inputs, outputs, device, precision, stats, timeout })
+        Ok(Model { engine, signature, inputs, outputs, device, precision, stats, timeout, forms })
     }
 
     /// Searches for each kernel's fastest schedule on the device, and adds what it finds to the
@@ -151,8 +190,10 @@ impl Source {
     /// Candidates always run in a [worker](crate::Isolation), or on an agent. A `tracker://` device means every machine
     /// that is free under its key.
     pub fn tune(&self, given: &Tensors, how: &TuneOptions) -> Result<Tuning> {
-        let Content::Graph(graph, _) = &self.content else { return Err(artifact::has_no_graph("be tuned")) };
-        tune::tune(graph, given, &self.device, &self.options, how)
+        self.settled(given, |source| {
+            let Content::Graph(graph, _) = &source.content else { return Err(artifact::has_no_graph("be tuned")) };
+            tune::tune(graph, given, &self.device, &self.options, how)
+        })
     }
 
     /// Compiles for each of `targets`, and writes one `.tsm` artifact, which needs no compiler to run.
@@ -168,7 +209,11 @@ impl Source {
     /// # Ok::<(), tensmith::Error>(())
     /// ```
     pub fn build(self, targets: &[&str], path: impl AsRef<Path>) -> Result<Built> {
-        let Content::Graph(graph, _) = self.content else { return Err(artifact::has_no_graph("be built again")) };
+        let graph = match self.content {
+            Content::Graph(graph, _) => graph,
+            Content::Deferred(deferred, _) => return Err(deferred.refusal()),
+            Content::Artifact(_) => return Err(artifact::has_no_graph("be built again")),
+        };
         let (path, real) = (path.as_ref(), |path: &Path| path.canonicalize().ok());
         if real(path).is_some_and(|path| self.path.as_deref().and_then(real) == Some(path)) {
             let cause = format!("{} is the model itself; expected another file, such as model.tsm", path.display());
@@ -189,6 +234,9 @@ impl Source {
     /// As [`Source::compare`], with the kernels that `target` would get: a phone's can be tried on any OpenCL device that
     /// they fit. A target is as for [`Source::inspect`], and the device `auto` is then one of its kind.
     pub fn compare_for(&self, target: Option<&str>, inputs: &Tensors, tolerance: Option<f64>) -> Result<Comparison> {
+        if let Content::Deferred(..) = self.content {
+            return self.settled(inputs, |source| source.compare_for(target, inputs, tolerance));
+        }
         let Self { content: Content::Graph(graph, traced), device, options, .. } = self else {
             return Err(artifact::has_no_graph("be checked against the reference"));
         };
@@ -204,7 +252,7 @@ impl Source {
         let target = target.map(find).transpose()?;
         let device = target.as_ref().map_or_else(|| device.clone(), |target| device.for_target(target));
         let recipe = |graph: &Graph| Recipe::Kept(graph.clone());
-        let (mut engine, device) = start_engine(&device, target, graph.clone(), recipe, options)?;
+        let (mut engine, device) = start_engine(device.open(options)?, target, graph.clone(), recipe, options)?;
         compare::compare(&Case { graph, traced, inputs, options }, &mut engine, device, tolerance)
     }
 
@@ -217,6 +265,7 @@ impl Source {
     pub fn inspect(self, target: Option<&str>) -> Result<Inspection> {
         let graph = match self.content {
             Content::Graph(graph, _) => graph,
+            Content::Deferred(deferred, _) => return Err(deferred.refusal()),
             Content::Artifact(artifact) => return artifact::inspect(&artifact, target, &self.device, &self.options),
         };
         let Some(target) = target::find(target, &self.device, &self.options)? else {
@@ -228,13 +277,13 @@ impl Source {
 }
 
 fn start_engine(
-    device: &Choice,
+    opened: Option<Opened>,
     target: Option<Target>,
     graph: Graph,
     recipe: impl FnOnce(&Graph) -> Recipe,
     options: &Options,
 ) -> Result<(Engine, DeviceInfo)> {
-    let Some(opened) = device.open(options)? else {
+    let Some(opened) = opened else {
         if let Some(Target { name, .. }) = target {
             let cause = format!("the reference interpreter runs no kernels, so it cannot try those for {name}");
             return Err(Error::new(ErrorKind::Usage, cause).with_help("name a device of that kind, such as opencl"));

@@ -46,6 +46,24 @@ impl Builder {
         Ok(())
     }
 
+    /// The names of the inputs whose values `x` depends on, if they are all small and it depends on no loop or branch.
+    pub fn small_inputs_behind(&self, x: NodeId) -> Option<Vec<String>> {
+        let (mut names, mut seen, mut open) = (Vec::new(), std::collections::HashSet::new(), vec![x]);
+        while let Some(id) = open.pop() {
+            let node = &self.graph[id];
+            match node.kind {
+                Kind::Input(i)
+                    if node.elements().as_const().map_or(node.shape.len() == 1, |n| n <= MAX_ELEMENTS as i64) =>
+                {
+                    names.push(self.graph.signature.inputs[i].name.clone());
+                }
+                Kind::Input(_) | Kind::Variable(_) => return None,
+                _ => open.extend(node.inputs.iter().filter(|&&input| seen.insert(input))),
+            }
+        }
+        Some(names).filter(|names| !names.is_empty())
+    }
+
     fn known_len(&self, x: NodeId) -> Option<usize> {
         fixed(&self.graph[x].shape).map(|shape| count(&shape))
     }

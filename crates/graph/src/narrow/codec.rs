@@ -57,7 +57,8 @@ impl Builder {
         let down = |bits: Formula| bits.with(Op::ShiftRight, f64::from(shift));
         // Just under a half, and the rest of it where the last bit is odd. With no mantissa, that is the leading one.
         let odd = if format.is_bare_exponent() { 1.0.into() } else { down(of(size)).with(Op::And, 1.0) };
-        let mut code = down(of(size).with(Op::Min, F32_INFINITY) + f64::from((1 << (shift - 1)) - 1) + odd) - rebias(format);
+        let mut code =
+            down(of(size).with(Op::Min, F32_INFINITY) + f64::from((1 << (shift - 1)) - 1) + odd) - rebias(format);
         if format.is_bare_exponent() {
             // Its least value is a subnormal of `F32`, halfway to the least normal one.
             code = of(size).below(f64::from(3 << (shift - 2))).select(0.0, code);

@@ -21,7 +21,8 @@ pub fn lower_narrow(mut graph: Graph, rows: Option<DType>) -> Result<Graph> {
     if !graph.nodes.iter().any(|node| node.dtype.is_byte()) {
         return Ok(graph);
     }
-    let rule = |builder: &mut Builder, node| Ok(builder.product_of_bytes(&node, rows)?.unwrap_or_else(|| builder.keep(node)));
+    let rule =
+        |builder: &mut Builder, node| Ok(builder.product_of_bytes(&node, rows)?.unwrap_or_else(|| builder.keep(node)));
     // Small weights that are still dequantised, such as a depthwise filter's, are better done now than in each run.
     Ok(simplify_widening(Builder::rebuild(graph, rule)?, SMALL_ELEMENTS))
 }

@@ -41,7 +41,8 @@ impl Operand {
         let mut fixed = (0..contraction.space().len()).filter(|&var| var >= contraction.shape.len() || is_padded(var));
         let varies = fixed.any(|var| scale.iter().chain(&zero).any(|read| read.uses(var)));
         // Padding is written out from the first index to the last, with one value.
-        let is_rising = |term: &Term| term.coefficient > 0 && matches!(term.factors[..], [Atom::Var(..) | Atom::Dim(_)]);
+        let is_rising =
+            |term: &Term| term.coefficient > 0 && matches!(term.factors[..], [Atom::Var(..) | Atom::Dim(_)]);
         let is_offset = |term: &Term| (0..contraction.space().len()).all(|var| !Sym::from(term.clone()).uses(var));
         let mut terms = access.padded.iter().flat_map(|&axis| access.index[axis].terms());
         let rises = terms.all(|term| is_rising(term) || is_offset(term));
@@ -77,7 +78,9 @@ impl Read {
 fn is_level(nodes: &[Node], node: NodeId, dtype: DType) -> bool {
     match &nodes[node].kind {
         Kind::Map(Op::Cast) => nodes[nodes[node].inputs[0]].dtype == dtype,
-        Kind::Constant(tensor) => (0..tensor.len()).all(|i| tensor.get(i).cast(dtype).as_f64() == tensor.get(i).as_f64()),
+        Kind::Constant(tensor) => {
+            (0..tensor.len()).all(|i| tensor.get(i).cast(dtype).as_f64() == tensor.get(i).as_f64())
+        }
         _ => false,
     }
 }

@@ -31,7 +31,8 @@ impl Builder {
         if !is_exact || !has_columns || Sym::product(&node.space()).is(0) {
             return Ok(None);
         }
-        let [Some(left), Some(right)] = [0, 1].map(|side| Operand::of(self.nodes(), node, side, &accesses[side])) else {
+        let [Some(left), Some(right)] = [0, 1].map(|side| Operand::of(self.nodes(), node, side, &accesses[side]))
+        else {
             return Ok(None);
         };
         let (a, b) = (self.side(node, &left, rows)?, self.side(node, &right, Some(DType::I8))?);
@@ -66,7 +67,8 @@ impl Builder {
         if dtype != own {
             bytes = self.with_top_bit_turned(bytes, dtype)?;
         }
-        let level = operand.zero.as_ref().map_or(Some(0.0), |zero| uniform(self.nodes(), zero.node).map(Scalar::as_f64));
+        let level =
+            operand.zero.as_ref().map_or(Some(0.0), |zero| uniform(self.nodes(), zero.node).map(Scalar::as_f64));
         let zero = match (level, &operand.zero) {
             (None, Some(zero)) => {
                 let zero = self.against(node, zero)?;
@@ -97,7 +99,8 @@ impl Builder {
     /// Makes the side read a copy with its padding written out, as contractions pad with nothing but zero.
     fn write_out_padding(&mut self, side: &mut Side, node: &Node, zero: NodeId) -> Result<()> {
         let (mut shape, space) = (self.shape(side.bytes), node.space());
-        let (first, last) = (vec![Sym::default(); space.len()], space.iter().map(|extent| extent - 1).collect::<Vec<_>>());
+        let (first, last) =
+            (vec![Sym::default(); space.len()], space.iter().map(|extent| extent - 1).collect::<Vec<_>>());
         let mut starts = vec![Sym::default(); shape.len()];
         let padded = std::mem::take(&mut side.access.padded);
         for &axis in &padded {
@@ -124,7 +127,12 @@ impl Builder {
             return self.constant(sums?);
         }
         let wide = self.cast(side.bytes, DType::I32)?;
-        self.push(Kind::Reduce { reducer: Reducer::Sum, extents, access: side.access.clone() }, &[wide], DType::I32, shape)
+        self.push(
+            Kind::Reduce { reducer: Reducer::Sum, extents, access: side.access.clone() },
+            &[wide],
+            DType::I32,
+            shape,
+        )
     }
 }
 

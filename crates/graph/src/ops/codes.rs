@@ -17,7 +17,8 @@ impl Codes {
     pub fn new(radix: i64, group: i64) -> Result<Self> {
         ensure!((2..=256).contains(&radix), "the radix is {radix}, but must be 2 to 256");
         let numbers = u32::try_from(group).ok().filter(|&group| group > 0).and_then(|group| radix.checked_pow(group));
-        let numbers = numbers.ok_or_else(|| crate::Error(format!("{group} codes of radix {radix} are not a 63-bit group")))?;
+        let numbers =
+            numbers.ok_or_else(|| crate::Error(format!("{group} codes of radix {radix} are not a 63-bit group")))?;
         Ok(Self { radix, group: group as usize, bits: (numbers - 1).ilog2() as usize + 1 })
     }
 

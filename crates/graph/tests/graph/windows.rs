@@ -101,7 +101,7 @@ fn nearest_breaks_ties_as_told_and_stays_inside() {
 
 #[test]
 fn cubic_resizing_overshoots_a_step() {
-    let (x, cubic) = (vector(&[0.0f32, 0.0, 32.0]), Interpolation::Cubic { a: -0.75, exclude_outside: false });
+    let (x, cubic) = (vector(&[0.0f32, 0.0, 32.0]), Interpolation::Cubic { a: -0.75 });
     let result = resize(&x, ResizeTo::Sizes(vec![5.into()]), cubic, Coordinates::AlignCorners);
     assert_close(&result, &[5], &[0., -3., 0., 16., 32.]);
 }

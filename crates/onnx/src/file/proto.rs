@@ -133,6 +133,17 @@ pub struct ValueInfoProto {
 pub struct TypeProto {
     #[prost(message, optional, tag = "1")]
     pub tensor_type: Option<TensorType>,
+    #[prost(message, optional, boxed, tag = "4")]
+    pub sequence_type: Option<Box<Container>>,
+    #[prost(message, optional, boxed, tag = "9")]
+    pub optional_type: Option<Box<Container>>,
+}
+
+/// The type of a sequence or an optional.
+#[derive(Clone, Message)]
+pub struct Container {
+    #[prost(message, optional, tag = "1")]
+    pub elem_type: Option<TypeProto>,
 }
 
 #[derive(Clone, Message)]

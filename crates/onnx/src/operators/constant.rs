@@ -2,13 +2,15 @@
 
 use super::{Operator, row};
 use crate::call::Call;
-use crate::error::{Error, Result};
-use tensmith_graph::NodeId;
+use crate::error::{Error, Result, ensure};
+use tensmith_graph::{NodeId, of};
 use tensmith_plan::{DType, Scalar, Sym, Tensor};
 
 pub const TABLE: &[Operator] = &[
-    row("Constant", 0, "value value_float value_floats value_int value_ints", constant),
+    row("Constant", 0, "value value_float value_floats value_int value_ints", constant)
+        .limits("No strings or sparse tensors."),
     row("ConstantOfShape", 1, "value", constant_of_shape),
+    row("EyeLike", 1, "dtype k", eye),
     row("Range", 3, "stash_type", |c| Ok(c.graph.range(c.input(0)?, c.input(1)?, c.input(2)?)?)),
     row("Shape", 1, "start end", shape),
     row("Size", 1, "", |c| Ok(c.graph.extent_value(&Sym::product(&c.shape()?), DType::I64)?)),
@@ -21,16 +23,16 @@ fn constant(c: &mut Call) -> Result<NodeId> {
         Tensor::from_slice(&[], &[value])
     } else if let Some(values) = c.node.floats("value_floats")? {
         Tensor::from_slice(&[values.len()], values)
-    } else if let Some(values) = c.node.ints("value_ints")? {
+    } else if let Some(values) = c.node.many_ints("value_ints")? {
         Tensor::from_slice(&[values.len()], values)
     } else {
-        return c.tensor.ok_or_else(|| Error::new("it has no value"));
+        return c.tensor("value").ok_or_else(|| Error::new("it has no value"));
     };
     Ok(c.graph.constant(tensor?)?)
 }
 
 fn constant_of_shape(c: &mut Call) -> Result<NodeId> {
-    let value = match c.tensor {
+    let value = match c.tensor("value") {
         Some(value) => c.graph.reshape(value, &[0; 0])?,
         None => c.graph.scalar(Scalar::int(DType::F32, 0))?,
     };
@@ -43,4 +45,12 @@ fn shape(c: &mut Call) -> Result<NodeId> {
     let bound = |value: i64| (if value < 0 { value + rank } else { value }).clamp(0, rank) as usize;
     let (start, end) = (bound(c.node.int("start", 0)?), bound(c.node.int("end", rank)?));
     Ok(c.graph.extent_vector(&shape[start..end.max(start)])?)
+}
+
+fn eye(c: &mut Call) -> Result<NodeId> {
+    let (x, shape) = (c.input(0)?, c.shape()?);
+    ensure!(shape.len() == 2, "it takes a matrix, not a tensor of shape {}", c.graph.describe(x));
+    let height = c.graph.iota(&shape, |i| &i[1] - &i[0])?;
+    let dtype = c.node.dtype("dtype")?.unwrap_or(c.graph.dtype(x));
+    Ok(c.graph.compute(of(height).equals(c.node.int("k", 0)? as f64).cast(dtype))?)
 }

@@ -3,8 +3,8 @@
 use super::{MANY, Operator, row};
 use crate::call::Call;
 use crate::error::{Error, Result, ensure};
-use tensmith_graph::{Activation, Formula, NodeId, Op, of};
-use tensmith_plan::{DType, Scalar};
+use tensmith_graph::{Activation, NodeId, Op, of};
+use tensmith_plan::DType;
 
 pub const TABLE: &[Operator] = &[
     row("Abs", 1, "", |c| map(c, Op::Abs)),
@@ -19,6 +19,14 @@ pub const TABLE: &[Operator] = &[
     row("Erf", 1, "", |c| map(c, Op::Erf)),
     row("Sin", 1, "", |c| map(c, Op::Sin)),
     row("Cos", 1, "", |c| map(c, Op::Cos)),
+    row("Expm1", 1, "", |c| map(c, Op::Expm1)),
+    row("Log1p", 1, "", |c| map(c, Op::Log1p)),
+    row("Asin", 1, "", |c| map(c, Op::Asin)),
+    row("Acos", 1, "", |c| map(c, Op::Acos)),
+    row("Atan", 1, "", |c| map(c, Op::Atan)),
+    row("Asinh", 1, "", |c| map(c, Op::Asinh)),
+    row("Acosh", 1, "", |c| map(c, Op::Acosh)),
+    row("Atanh", 1, "", |c| map(c, Op::Atanh)),
     row("Add", 2, "", |c| map(c, Op::Add)),
     row("Sub", 2, "", |c| map(c, Op::Sub)),
     row("Mul", 2, "", |c| map(c, Op::Mul)),
@@ -30,7 +38,7 @@ pub const TABLE: &[Operator] = &[
     row("Min", MANY, "", |c| fold(c, Op::Min)),
     row("Max", MANY, "", |c| fold(c, Op::Max)),
     row("Mean", MANY, "", mean),
-    row("Clip", 3, "min max", clip),
+    row("Clip", 3, "", clip),
     row("Not", 1, "", |c| map(c, Op::Not)),
     row("And", 2, "", |c| map(c, Op::And)),
     row("Or", 2, "", |c| map(c, Op::Or)),
@@ -39,6 +47,10 @@ pub const TABLE: &[Operator] = &[
     row("BitwiseAnd", 2, "", |c| map(c, Op::And)),
     row("BitwiseOr", 2, "", |c| map(c, Op::Or)),
     row("BitwiseXor", 2, "", |c| map(c, Op::Xor)),
+    row("BitShift", 2, "direction", |c| {
+        ensure!(!c.node.attribute.is_empty(), "the attribute direction is missing");
+        map(c, c.node.choice("direction", &[("LEFT", Op::ShiftLeft), ("RIGHT", Op::ShiftRight)])?)
+    }),
     row("Equal", 2, "", |c| map(c, Op::Equal)),
     row("Less", 2, "", |c| map(c, Op::Less)),
     row("LessOrEqual", 2, "", |c| map(c, Op::LessEqual)),
@@ -66,15 +78,14 @@ pub const TABLE: &[Operator] = &[
         activate(c, Activation::Selu { alpha: alpha(c, 1.673_263_2)?, gamma: c.node.float("gamma", 1.050_701)? })
     }),
     row("Celu", 1, "alpha", |c| activate(c, Activation::Celu { alpha: alpha(c, 1.0)? })),
-    row("Gelu", 1, "approximate", |c| {
-        activate(c, c.node.choice("approximate", &[("none", Activation::Gelu), ("tanh", Activation::GeluTanh)])?)
-    }),
+    row("Gelu", 1, "approximate", |c| activate(c, gelu(c)?)),
+    row("GeGLU", 2, "approximate", |c| gate(c, gelu(c)?)),
+    row("SwiGLU", 2, "alpha", |c| gate(c, Activation::Swish { alpha: alpha(c, 1.0)? })),
     row("Softplus", 1, "", |c| activate(c, Activation::Softplus)),
     row("Softsign", 1, "", |c| activate(c, Activation::Softsign)),
     row("Mish", 1, "", |c| activate(c, Activation::Mish)),
     row("Shrink", 1, "bias lambd", shrink),
     row("Identity", 1, "", |c| c.input(0)),
-    row("Dropout", 3, "is_test ratio seed", dropout),
 ];
 
 fn map(c: &mut Call, op: Op) -> Result<NodeId> {
@@ -88,6 +99,18 @@ fn activate(c: &mut Call, activation: Activation) -> Result<NodeId> {
 
 fn alpha(c: &Call, default: f32) -> Result<f64> {
     c.node.float("alpha", default)
+}
+
+fn gelu(c: &Call) -> Result<Activation> {
+    c.node.choice("approximate", &[("none", Activation::Gelu), ("tanh", Activation::GeluTanh)])
+}
+
+fn gate(c: &mut Call, activation: Activation) -> Result<NodeId> {
+    let value = c.graph.broadcast(c.input(1)?, &c.shape()?)?;
+    Ok(c.graph.widened(c.input(0)?, |graph, x| {
+        let gate = graph.activate(activation, x)?;
+        graph.compute(of(gate) * of(value).cast(graph.dtype(x)))
+    })?)
 }
 
 fn fold(c: &mut Call, op: Op) -> Result<NodeId> {
@@ -105,12 +128,9 @@ fn modulo(c: &mut Call) -> Result<NodeId> {
 }
 
 fn clip(c: &mut Call) -> Result<NodeId> {
-    let mut value = of(c.input(0)?);
-    for (name, i, op) in [("min", 1, Op::Max), ("max", 2, Op::Min)] {
-        if let Some(bound) = c.node.optional_float(name)?.map(Formula::from).or(c.optional(i).map(of)) {
-            value = value.with(op, bound);
-        }
-    }
+    let bounds = [(Op::Max, c.optional(1)), (Op::Min, c.optional(2))].into_iter();
+    let value =
+        bounds.fold(of(c.input(0)?), |value, (op, bound)| bound.into_iter().fold(value, |x, by| x.with(op, by)));
     Ok(c.graph.compute(value)?)
 }
 
@@ -135,14 +155,4 @@ fn shrink(c: &mut Call) -> Result<NodeId> {
     let x = c.graph.cast(x, if dtype.is_float() { dtype } else { DType::F32 })?;
     let shrunk = of(x).below(-limit).select(of(x) + bias, of(x).above(limit).select(of(x) - bias, 0.0));
     Ok(c.graph.compute(shrunk.cast(dtype))?)
-}
-
-fn dropout(c: &mut Call) -> Result<NodeId> {
-    let training = c.numbers("training_mode", 2)?.iter().any(|&on| on != 0.0);
-    ensure!(!training || c.numbers("ratio", 1)? == [0.0], "training mode is not supported");
-    let x = c.input(0)?;
-    let kept = c.graph.scalar(Scalar::int(if c.opset < 10 { c.graph.dtype(x) } else { DType::Bool }, 1))?;
-    let mask = c.graph.broadcast(kept, &c.shape()?)?;
-    c.later.push(mask);
-    Ok(x)
 }

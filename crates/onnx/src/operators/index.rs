@@ -1,15 +1,15 @@
 //! Operators that pick elements out of a tensor, put some into it, or add some around it.
 
 use super::{Operator, row};
-use crate::call::Call;
+use crate::call::{Call, axis};
 use crate::error::{Result, ensure};
 use crate::file::proto::NodeProto;
-use tensmith_graph::{NodeId, PadMode, Reducer, Scatter};
+use tensmith_graph::{NodeId, PadMode, Reducer, Scatter, of};
 use tensmith_plan::{DType, Scalar, Sym};
 
 pub const TABLE: &[Operator] = &[
     row("Slice", 5, "starts ends axes", slice),
-    row("Split", 2, "axis split num_outputs", split),
+    row("Split", 2, "axis split num_outputs", |c| split(c, true)),
     row("Pad", 4, "mode pads value", pad).provided(|node| pad_mode(node).map(drop)),
     row("Trilu", 2, "upper", triangle),
     row("Gather", 2, "axis", |c| Ok(c.graph.gather(c.input(0)?, c.input(1)?, c.axis(0)?)?)),
@@ -19,7 +19,12 @@ pub const TABLE: &[Operator] = &[
         ensure!(batch >= 0, "batch_dims must not be negative");
         Ok(c.graph.gather_nd(c.input(0)?, c.input(1)?, batch as usize)?)
     }),
-    row("Scatter", 3, "axis", scatter_elements),
+    row("OneHot", 3, "axis", |c| one_hot(c, true)),
+    row("CenterCropPad", 2, "axes", centre),
+    row("ReverseSequence", 2, "batch_axis time_axis", |c| {
+        let (batch, time) = (c.node.numbered("batch_axis", 1, &[0, 1])?, c.node.numbered("time_axis", 0, &[0, 1])?);
+        Ok(c.graph.reverse_sequences(c.input(0)?, c.input(1)?, batch, time)?)
+    }),
     row("ScatterElements", 3, "axis reduction", scatter_elements).provided(|node| reduction(node).map(drop)),
     row("ScatterND", 3, "reduction", scatter_nd).provided(|node| reduction(node).map(drop)),
 ];
@@ -36,7 +41,7 @@ fn reduction(node: &NodeProto) -> Result<Scatter> {
     node.choice("reduction", &kinds)
 }
 
-fn scatter_elements(c: &mut Call) -> Result<NodeId> {
+pub fn scatter_elements(c: &mut Call) -> Result<NodeId> {
     Ok(c.graph.scatter_elements([c.input(0)?, c.input(1)?, c.input(2)?], c.axis(0)?, reduction(c.node)?)?)
 }
 
@@ -59,14 +64,14 @@ fn slice(c: &mut Call) -> Result<NodeId> {
     Ok((0..axes.len()).try_fold(c.input(0)?, |x, i| c.graph.slice(x, axes[i], &starts[i], &ends[i], steps[i]))?)
 }
 
-fn split(c: &mut Call) -> Result<NodeId> {
+/// With no sizes given, the last part may be short if `uneven`.
+pub fn split(c: &mut Call, uneven: bool) -> Result<NodeId> {
     let (axis, count) = (c.axis(0)?, c.node.output.len());
     let extent = &c.shape()?[axis];
     let extents = c.list("split", 1)?.filter(|extents| !extents.is_empty()).unwrap_or_else(|| {
-        // From opset 18 the last part may be short. Before, all must be equal.
-        let part = if c.opset >= 18 { extent.ceil_div(count) } else { extent / count };
+        let part = if uneven { extent.ceil_div(count) } else { extent / count };
         let mut extents = vec![part.clone(); count];
-        if let Some(last) = extents.last_mut().filter(|_| c.opset >= 18) {
+        if let Some(last) = extents.last_mut().filter(|_| uneven) {
             *last = extent - part * (count - 1);
         }
         extents
@@ -109,4 +114,32 @@ fn pad(c: &mut Call) -> Result<NodeId> {
 fn triangle(c: &mut Call) -> Result<NodeId> {
     let diagonal = c.optional(1).map_or_else(|| c.graph.scalar(Scalar::int(DType::I64, 0)), Ok)?;
     Ok(c.graph.triangle(c.input(0)?, diagonal, c.node.int("upper", 1)? != 0)?)
+}
+
+/// A negative index counts from the end if `wrap`, and otherwise is outside.
+pub fn one_hot(c: &mut Call, wrap: bool) -> Result<NodeId> {
+    let mut shape = c.shape()?;
+    let (axis, depth) = (axis(c.node.int("axis", -1)?, shape.len() + 1)?, c.count("depth", 1)?);
+    let indices = c.graph.cast(c.input(0)?, DType::I64)?;
+    let indices = c.graph.unsqueeze(indices, &[axis])?;
+    let size = c.graph.extent_value(&depth, DType::I64)?;
+    shape.insert(axis, depth);
+    let places = c.graph.counting(&shape, axis, DType::I64)?;
+    let indices = if wrap { of(indices).below(0.0).select(of(indices) + size, indices) } else { of(indices) };
+    let values = c.graph.reshape(c.input(2)?, &[2])?;
+    let values = c.graph.split(values, 0, &[1.into(), 1.into()])?;
+    Ok(c.graph.compute(indices.equals(places).select(values[1], values[0]))?)
+}
+
+fn centre(c: &mut Call) -> Result<NodeId> {
+    let (shape, sizes) = (c.shape()?, c.required_list("shape", 1)?);
+    let axes = c.axes(usize::MAX, shape.len())?.unwrap_or_else(|| (0..shape.len()).collect());
+    ensure!(axes.len() == sizes.len(), "it has {} sizes for {} axes", sizes.len(), axes.len());
+    let mut pads = vec![[Sym::default(), Sym::default()]; shape.len()];
+    for (&axis, size) in axes.iter().zip(sizes) {
+        let more = size - &shape[axis];
+        let before = more.greater(0) / 2 - (-more.clone()).greater(0) / 2;
+        pads[axis] = [before.clone(), more - before];
+    }
+    Ok(c.graph.pad(c.input(0)?, &pads, PadMode::Constant(Scalar::int(DType::I64, 0)))?)
 }

@@ -8,13 +8,18 @@ mod elementwise;
 mod index;
 mod linear;
 mod microsoft;
+mod ml;
 mod norm;
 mod quantize;
+mod random;
 mod recurrent;
 mod reduce;
 mod resize;
 mod sequence;
 mod shape;
+mod signal;
+mod training;
+mod upgrade;
 mod window;
 
 use crate::call::Call;
@@ -44,8 +49,10 @@ pub struct Operator {
     /// Empty for the standard operators.
     pub domain: &'static str,
     pub name: &'static str,
-    /// The first version of its domain's operator set that the row is right for. Every later one is covered.
+    /// The first version of its domain's operator set that the row is right for.
     pub since: i64,
+    /// The first opset that the row is no longer right for.
+    pub before: i64,
     /// What of its specification is left out, in a sentence or two for the manual.
     pub limits: &'static str,
     /// Whether it runs on the host, whichever device is chosen.
@@ -71,6 +78,7 @@ const fn operator(name: &'static str, most_inputs: usize, attributes: &'static s
         domain: "",
         name,
         since: 1,
+        before: i64::MAX,
         limits: "",
         on_host: false,
         most_inputs,
@@ -87,6 +95,10 @@ impl Operator {
 
     const fn since(self, since: i64) -> Self {
         Self { since, ..self }
+    }
+
+    const fn before(self, before: i64) -> Self {
+        Self { before, ..self }
     }
 
     const fn limits(self, limits: &'static str) -> Self {
@@ -123,6 +135,8 @@ pub const FAMILIES: &[(&str, &[Operator])] = &[
     ("Convolution and pooling", window::TABLE),
     ("Element by element", elementwise::TABLE),
     ("Indexing", index::TABLE),
+    ("Losses and optimisers", training::TABLE),
+    ("Machine learning", ml::TABLE),
     ("Matrices", linear::TABLE),
     ("Normalisation", norm::TABLE),
     ("Quantisation", quantize::TABLE),
@@ -132,10 +146,13 @@ pub const FAMILIES: &[(&str, &[Operator])] = &[
     ("onnxruntime: normalisation", microsoft::norm::TABLE),
     ("onnxruntime: quantised operators", quantize::qlinear::TABLE),
     ("onnxruntime: weights in blocks", quantize::blocks::TABLE),
+    ("Random numbers", random::TABLE),
     ("Rearranging", shape::TABLE),
     ("Recurrent layers", recurrent::TABLE),
     ("Reductions", reduce::TABLE),
     ("Resampling", resize::TABLE),
+    ("Signals", signal::TABLE),
+    ("Older forms", upgrade::TABLE),
     ("Sequences and optionals", sequence::TABLE),
 ];
 
@@ -144,11 +161,12 @@ pub fn all() -> impl Iterator<Item = &'static Operator> {
 }
 
 /// `domain` is empty for the standard operators.
-pub fn find(domain: &str, name: &str) -> Option<&'static Operator> {
+pub fn find(domain: &str, name: &str, opset: i64) -> Option<&'static Operator> {
     static ROWS: LazyLock<HashMap<&str, Vec<&Operator>>> = LazyLock::new(|| {
         let mut rows = HashMap::<_, Vec<_>>::new();
         all().for_each(|operator| rows.entry(operator.name).or_default().push(operator));
         rows
     });
-    ROWS.get(name)?.iter().copied().find(|operator| operator.domain == domain)
+    let rows = ROWS.get(name)?.iter().copied();
+    rows.filter(|operator| operator.domain == domain && opset < operator.before).min_by_key(|operator| operator.before)
 }

@@ -1,35 +1,50 @@
 //! Softmax and the normalisations. `stash_type` is not read: statistics are always taken in `F32` or wider.
 
 use super::{Operator, row};
-use crate::call::Call;
+use crate::call::{Call, axis};
 use crate::error::{Result, ensure};
-use crate::file::proto::NodeProto;
 use tensmith_graph::{NodeId, Op, Reducer, of};
 use tensmith_plan::{DType, Sym};
 
 pub const TABLE: &[Operator] = &[
-    row("Softmax", 1, "axis", |c| Ok(c.graph.softmax(c.input(0)?, &softmax_axes(c)?)?)),
-    row("LogSoftmax", 1, "axis", |c| Ok(c.graph.log_softmax(c.input(0)?, &softmax_axes(c)?)?)),
+    row("Softmax", 1, "axis", |c| Ok(c.graph.softmax(c.input(0)?, &[c.axis(-1)?])?)),
+    row("LogSoftmax", 1, "axis", |c| Ok(c.graph.log_softmax(c.input(0)?, &[c.axis(-1)?])?)),
+    row("Hardmax", 1, "axis", |c| hardmax(c, c.input(0)?, c.axis(-1)?)),
+    row("MeanVarianceNormalization", 1, "axes epsilon", mean_variance_norm),
     row("LayerNormalization", 3, "axis epsilon stash_type", layer_norm),
     row("RMSNormalization", 2, "axis epsilon stash_type", rms_norm),
-    row("BatchNormalization", 5, "epsilon momentum is_test spatial training_mode", batch_norm).provided(inference),
+    row("BatchNormalization", 5, "epsilon momentum training_mode", batch_norm),
     row("InstanceNormalization", 3, "epsilon", instance_norm),
     row("GroupNormalization", 3, "epsilon num_groups stash_type", group_norm),
     row("LpNormalization", 1, "axis p", lp_norm),
     row("LRN", 1, "alpha beta bias size", local_response_norm),
 ];
 
-fn epsilon(c: &Call) -> Result<f64> {
+pub fn epsilon(c: &Call) -> Result<f64> {
     c.node.float("epsilon", 1e-5)
 }
 
-fn axes_from(c: &Call, default: i64) -> Result<Vec<usize>> {
+pub fn axes_from(c: &Call, default: i64) -> Result<Vec<usize>> {
     Ok((c.axis(default)?..c.shape()?.len()).collect())
 }
 
-/// Before opset 13, the axis and all after it are flattened into one.
-fn softmax_axes(c: &Call) -> Result<Vec<usize>> {
-    if c.opset < 13 { axes_from(c, 1) } else { Ok(vec![c.axis(-1)?]) }
+pub fn hardmax(c: &mut Call, x: NodeId, axis: usize) -> Result<NodeId> {
+    let best = c.graph.arg_reduce(Reducer::Max, x, axis, true, false)?;
+    let places = c.graph.counting(&c.graph.shape(x), axis, DType::I64)?;
+    Ok(c.graph.compute(of(best).equals(places).cast(c.graph.dtype(x)))?)
+}
+
+fn mean_variance_norm(c: &mut Call) -> Result<NodeId> {
+    let (rank, epsilon) = (c.shape()?.len(), c.node.float("epsilon", 1e-9)?);
+    let given = c.node.ints("axes")?.unwrap_or(&[0, 2, 3]);
+    let mut axes: Vec<_> = given.iter().map(|&value| axis(value, rank)).collect::<Result<_>>()?;
+    axes.extend((0..rank).filter(|_| given.is_empty()));
+    Ok(c.graph.widened(c.input(0)?, |graph, x| {
+        let mean = graph.mean(x, &axes, true)?;
+        let centred = graph.map(Op::Sub, &[x, mean])?;
+        let deviation = graph.root_mean_square(centred, &axes, 0.0)?;
+        graph.compute(of(centred) / (of(deviation) + epsilon))
+    })?)
 }
 
 fn layer_norm(c: &mut Call) -> Result<NodeId> {
@@ -50,14 +65,24 @@ fn rms_norm(c: &mut Call) -> Result<NodeId> {
     Ok(c.graph.cast(result, c.graph.dtype(scale))?)
 }
 
-fn inference(node: &NodeProto) -> Result<()> {
-    ensure!(!node.flag("training_mode")? && !node.wants_output_from(1), "training mode is not supported");
-    ensure!(node.int("spatial", 1)? == 1, "statistics for each position (spatial=0) are not supported");
-    Ok(())
-}
-
 fn batch_norm(c: &mut Call) -> Result<NodeId> {
-    Ok(c.graph.batch_norm(c.input(0)?, [c.input(1)?, c.input(2)?, c.input(3)?, c.input(4)?], epsilon(c)?)?)
+    let (x, mut statistics) = (c.input(0)?, [c.input(3)?, c.input(4)?]);
+    if c.node.flag("training_mode")? {
+        let (axes, momentum) =
+            (Vec::from_iter((0..c.shape()?.len()).filter(|&axis| axis != 1)), c.node.float("momentum", 0.9)?);
+        let wide = c.graph.cast(x, c.graph.real_dtype(x))?;
+        let mean = c.graph.mean(wide, &axes, true)?;
+        let centred = c.graph.map(Op::Sub, &[wide, mean])?;
+        let squares = c.graph.map(Op::Mul, &[centred, centred])?;
+        let variance = c.graph.mean(squares, &axes, true)?;
+        for (running, own) in statistics.iter_mut().zip([mean, variance]) {
+            let own = c.graph.reshape(own, &c.graph.shape(*running))?;
+            let next = of(*running).cast(c.graph.dtype(own)) * momentum + of(own) * (1.0 - momentum);
+            c.later.push(c.graph.compute(next.cast(c.graph.dtype(*running)))?);
+            *running = own;
+        }
+    }
+    Ok(c.graph.batch_norm(x, [c.input(1)?, c.input(2)?, statistics[0], statistics[1]], epsilon(c)?)?)
 }
 
 fn instance_norm(c: &mut Call) -> Result<NodeId> {
@@ -67,17 +92,7 @@ fn instance_norm(c: &mut Call) -> Result<NodeId> {
 
 fn group_norm(c: &mut Call) -> Result<NodeId> {
     let groups = Sym::from(c.node.required_int("num_groups")?);
-    let mut vectors = [c.input(1)?, c.input(2)?];
-    // Before opset 21 there is one value for each group, not for each channel.
-    if c.opset < 21 {
-        let members = c.shape()?.get(1).cloned().unwrap_or_default() / &groups;
-        for vector in &mut vectors {
-            let column = c.graph.reshape(*vector, &[groups.clone(), 1.into()])?;
-            let spread = c.graph.broadcast(column, &[&groups, &members])?;
-            *vector = c.graph.reshape(spread, &[-1])?;
-        }
-    }
-    Ok(c.graph.group_norm(c.input(0)?, &groups, vectors[0], vectors[1], epsilon(c)?)?)
+    Ok(c.graph.group_norm(c.input(0)?, &groups, c.input(1)?, c.input(2)?, epsilon(c)?)?)
 }
 
 fn lp_norm(c: &mut Call) -> Result<NodeId> {

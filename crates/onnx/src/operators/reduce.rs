@@ -1,9 +1,9 @@
-//! Reductions over whole axes.
+//! Reductions over whole axes, and running ones.
 
 use super::{Operator, row};
-use crate::call::Call;
-use crate::error::Result;
-use tensmith_graph::{Builder, Formula, NodeId, Op, Reducer, of};
+use crate::call::{Call, axis};
+use crate::error::{Error, Result};
+use tensmith_graph::{Builder, Formula, NodeId, Op, Reducer, Scan, of};
 use tensmith_plan::DType;
 
 const REDUCE: &str = "axes keepdims noop_with_empty_axes";
@@ -22,6 +22,9 @@ pub const TABLE: &[Operator] = &[
     row("ReduceLogSum", 2, REDUCE, |c| sum(c, of, Some(Op::Log))),
     row("ArgMax", 1, ARG, |c| arg(c, Reducer::Max)),
     row("ArgMin", 1, ARG, |c| arg(c, Reducer::Min)),
+    row("CumSum", 2, "exclusive reverse", |c| running(c, Reducer::Sum)),
+    row("CumProd", 2, "exclusive reverse", |c| running(c, Reducer::Product)),
+    row("LogCumSumExp", 1, "axis", |c| Ok(c.graph.running_log_sum_exp(c.input(0)?, c.axis(0)?)?)),
 ];
 
 /// Calls `reduce` with the node's input, its axes, and whether they are kept.
@@ -56,4 +59,10 @@ fn sum(c: &mut Call, term: fn(NodeId) -> Formula, finish: Option<Op>) -> Result<
 fn arg(c: &mut Call, reducer: Reducer) -> Result<NodeId> {
     let (keepdims, last) = (c.node.int("keepdims", 1)? != 0, c.node.flag("select_last_index")?);
     Ok(c.graph.arg_reduce(reducer, c.input(0)?, c.axis(0)?, keepdims, last)?)
+}
+
+fn running(c: &mut Call, reducer: Reducer) -> Result<NodeId> {
+    let along = c.integer("axis", 1)?.ok_or_else(|| Error::new("no axis is given"))?;
+    let how = Scan { reverse: c.node.flag("reverse")?, exclusive: c.node.flag("exclusive")? };
+    Ok(c.graph.scan(reducer, c.input(0)?, axis(along, c.shape()?.len())?, how)?)
 }

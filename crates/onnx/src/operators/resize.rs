@@ -1,24 +1,66 @@
-//! Resize, and the older Upsample.
+//! Resizing, and sampling at coordinates that are data.
 
 use super::{Operator, row};
 use crate::call::{Call, axis};
 use crate::error::{Error, Result, ensure};
 use crate::file::proto::NodeProto;
-use tensmith_graph::{Coordinates, Interpolation, NodeId, ResizeTo, Rounding};
-use tensmith_plan::Sym;
+use tensmith_graph::{
+    Coordinates, Crop, Interpolation, NodeId, Resize, ResizeTo, RoiAlign, Rounding, Sampling, Surround,
+};
+use tensmith_plan::{DType, Sym};
 
-/// `extrapolation_value`, like the `roi` input, matters only to `tf_crop_and_resize`, which is refused.
 const RESIZE: &str = "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value \
                       keep_aspect_ratio_policy mode nearest_mode";
+pub const ROI_ALIGN: &str =
+    "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale";
 
 /// Picks one of two scales.
 type Choose = fn(f32, f32) -> f32;
 
 pub const TABLE: &[Operator] = &[
-    row("Resize", 4, RESIZE, |c| if c.opset < 11 { upsample(c) } else { resize(c) })
-        .provided(|node| interpolation(node).and(coordinates(node)).map(drop)),
-    row("Upsample", 2, "mode scales", upsample),
+    row("Resize", 4, RESIZE, resize).provided(|node| interpolation(node).and(coordinates(node)).map(drop)).limits(
+        "`cubic` takes floats only. Blended integers are truncated, or rounded with `antialias`. \
+         `keep_aspect_ratio_policy` needs fixed extents.",
+    ),
+    row("GridSample", 2, "align_corners mode padding_mode", grid_sample)
+        .limits("At most three spatial axes for `cubic`, and six for `linear`."),
+    row("AffineGrid", 2, "align_corners", |c| {
+        let size = c.required_list("size", 1)?;
+        Ok(c.graph.affine_grid(c.input(0)?, size.get(2..).unwrap_or_default(), c.node.flag("align_corners")?)?)
+    }),
+    row("RoiAlign", 3, ROI_ALIGN, |c| {
+        let modes = [("half_pixel", true), ("output_half_pixel", false)];
+        roi_align(c, c.node.choice("coordinate_transformation_mode", &modes)?)
+    })
+    .limits(
+        "With a `sampling_ratio` of 0, the mode must be `avg`, and each region costs a pass over all of the input.",
+    ),
+    row("MaxRoiPool", 2, "pooled_shape spatial_scale", |c| {
+        let bins =
+            c.node.ints_or_none("pooled_shape")?.try_into().map_err(|_| Error::new("it needs two pooled sizes"))?;
+        Ok(c.graph.roi_pool(c.input(0)?, c.input(1)?, bins, c.node.float("spatial_scale", 1.0)?)?)
+    })
+    .limits("Each row of bins costs a pass over its sample."),
 ];
+
+fn grid_sample(c: &mut Call) -> Result<NodeId> {
+    use Sampling::*;
+    let modes = [("linear", Linear), ("nearest", Nearest), ("cubic", Cubic), ("bilinear", Linear), ("bicubic", Cubic)];
+    let paddings = [("zeros", Surround::Zeros), ("border", Surround::Border), ("reflection", Surround::Reflection)];
+    let (how, outside) = (c.node.choice("mode", &modes)?, c.node.choice("padding_mode", &paddings)?);
+    Ok(c.graph.grid_sample(c.input(0)?, c.input(1)?, how, outside, c.node.flag("align_corners")?)?)
+}
+
+pub fn roi_align(c: &mut Call, half_pixel: bool) -> Result<NodeId> {
+    let how = RoiAlign {
+        bins: [c.node.int("output_height", 1)?, c.node.int("output_width", 1)?],
+        samples: c.node.optional_int("sampling_ratio")?.filter(|&count| count > 0),
+        scale: c.node.float("spatial_scale", 1.0)?,
+        half_pixel,
+        max: c.node.choice("mode", &[("avg", false), ("max", true)])?,
+    };
+    Ok(c.graph.roi_align([c.input(0)?, c.input(1)?, c.input(2)?], &how)?)
+}
 
 fn interpolation(node: &NodeProto) -> Result<Interpolation> {
     let roundings = [
@@ -28,36 +70,37 @@ fn interpolation(node: &NodeProto) -> Result<Interpolation> {
         ("ceil", Rounding::Ceil),
     ];
     let nearest = Interpolation::Nearest(node.choice("nearest_mode", &roundings)?);
-    let (a, exclude_outside) = (node.float("cubic_coeff_a", -0.75)?, node.flag("exclude_outside")?);
-    let cubic = Interpolation::Cubic { a, exclude_outside };
-    let chosen = node.choice("mode", &[("nearest", nearest), ("linear", Interpolation::Linear), ("cubic", cubic)])?;
-    ensure!(chosen == nearest || !node.flag("antialias")?, "antialias is not supported");
-    Ok(chosen)
+    let cubic = Interpolation::Cubic { a: node.float("cubic_coeff_a", -0.75)? };
+    node.choice("mode", &[("nearest", nearest), ("linear", Interpolation::Linear), ("cubic", cubic)])
 }
 
-fn coordinates(node: &NodeProto) -> Result<Coordinates> {
+/// `None` for a crop.
+fn coordinates(node: &NodeProto) -> Result<Option<Coordinates>> {
     let modes = [
-        ("half_pixel", Coordinates::HalfPixel),
-        ("half_pixel_symmetric", Coordinates::HalfPixelSymmetric),
-        ("pytorch_half_pixel", Coordinates::PytorchHalfPixel),
-        ("tf_half_pixel_for_nn", Coordinates::TfHalfPixelForNn),
-        ("align_corners", Coordinates::AlignCorners),
-        ("asymmetric", Coordinates::Asymmetric),
+        ("half_pixel", Some(Coordinates::HalfPixel)),
+        ("half_pixel_symmetric", Some(Coordinates::HalfPixelSymmetric)),
+        ("pytorch_half_pixel", Some(Coordinates::PytorchHalfPixel)),
+        ("tf_half_pixel_for_nn", Some(Coordinates::TfHalfPixelForNn)),
+        ("align_corners", Some(Coordinates::AlignCorners)),
+        ("asymmetric", Some(Coordinates::Asymmetric)),
+        ("tf_crop_and_resize", None),
     ];
     node.choice("coordinate_transformation_mode", &modes)
 }
 
-fn scales(c: &Call, i: usize) -> Result<Vec<f32>> {
+pub fn scales(c: &Call, i: usize) -> Result<Vec<f32>> {
     Ok(c.numbers("scales", i)?.into_iter().map(|scale| scale as f32).collect())
 }
 
-fn upsample(c: &mut Call) -> Result<NodeId> {
-    let scales = c.node.floats("scales")?.map_or_else(|| scales(c, 1), |scales| Ok(scales.to_vec()))?;
-    let how = match interpolation(c.node)? {
-        Interpolation::Nearest(_) => Interpolation::Nearest(Rounding::Legacy),
-        other => other,
+/// The region of interest, which has a start for each of `axes` and then an end for each.
+fn crops(c: &mut Call, axes: &[usize]) -> Result<Vec<Crop>> {
+    let region = c.graph.cast(c.input(1)?, DType::F32)?;
+    let region = c.graph.reshape(region, &[2, axes.len()])?;
+    let crop = |(i, &axis): (usize, &usize)| {
+        let [start, end] = [0, 1].map(|side| c.graph.view(region, Vec::new(), vec![side.into(), i.into()]));
+        Ok(Crop { axis, ends: [start?, end?] })
     };
-    Ok(c.graph.resize(c.input(0)?, &ResizeTo::Scales(scales), how, Coordinates::Asymmetric)?)
+    axes.iter().enumerate().map(crop).collect()
 }
 
 fn resize(c: &mut Call) -> Result<NodeId> {
@@ -78,7 +121,16 @@ fn resize(c: &mut Call) -> Result<NodeId> {
         None => ResizeTo::Sizes(spread(shape, &axes, sizes)),
         Some(choose) => in_proportion(&shape, &axes, &sizes, choose)?,
     };
-    Ok(c.graph.resize(c.input(0)?, &to, interpolation(c.node)?, coordinates(c.node)?)?)
+    let coordinates = coordinates(c.node)?;
+    let how = Resize {
+        interpolation: interpolation(c.node)?,
+        coordinates: coordinates.unwrap_or(Coordinates::AlignCorners),
+        exclude_outside: c.node.flag("exclude_outside")?,
+        antialias: c.node.flag("antialias")?,
+        crop: if coordinates.is_none() { crops(c, &axes)? } else { Vec::new() },
+        fill: c.node.float("extrapolation_value", 0.0)?,
+    };
+    Ok(c.graph.resize_as(c.input(0)?, &to, &how)?)
 }
 
 /// `all`, with `values` put in at `axes`.

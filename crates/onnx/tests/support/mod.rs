@@ -49,7 +49,10 @@ impl Model {
         };
         let shape = Some(TensorShapeProto { dim: shape.split_whitespace().map(dimension).collect() });
         let tensor_type = Some(TensorType { elem_type: fields(&Tensor::zeros(dtype, &[]).unwrap()).data_type, shape });
-        self.graph.input.push(ValueInfoProto { name: name.into(), r#type: Some(TypeProto { tensor_type }) });
+        self.graph.input.push(ValueInfoProto {
+            name: name.into(),
+            r#type: Some(TypeProto { tensor_type, ..TypeProto::default() }),
+        });
         self
     }
 

@@ -2,7 +2,7 @@
 //!
 //! The arithmetic is onnxruntime's, in `F32` and in its order, since a last bit can decide which element is nearest.
 
-use super::{Coordinates, Interpolation, Rounding, Stretch};
+use super::{Coordinates, Interpolation, Resize, Rounding, Stretch};
 use crate::error::Result;
 use crate::ops::{Formula, of};
 use crate::{Builder, NodeId, Op};
@@ -23,15 +23,14 @@ pub struct Taps {
 }
 
 impl Builder {
-    pub(super) fn taps(&mut self, stretch: &Stretch, how: Interpolation, coordinates: Coordinates) -> Result<Taps> {
-        let mut source = self.source_coordinates(stretch, coordinates)?;
+    pub(super) fn taps(&mut self, stretch: &Stretch, mut source: NodeId, how: &Resize) -> Result<Taps> {
         let last = self.extent_value(&(&stretch.from - 1), DType::F32)?;
-        if how == Interpolation::Linear {
+        if how.interpolation == Interpolation::Linear {
             source = self.compute(of(source).clamp(0.0, last))?;
         }
         let floor = self.map(Op::Floor, &[source])?;
         let fraction = self.map(Op::Sub, &[source, floor])?;
-        let (positions, weights) = match how {
+        let (positions, weights) = match how.interpolation {
             Interpolation::Nearest(rounding) => {
                 let nearest = match rounding {
                     Rounding::HalfDown => (of(fraction) - 0.5).above(TIE).select(of(floor) + 1.0, floor),
@@ -45,10 +44,10 @@ impl Builder {
             Interpolation::Linear => {
                 (vec![of(floor), of(floor) + 1.0], vec![self.compute(1.0 - of(fraction))?, fraction])
             }
-            Interpolation::Cubic { a, exclude_outside } => {
+            Interpolation::Cubic { a } => {
                 let positions = [-1.0, 0.0, 1.0, 2.0].map(|step| of(floor) + step);
                 let mut weights = self.cubic_weights(fraction, a)?;
-                if exclude_outside {
+                if how.exclude_outside {
                     self.drop_outside(&mut weights, &positions, last)?;
                 }
                 (positions.to_vec(), weights)
@@ -60,11 +59,21 @@ impl Builder {
         Ok(Taps { positions: positions.into_iter().map(inside).collect::<Result<_>>()?, weights })
     }
 
-    fn source_coordinates(&mut self, stretch: &Stretch, coordinates: Coordinates) -> Result<NodeId> {
+    pub(super) fn scale_of(&mut self, stretch: &Stretch) -> Result<NodeId> {
+        let (from, to) = (self.extent_value(&stretch.from, DType::F32)?, self.extent_value(&stretch.to, DType::F32)?);
+        self.compute(stretch.scale.map_or(of(to) / from, |scale| f64::from(scale).into()))
+    }
+
+    pub(super) fn source_coordinates(&mut self, stretch: &Stretch, coordinates: Coordinates) -> Result<NodeId> {
         let outputs = self.iota(std::slice::from_ref(&stretch.to), |i| i[0].clone())?;
         let output = of(outputs).cast(DType::F32);
         let (from, to) = (self.extent_value(&stretch.from, DType::F32)?, self.extent_value(&stretch.to, DType::F32)?);
-        let scale = self.compute(stretch.scale.map_or(of(to) / from, |scale| f64::from(scale).into()))?;
+        if let Some([start, end]) = stretch.crop {
+            let last = || of(from) - 1.0;
+            let spread = of(start) * last() + output * (of(end) - start) * last() / (of(to) - 1.0);
+            return self.compute(of(to).above(1.0).select(spread, (of(start) + end) * 0.5 * last()));
+        }
+        let scale = self.scale_of(stretch)?;
         let centre = (output.clone() + 0.5) / scale;
         self.compute(match coordinates {
             Coordinates::Asymmetric => output / scale,
@@ -77,11 +86,10 @@ impl Builder {
     }
 
     /// Keys' cubic kernel at the four taps around a point that lies `fraction` past the second.
-    fn cubic_weights(&mut self, fraction: NodeId, a: f64) -> Result<Vec<NodeId>> {
-        let near = |d: Formula| (d.clone() * (a + 2.0) - (a + 3.0)) * d.clone() * d + 1.0;
-        let far = |d: Formula| ((d.clone() * a - 5.0 * a) * d.clone() + 8.0 * a) * d - 4.0 * a;
+    pub(crate) fn cubic_weights(&mut self, fraction: NodeId, a: f64) -> Result<Vec<NodeId>> {
         let t = || of(fraction);
-        [far(t() + 1.0), near(t()), near(1.0 - t()), far(2.0 - t())].into_iter().map(|w| self.compute(w)).collect()
+        let weights = [cubic_far(t() + 1.0, a), cubic_near(t(), a), cubic_near(1.0 - t(), a), cubic_far(2.0 - t(), a)];
+        weights.into_iter().map(|weight| self.compute(weight)).collect()
     }
 
     fn drop_outside(&mut self, weights: &mut [NodeId], positions: &[Formula], last: NodeId) -> Result<()> {
@@ -97,4 +105,14 @@ impl Builder {
         }
         Ok(())
     }
+}
+
+/// Keys' kernel at a distance of up to one.
+pub fn cubic_near(d: Formula, a: f64) -> Formula {
+    (d.clone() * (a + 2.0) - (a + 3.0)) * d.clone() * d + 1.0
+}
+
+/// The same, from one to two.
+pub fn cubic_far(d: Formula, a: f64) -> Formula {
+    ((d.clone() * a - 5.0 * a) * d.clone() + 8.0 * a) * d - 4.0 * a
 }

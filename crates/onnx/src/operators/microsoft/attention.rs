@@ -138,7 +138,9 @@ fn key_mask(c: &mut Call, mask: NodeId, keys: &[Sym]) -> Result<Formula> {
         [count] => {
             let key = c.graph.iota(&keys[2..3], |i| i[0].clone())?;
             if *count == batch * 2 {
-                return Ok(of(key).below(bound(c, 0.into())?).with(Op::And, bound(c, batch.clone())?.with(Op::LessEqual, key)));
+                return Ok(of(key)
+                    .below(bound(c, 0.into())?)
+                    .with(Op::And, bound(c, batch.clone())?.with(Op::LessEqual, key)));
             }
             let ends = c.graph.reshape(mask, &[batch.clone(), 1.into(), 1.into(), 1.into()])?;
             Ok(of(key).below(of(ends).cast(DType::I64)))

@@ -49,7 +49,11 @@ fn skip(c: &mut Call, centres: bool) -> Result<NodeId> {
     let centred = if centres { c.graph.map(Op::Sub, &[sum, mean])? } else { sum };
     c.later = vec![c.graph.cast(mean, DType::F32)?, inverse_spread(c, centred, &axes, epsilon)?, sum];
     let (scale, shift) = (Some(c.input(2)?), c.optional(3));
-    Ok(if centres { c.graph.layer_norm(sum, &axes, scale, shift, epsilon) } else { c.graph.rms_norm(sum, &axes, scale, epsilon) }?)
+    Ok(if centres {
+        c.graph.layer_norm(sum, &axes, scale, shift, epsilon)
+    } else {
+        c.graph.rms_norm(sum, &axes, scale, epsilon)
+    }?)
 }
 
 /// `tables` are the embeddings of words, positions and segments, then the norm's scale and shift.

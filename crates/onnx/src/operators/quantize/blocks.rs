@@ -16,7 +16,10 @@ pub const TABLE: &[Operator] = &[
 
 fn block_size(c: &Call) -> Result<i64> {
     let block = c.node.int("block_size", 128)?;
-    ensure!((16..=1 << 20).contains(&block) && block.count_ones() == 1, "block_size is {block}, not a power of two from 16");
+    ensure!(
+        (16..=1 << 20).contains(&block) && block.count_ones() == 1,
+        "block_size is {block}, not a power of two from 16"
+    );
     Ok(block)
 }
 
@@ -26,7 +29,8 @@ fn middle(c: &mut Call, bits: i64) -> Result<NodeId> {
 }
 
 fn matmul(c: &mut Call) -> Result<NodeId> {
-    let (k, n, bits, block) = (c.node.required_int("K")?, c.node.required_int("N")?, c.node.int("bits", 4)?, block_size(c)?);
+    let (k, n, bits, block) =
+        (c.node.required_int("K")?, c.node.required_int("N")?, c.node.int("bits", 4)?, block_size(c)?);
     ensure!(k > 0 && n > 0, "K and N are {k} and {n}, but must be positive");
     let (a, blocks) = (c.input(0)?, (k - 1) / block + 1);
     let rows = c.graph.reshape(c.input(1)?, &[n, -1])?;
@@ -66,7 +70,8 @@ fn gather(c: &mut Call) -> Result<NodeId> {
     if is_packed {
         ensure!(matches!(bits, 2 | 4 | 8), "weights have 2, 4 or 8 bits, not {bits}");
         ensure!(c.graph.rank(scales) == rank, "its scales must have as many axes as its data");
-        let (width, blocks) = (&c.graph.shape(data)[rank - 1] * (8 / bits), c.graph.shape(scales).swap_remove(rank - 1));
+        let (width, blocks) =
+            (&c.graph.shape(data)[rank - 1] * (8 / bits), c.graph.shape(scales).swap_remove(rank - 1));
         data = unpacked(c, data, bits, width)?;
         zeros = zeros.map(|zeros| unpacked(c, zeros, bits, blocks)).transpose()?;
     }

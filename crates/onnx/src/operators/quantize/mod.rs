@@ -82,7 +82,7 @@ fn along_last_axis(c: &mut Call, body: impl FnOnce(&mut Call, NodeId, Codes) -> 
 impl Call<'_> {
     /// What a standard operator gives for these inputs and this node's attributes.
     pub(super) fn standard(&mut self, name: &str, inputs: &[Option<NodeId>]) -> Result<NodeId> {
-        let Some(Lowering::Tensors(lower)) = super::find("", name).map(|operator| &operator.lower) else {
+        let Some(Lowering::Tensors(lower)) = super::find("", name, i64::MAX - 1).map(|operator| &operator.lower) else {
             unreachable!("{name} is a row of the table that takes tensors")
         };
         let own = std::mem::replace(&mut self.inputs, inputs.to_vec());

@@ -197,7 +197,7 @@ impl Array {
             let interpolation = match interpolation {
                 Interpolation::Nearest => graph::Interpolation::Nearest(rounding),
                 Interpolation::Linear => graph::Interpolation::Linear,
-                Interpolation::Cubic => graph::Interpolation::Cubic { a: -0.75, exclude_outside: false },
+                Interpolation::Cubic => graph::Interpolation::Cubic { a: -0.75 },
             };
             b.resize(x[0], &graph::ResizeTo::Sizes(x.sizes.to_vec()), interpolation, coordinates)
         });

@@ -1,0 +1,117 @@
+//! What old opsets meant, in terms of today's operators.
+//!
+//! A list that moved from an attribute to an input needs no row here, since [`Call::list`] looks in both places.
+
+use super::{Lowering, Operator, attention, find, index, norm, random, resize, row, signal};
+use crate::call::{Call, axis};
+use crate::error::{Error, Result, ensure};
+use tensmith_graph::{Coordinates, Interpolation, NodeId, ResizeTo, Rounding};
+use tensmith_plan::{DType, Scalar, Sym};
+
+const BROADCAST: &str = "axis broadcast";
+
+pub const TABLE: &[Operator] = &[
+    row("Add", 2, BROADCAST, aligned).before(7),
+    row("Sub", 2, BROADCAST, aligned).before(7),
+    row("Mul", 2, BROADCAST, aligned).before(7),
+    row("Div", 2, BROADCAST, aligned).before(7),
+    row("PRelu", 2, "", slope_by_channel).before(7),
+    row("Dropout", 1, "is_test ratio", |c| random::keep_all(c, c.graph.dtype(c.input(0)?))).before(10),
+    row("Dropout", 1, "ratio", |c| random::keep_all(c, DType::Bool)).before(12),
+    row("Clip", 1, "min max", clip).before(11),
+    row("OneHot", 3, "axis", |c| index::one_hot(c, false)).before(11),
+    row("Resize", 2, "mode", upsample).before(11),
+    row("Upsample", 2, "mode scales", upsample),
+    row("Scatter", 3, "axis", index::scatter_elements),
+    row("Softmax", 1, "axis", |c| Ok(c.graph.softmax(c.input(0)?, &norm::axes_from(c, 1)?)?)).before(13),
+    row("LogSoftmax", 1, "axis", |c| Ok(c.graph.log_softmax(c.input(0)?, &norm::axes_from(c, 1)?)?)).before(13),
+    row("Hardmax", 1, "axis", flat_hardmax).before(13),
+    row("BatchNormalization", 5, "epsilon is_test momentum spatial", batch_norm)
+        .before(14)
+        .limits("Only the first output, which is inference."),
+    row("RoiAlign", 3, resize::ROI_ALIGN, |c| resize::roi_align(c, false)).before(16),
+    row("Split", 2, "axis split", |c| index::split(c, false)).before(18),
+    row("DFT", 2, "axis inverse onesided", |c| signal::dft(c, c.node.int("axis", 1)?)).before(20),
+    row("GroupNormalization", 3, "epsilon num_groups", values_by_group).before(21),
+    row("Attention", 6, attention::ATTENTION, |c| attention::attention(c, false)).before(24),
+    row("HammingWindow", 1, signal::WINDOW, |c| signal::window(c, &[25.0 / 46.0, -21.0 / 46.0])).before(29),
+];
+
+/// Lowers the node as the newest opset would, once its inputs have been put in that form.
+fn current(c: &mut Call) -> Result<NodeId> {
+    match find("", &c.node.op_type, i64::MAX - 1).map(|newest| newest.lower) {
+        Some(Lowering::Tensors(lower)) => lower(c),
+        _ => Err(Error::new("the operator is not supported")),
+    }
+}
+
+/// Gives the second input axes of one after its own, so that it starts at `first`.
+fn align_second(c: &mut Call, first: usize) -> Result<NodeId> {
+    let mut shape = c.graph.shape(c.input(1)?);
+    shape.resize(shape.len().max(c.shape()?.len().saturating_sub(first)), 1.into());
+    c.inputs[1] = Some(c.graph.reshape(c.input(1)?, &shape)?);
+    current(c)
+}
+
+fn aligned(c: &mut Call) -> Result<NodeId> {
+    match c.node.optional_int("axis")? {
+        Some(first) if c.node.flag("broadcast")? => align_second(c, axis(first, c.shape()?.len())?),
+        _ => current(c),
+    }
+}
+
+fn slope_by_channel(c: &mut Call) -> Result<NodeId> {
+    if c.graph.rank(c.input(1)?) == 1 { align_second(c, 1) } else { current(c) }
+}
+
+fn clip(c: &mut Call) -> Result<NodeId> {
+    let dtype = c.graph.dtype(c.input(0)?);
+    c.inputs.truncate(1);
+    for name in ["min", "max"] {
+        let bound = c.node.optional_float(name)?.map(|bound| c.graph.scalar(Scalar::float(dtype, bound)));
+        c.inputs.push(bound.transpose()?);
+    }
+    current(c)
+}
+
+fn upsample(c: &mut Call) -> Result<NodeId> {
+    let scales = c.node.floats("scales")?.map_or_else(|| resize::scales(c, 1), |scales| Ok(scales.to_vec()))?;
+    let (nearest, linear) = (Interpolation::Nearest(Rounding::Legacy), Interpolation::Linear);
+    let how = c.node.choice("mode", &[("nearest", nearest), ("linear", linear), ("bilinear", linear)])?;
+    Ok(c.graph.resize(c.input(0)?, &ResizeTo::Scales(scales), how, Coordinates::Asymmetric)?)
+}
+
+/// The axis and all after it count as one.
+fn flat_hardmax(c: &mut Call) -> Result<NodeId> {
+    let (shape, axis) = (c.shape()?, c.axis(1)?);
+    let rows = c.graph.reshape(c.input(0)?, &[Sym::product(&shape[..axis]), Sym::product(&shape[axis..])])?;
+    let result = norm::hardmax(c, rows, 1)?;
+    Ok(c.graph.reshape(result, &shape)?)
+}
+
+/// With `spatial` off, the statistics have a value for each channel and position.
+fn batch_norm(c: &mut Call) -> Result<NodeId> {
+    ensure!(!c.node.wants_output_from(1), "training mode is supported only from opset 14");
+    let shape = c.shape()?;
+    if c.node.int("spatial", 1)? != 0 || shape.is_empty() || c.graph.rank(c.input(1)?) == 1 {
+        return current(c);
+    }
+    let flat = [shape[0].clone(), Sym::product(&shape[1..])];
+    for (i, x) in c.all_inputs()?.into_iter().enumerate() {
+        c.inputs[i] = Some(c.graph.reshape(x, &flat[i.min(1)..])?);
+    }
+    let result = current(c)?;
+    Ok(c.graph.reshape(result, &shape)?)
+}
+
+/// The scale and the bias have one value for each group, not for each channel.
+fn values_by_group(c: &mut Call) -> Result<NodeId> {
+    let groups = Sym::from(c.node.required_int("num_groups")?);
+    let members = c.shape()?.get(1).cloned().unwrap_or_default() / &groups;
+    for i in [1, 2] {
+        let column = c.graph.reshape(c.input(i)?, &[groups.clone(), 1.into()])?;
+        let spread = c.graph.broadcast(column, &[&groups, &members])?;
+        c.inputs[i] = Some(c.graph.reshape(spread, &[-1])?);
+    }
+    current(c)
+}
