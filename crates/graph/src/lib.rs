@@ -6,6 +6,7 @@ mod builder;
 mod error;
 mod expression;
 mod flow;
+mod grad;
 mod ir;
 pub mod limits;
 pub mod memory;

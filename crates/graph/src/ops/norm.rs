@@ -24,7 +24,9 @@ impl Builder {
     /// `x` less its greatest element, the exponentials of that, and their sum.
     fn softmax_parts(&mut self, x: NodeId, axes: &[usize]) -> Result<[NodeId; 3]> {
         self.expect_float(x, "softmax")?;
+        // The shift cancels out, so a gradient through it would be work that adds up to zero.
         let peak = self.reduce(Reducer::Max, x, axes, true)?;
+        let peak = self.stop_gradient(peak)?;
         let shifted = self.map(Op::Sub, &[x, peak])?;
         let terms = self.map(Op::Exp, &[shifted])?;
         Ok([shifted, terms, self.reduce(Reducer::Sum, terms, axes, true)?])

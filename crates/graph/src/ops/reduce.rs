@@ -44,6 +44,7 @@ impl Builder {
     pub fn log_sum_exp(&mut self, x: NodeId, axes: &[usize], keepdims: bool) -> Result<NodeId> {
         self.widened(x, |builder, x| {
             let peak = builder.reduce(Reducer::Max, x, axes, true)?;
+            let peak = builder.stop_gradient(peak)?;
             // Taking an infinite peak from itself would give NaN.
             let shift = builder.compute(of(peak).then(Op::Abs).below(f64::INFINITY).select(peak, 0.0))?;
             let terms = builder.compute((of(x) - shift).then(Op::Exp))?;

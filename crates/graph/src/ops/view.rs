@@ -56,6 +56,14 @@ impl Builder {
         self.view(x, new, index)
     }
 
+    /// The index of the opposite reshape, if a view from one shape to the other is a reshape.
+    pub(crate) fn reshaped_back(&self, access: &Access, from: &[Sym], to: &[Sym]) -> Option<Vec<Sym>> {
+        let [before, after] = [from, to].map(Sym::product);
+        let is_whole = !before.is(0) && self.proves(&before, &after) && self.proves(&after, &before);
+        (is_whole && access.padded.is_empty() && access.index == reshape_index(from, to))
+            .then(|| reshape_index(to, from))
+    }
+
     /// Axis `i` of the result is axis `order[i]` of `x`.
     pub fn transpose(&mut self, x: NodeId, order: &[usize]) -> Result<NodeId> {
         let old = self.shape(x);

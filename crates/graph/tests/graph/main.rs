@@ -1,6 +1,8 @@
 //! The operator library, the rewrites and the reference interpreter, against values worked out by hand.
 
 mod functions;
+mod expressions;
+mod gradients;
 mod maths;
 mod ordered;
 mod rules;

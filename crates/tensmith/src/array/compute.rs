@@ -5,7 +5,7 @@
 
 use super::operation::{Operands, Operation, Step};
 use super::term::{State, Type};
-use super::{Array, Device, Operand, Size, size};
+use super::{Array, Device, Index, Operand, Size, size};
 use crate::{DType, Error, ErrorKind, Options, Result};
 use std::sync::{Arc, OnceLock};
 use tensmith_graph::{Axis, Builder, Expr, Fragment, Kind, Reducer};
@@ -79,6 +79,19 @@ impl Array {
         let index = index.into_iter().zip(self.shape()).map(position).collect::<Result<_>>()?;
         let element = Expr::read(self.clone(), self.dtype().inner(), index);
         Self::of_expression(element.map_err(|error| Error::new(ErrorKind::Type, error))?)
+    }
+
+    pub(crate) fn element(&self, index: &[Index]) -> Result<Array> {
+        let position = |entry: &Index| match entry {
+            Index::At(size) => Ok(size.0.as_const().map_or_else(|| size.into(), Operand::from)),
+            Index::Array(array) => Ok(array.into()),
+            _ => Err(Error::new(
+                ErrorKind::Index,
+                "a slice, an ellipsis or a new axis cannot go with an index of a compute",
+            )
+            .with_help("give one integer for each axis, and run over an axis with `axis`")),
+        };
+        self.at(index.iter().map(position).collect::<Result<Vec<_>>>()?)
     }
 
     /// The array of this expression's values as these axes run, for a [`compute`] whose rank is not a constant.

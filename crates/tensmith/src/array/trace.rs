@@ -135,8 +135,7 @@ impl<P: Hash> Hash for Transformed<P> {
 impl Body {
     /// One operation that lowers the body on these arguments and then transforms it, into results of these types.
     ///
-    /// Each parameter has a node that nothing outside the body reads. Outside a trace the results are evaluated at
-    /// once, and together. There must be at least one.
+    /// Each parameter has a node that nothing outside the body reads. There must be at least one result.
     pub fn apply<P: Hash + Send + Sync + 'static>(
         self,
         name: &'static str,
@@ -162,10 +161,6 @@ impl Body {
         let inputs = [arguments, &captured].concat();
         let device = inputs.first().map(|input| input.device().clone());
         let device = device.ok_or_else(|| Error::new(ErrorKind::Usage, format!("{name} needs an array to work on")))?;
-        let results = operation.sizes(sizes).offsets(offsets).pin(&pinned).work(work).apply_many(&device, inputs)?;
-        if current() == 0 {
-            super::evaluate(&results)?;
-        }
-        Ok(results)
+        operation.sizes(sizes).offsets(offsets).pin(&pinned).work(work).apply_many(&device, inputs)
     }
 }

@@ -17,7 +17,8 @@ const CHECKED_ON_HOST: u64 = 1 << 14;
 impl Array {
     /// The elements that an index picks, by NumPy's rules. They are a value of their own, and no view.
     ///
-    /// A mask, and any array of positions, is evaluated by this call, unless it is being traced.
+    /// A mask, and any array of positions, is evaluated by this call, unless it is being traced. With an index of
+    /// a [`compute`](crate::array::compute), this is [`Array::at`].
     ///
     /// ```
     /// # use tensmith::{Array, Device};
@@ -27,6 +28,9 @@ impl Array {
     /// # Ok::<(), tensmith::Error>(())
     /// ```
     pub fn get(&self, index: &[Index]) -> Result<Array> {
+        if index.iter().any(|entry| matches!(entry, Index::Array(position) if position.is_expression())) {
+            return self.element(index);
+        }
         let selection = Selection::new(self, index)?;
         let part = self.part(&selection)?;
         if selection.lists.is_empty() {
