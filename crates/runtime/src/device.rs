@@ -1,6 +1,6 @@
 //! What a device offers. It deals in whole plans, so that it need not live in this process.
 
-use crate::{Cache, Error, Keeper, Resident, Result, Watch, through_host};
+use crate::{Cache, Error, Keeper, Program, Resident, Result, Sources, Watch, through_host};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use std::time::Duration;
@@ -51,8 +51,12 @@ pub trait Device: Send + Sync {
 
     /// A tensor on the device with the same elements, whose memory nothing else has.
     fn duplicate(&self, tensor: &Resident) -> Result<Resident> {
-        let tensor = tensor.download()?;
-        self.upload(&Tensor::from_bytes(tensor.dtype(), tensor.shape(), tensor.bytes())?)
+        tensor.copy_on_host()
+    }
+
+    /// Builds a user's own OpenCL C or CUDA C.
+    fn build(&self, _sources: &Sources) -> Result<Box<dyn Program>> {
+        Err(Error::no_programs(self.info()))
     }
 
     /// Waits for all that has been queued, and gives the first failure among it.

@@ -1,13 +1,17 @@
 //! What each back end supplies to the one executor.
 
 use crate::failure::Recipe;
+use crate::program::Kernels;
 use crate::resident::Stream;
 use crate::watch::Watcher;
-use crate::{DeviceInfo, Error, Progress, Result, Stats};
+use crate::{DeviceInfo, Error, Progress, Prototype, Result, Sources, Stats};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tensmith_plan::{Image, Kernel, Plan, Tensor};
+
+pub(crate) type StreamOf<D> = <<D as Driver>::Session as Session>::Stream;
+pub(crate) type Built<D> = (Box<dyn Kernels<StreamOf<D>>>, Vec<Prototype>);
 
 /// An open device.
 pub(crate) trait Driver: Send + Sync + 'static {
@@ -26,6 +30,11 @@ pub(crate) trait Driver: Send + Sync + 'static {
 
     /// Builds the kernels of a valid plan.
     fn build(&self, plan: &Plan, progress: Progress, watcher: &Watcher) -> Result<(Self::Session, Stats)>;
+
+    /// Builds a user's own source.
+    fn build_program(&self, _sources: &Sources) -> Result<Built<Self>> {
+        Err(Error::no_programs(self.info()))
+    }
 
     /// How to repeat the build of one of the plan's kernels by hand.
     fn recipe(&self, plan: &Plan) -> Result<Recipe>;

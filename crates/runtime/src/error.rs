@@ -97,6 +97,11 @@ impl Error {
         Self::unavailable(cause, "`tensmith devices` lists every device")
     }
 
+    pub(crate) fn no_programs(device: &DeviceInfo) -> Self {
+        let cause = format!("{} does not run OpenCL C or CUDA C", device.id);
+        Self::unavailable(cause, "use an opencl or a cuda device; PoCL runs OpenCL on a CPU")
+    }
+
     /// What the number in a plan's status buffer means.
     pub(crate) fn check_status(plan: &Plan, code: u32) -> Result<()> {
         let Some(index) = (code as usize).checked_sub(1) else { return Ok(()) };

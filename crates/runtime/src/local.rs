@@ -1,18 +1,18 @@
 //! A driver in this process, as a device.
 
-use crate::driver::{Driver, Session};
+use crate::driver::{Driver, Session, StreamOf};
 use crate::executor::Executor;
 use crate::layout::Limits;
+use crate::program::LocalProgram;
 use crate::resident::{Heap, Stream};
 use crate::validate::validate;
 use crate::watch::Watcher;
 use crate::{
-    Activity, Cache, Device, DeviceInfo, Error, Executable, Keeper, Options, Progress, Resident, Result, Stats,
+    Activity, Cache, Device, DeviceInfo, Error, Executable, Keeper, Options, Program, Progress, Resident, Result,
+    Sources, Stats,
 };
 use std::sync::{Arc, OnceLock};
 use tensmith_plan::{DType, Plan, Tensor};
-
-type StreamOf<D> = <<D as Driver>::Session as Session>::Stream;
 
 pub(crate) struct Local<D: Driver> {
     /// Made on first use.
@@ -41,7 +41,16 @@ impl<D: Driver> Local<D> {
         Ok(self.heap.get_or_init(|| heap))
     }
 
-    fn build(&self, plan: &Plan, progress: Progress) -> Result<(D::Session, Stats)> {
+    /// A crash from here on is the build's, and no queued kernel's.
+    fn heap_before_build(&self) -> Result<&Arc<Heap<StreamOf<D>>>> {
+        self.heap().inspect(|heap| {
+            if self.watcher.is_set() {
+                heap.settle();
+            }
+        })
+    }
+
+    fn build_plan(&self, plan: &Plan, progress: Progress) -> Result<(D::Session, Stats)> {
         if let Some(last) = plan.kernels.len().checked_sub(1) {
             self.watcher.building(0, last);
         }
@@ -63,16 +72,12 @@ impl<D: Driver> Device for Local<D> {
     }
 
     fn load(&self, plan: Plan, progress: Progress) -> Result<Box<dyn Executable>> {
-        let heap = self.heap()?;
-        // A crash from here on is then the build's, and no queued kernel's.
-        if self.watcher.is_set() {
-            heap.settle();
-        }
+        let heap = self.heap_before_build()?;
         let target = &self.info().target;
         let limits = Limits::new(target, self.driver.memory_bytes());
         validate(&plan, target, self.driver.max_arguments()).map_err(|error| error.with_nodes(&plan))?;
         limits.check_fixed_sizes(&plan)?;
-        let loaded = self.build(&plan, progress).and_then(|(session, stats)| {
+        let loaded = self.build_plan(&plan, progress).and_then(|(session, stats)| {
             self.watcher.note(Activity::Copying);
             Executor::new(plan, session, heap.clone(), stats, limits, self.watcher.clone())
         });
@@ -91,6 +96,12 @@ impl<D: Driver> Device for Local<D> {
 
     fn duplicate(&self, tensor: &Resident) -> Result<Resident> {
         self.heap()?.duplicate(tensor)
+    }
+
+    fn build(&self, sources: &Sources) -> Result<Box<dyn Program>> {
+        let heap = self.heap_before_build()?.clone();
+        let (kernels, prototypes) = self.driver.build_program(sources)?;
+        Ok(Box::new(LocalProgram { kernels, prototypes, heap }))
     }
 
     fn wait(&self) -> Result<()> {

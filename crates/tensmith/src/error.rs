@@ -63,6 +63,15 @@ impl Error {
         Self { help: Some(help.into()), ..self }
     }
 
+    pub(crate) fn of_kind(self, kind: ErrorKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    /// Gives a cause that is only a predicate its subject.
+    pub(crate) fn after(self, subject: impl std::fmt::Display) -> Self {
+        Self { cause: format!("{subject} {}", self.cause), ..self }
+    }
+
     /// Puts what was being done in front of the cause.
     pub(crate) fn context(self, doing: impl std::fmt::Display) -> Self {
         Self { cause: format!("{doing}: {}", self.cause), ..self }

@@ -21,6 +21,7 @@
 //! - [`Source::tune`] finds faster schedules on the device itself, which later compiles then use.
 //! - [`Source::build`] compiles ahead of time to a `.tsm` artifact, which loads wherever an ONNX file does.
 //! - [`Array`] is a lazy array on a [`Device`], whose operations fuse. [`mod@array`] has the rest of that interface.
+//! - [`Program`] runs your own OpenCL C or CUDA C on arrays.
 //! - [`Tensor`] and [`Tensors`] hold data on the host, and read and write tensor files and pictures.
 //! - [`devices`] lists what this machine has, and [`doctor::examine`] tests it.
 //! - [`Isolation`] moves a device to a worker process, so that a driver's crash is an error and not the end.
@@ -48,6 +49,7 @@ mod isolation;
 mod model;
 mod options;
 mod port;
+pub mod program;
 mod records;
 mod remote;
 mod source;
@@ -67,5 +69,6 @@ pub use isolation::{Isolation, serve_if_worker};
 pub use model::{LoadStats, Model};
 pub use options::{Options, Precision, Progress};
 pub use port::{Extent, Port, Shape};
+pub use program::Program;
 pub use source::Source;
 pub use tensor::{Tensor, Tensors};

@@ -4,10 +4,12 @@ use crate::isolation::{self, Opened};
 use crate::{Error, ErrorKind, Options, Progress, Result};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use tensmith_plan::{Arch, Backend, Plan};
+use tensmith_plan::{Arch, Backend, DType, Plan, Tensor};
 use tensmith_remote::fleet::{Client, Event, Place, Url};
 use tensmith_remote::net::{Address, Secret};
-use tensmith_runtime::{Cache, Device, DeviceInfo, Error as RuntimeError, Executable, Listing};
+use tensmith_runtime::{
+    Cache, Device, DeviceInfo, Error as RuntimeError, Executable, Listing, Program, Resident, Sources,
+};
 
 pub(crate) fn client(options: &Options) -> Result<Client> {
     let listener = options.clone();
@@ -76,6 +78,26 @@ struct Remote {
 impl Device for Remote {
     fn info(&self) -> &DeviceInfo {
         &self.info
+    }
+
+    fn upload(&self, tensor: &Tensor) -> Result<Resident, RuntimeError> {
+        self.device.upload(tensor)
+    }
+
+    fn allocate(&self, dtype: DType, shape: &[usize]) -> Result<Resident, RuntimeError> {
+        self.device.allocate(dtype, shape)
+    }
+
+    fn duplicate(&self, tensor: &Resident) -> Result<Resident, RuntimeError> {
+        self.device.duplicate(tensor)
+    }
+
+    fn wait(&self) -> Result<(), RuntimeError> {
+        self.device.wait()
+    }
+
+    fn build(&self, sources: &Sources) -> Result<Box<dyn Program>, RuntimeError> {
+        self.device.build(sources)
     }
 
     fn load(&self, plan: Plan, progress: tensmith_runtime::Progress) -> Result<Box<dyn Executable>, RuntimeError> {

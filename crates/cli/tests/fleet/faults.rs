@@ -235,7 +235,7 @@ fn random_bytes_and_other_versions_are_turned_away() {
         send(&|_| noise.clone(), "does not speak Tensmith's protocol");
         send(&|greeting| [greeting, &[255, 255], &noise].concat(), "its handshake has 65535 bytes");
         send(&|greeting| [greeting, &[48, 0], &noise].concat(), "has another secret");
-        assert_has(&send(&|_| later.clone(), "version 9 of the protocol (Tensmith 9.8.7)"), &["speaks version 1"]);
+        assert_has(&send(&|_| later.clone(), "version 9 of the protocol (Tensmith 9.8.7)"), &["speaks version 2"]);
     }
     lab.assert_serves(&tracker);
 }

@@ -1,11 +1,14 @@
 //! One link to a server, which takes one call at a time and is never used again once it has broken.
 
+use super::line::{Line, Outcome, Watchers, is_fatal};
+use super::work::Ids;
 use crate::lock;
 use crate::protocol::{Broken, Channel, Frame, Reply, Request};
 use std::io::{Read, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
 use tensmith_plan::Tensor;
-use tensmith_runtime::{DeviceInfo, Error, Labels, Progress, Result};
+use tensmith_runtime::{DeviceInfo, Error, Labels, Result};
 
 /// A byte stream to a server, and what its maker knows of the other end. Dropping it ends the server's session.
 pub trait Link: Read + Write + Send {
@@ -65,28 +68,19 @@ impl Owner {
     }
 }
 
-/// Who is told how a call is going.
-#[derive(Clone, Copy)]
-pub(super) struct Watchers<'a> {
-    /// Takes the size of each run of bytes that has left.
-    pub sent: &'a dyn Fn(usize),
-    pub built: Progress<'a>,
-}
-
-impl Watchers<'_> {
-    pub const NONE: Self = Self { sent: &|_| {}, built: &|_, _| {} };
-}
-
-type LinkChannel = Channel<Box<dyn Link>>;
-
-/// The channel, or why there is none.
-type State = std::result::Result<LinkChannel, String>;
+/// The line, or why there is none.
+type State = std::result::Result<Line, String>;
 
 pub(super) struct Connection {
-    owner: Owner,
+    pub owner: Owner,
     state: Mutex<State>,
+    /// Whether the state is an error, for those who cannot wait for its lock.
+    is_over: AtomicBool,
     /// A server stages one plan at a time, and an upload takes several calls.
     uploading: Mutex<()>,
+    /// Of the protocol.
+    pub version: u16,
+    pub ids: Ids,
     pub device: Option<DeviceInfo>,
 }
 
@@ -95,11 +89,14 @@ impl Connection {
         link.begin();
         let mut channel = Channel::new(link);
         let call = Call { doing: Call::GREETING, labels: &Labels::default(), device: None };
-        channel.greet().map_err(|broken| channel.stream().explain(broken, &call))?;
+        let version = channel.greet().map_err(|broken| channel.stream().explain(broken, &call))?;
         Ok(Self {
             owner: Owner::this_process(),
-            state: Mutex::new(Ok(channel)),
+            state: Mutex::new(Ok(Line::new(channel))),
+            is_over: AtomicBool::new(false),
             uploading: Mutex::new(()),
+            version,
+            ids: Ids::default(),
             device: None,
         })
     }
@@ -110,9 +107,30 @@ impl Connection {
 
     /// Why it can no longer be used, if it cannot.
     pub fn ending(&self) -> Option<String> {
+        self.owner.check().ok()?;
         let mut state = lock(&self.state);
         self.notice_end(&mut state);
         state.as_ref().err().cloned()
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.is_over.load(Relaxed)
+    }
+
+    /// Fails as a call would, if it is known to be over.
+    pub fn check_open(&self) -> Result<()> {
+        self.is_over().then(|| self.ending()).flatten().map_or(Ok(()), |why| Err(lost_earlier(&why)))
+    }
+
+    /// Whether a request could be sent without waiting.
+    pub fn is_quiet(&self) -> bool {
+        self.state.try_lock().is_ok_and(|state| state.as_ref().is_ok_and(Line::has_room))
+    }
+
+    /// The first failure that nobody has been told of, among requests that were not waited for.
+    pub fn take_untold(&self) -> Option<Error> {
+        self.owner.check().ok()?;
+        lock(&self.state).as_mut().ok()?.untold.take()
     }
 
     /// A call with no tensors, plan or progress.
@@ -129,67 +147,76 @@ impl Connection {
         watchers: Watchers,
         expect: impl FnOnce(Reply, Vec<Tensor>) -> Option<T>,
     ) -> Result<T> {
+        self.talk(doing, labels, true, |line| line.exchange(request, watchers, expect))
+    }
+
+    /// Sends a request, and does not wait for its reply.
+    pub fn post(&self, request: Frame, doing: &str) -> Result<()> {
+        self.talk(doing, &Labels::default(), false, |line| line.post(request))
+    }
+
+    fn talk<T>(
+        &self,
+        doing: &str,
+        labels: &Labels,
+        waits: bool,
+        talk: impl FnOnce(&mut Line) -> Outcome<T>,
+    ) -> Result<T> {
         self.owner.check()?;
         let mut state = lock(&self.state);
         self.notice_end(&mut state);
-        // The channel is taken out, so that a panic in a watcher cannot leave half a call in it.
-        let mut channel = match std::mem::replace(&mut *state, Err("a call was abandoned".into())) {
-            Ok(channel) => channel,
+        // The line is taken out, so that a panic in a watcher cannot leave half a call in it.
+        let mut line = match std::mem::replace(&mut *state, Err("a call was abandoned".into())) {
+            Ok(line) => line,
             Err(why) => {
-                let cause = format!("the model's plan and tensors were lost earlier, when {why}");
-                *state = Err(why);
-                return Err(Error::Lost { cause, help: Some("load the model again".into()), earlier: true });
-            }
-        };
-        channel.stream().begin();
-        let mut outcome = match exchange(&mut channel, request, watchers, expect) {
-            Ok(outcome) => outcome,
-            Err(broken) => {
-                let error = channel.stream().explain(broken, &Call { doing, labels, device: self.device.as_ref() });
-                *state = Err(headline(&error));
+                let error = lost_earlier(&why);
+                self.end(&mut state, why);
                 return Err(error);
             }
         };
-        channel.stream().complete(outcome.as_mut().err());
-        *state = match &outcome {
-            // Only a new process can use the device again, as after a CUDA kernel's fault.
-            Err(error @ Error::Lost { .. }) => Err(format!("the device failed: {}", headline(error))),
-            Err(error @ Error::Remote { .. }) => Err(headline(error)),
-            _ => Ok(channel),
+        line.channel.stream().begin();
+        let mut outcome = match talk(&mut line) {
+            Ok(outcome) => outcome,
+            Err(broken) => {
+                let error =
+                    line.channel.stream().explain(broken, &Call { doing, labels, device: self.device.as_ref() });
+                self.end(&mut state, headline(&error));
+                return Err(error);
+            }
         };
+        if waits || outcome.is_err() {
+            line.channel.stream().complete(outcome.as_mut().err());
+        }
+        match &outcome {
+            // Only a new process can use the device again, as after a CUDA kernel's fault.
+            Err(error @ Error::Lost { .. }) => self.end(&mut state, format!("the device failed: {}", headline(error))),
+            Err(error) if is_fatal(error) => self.end(&mut state, headline(error)),
+            _ => *state = Ok(line),
+        }
         outcome
     }
 
+    fn end(&self, state: &mut State, why: String) {
+        *state = Err(why);
+        self.is_over.store(true, Relaxed);
+    }
+
+    /// A server that goes while it owes replies has failed at their work, which the next call must find and report.
     fn notice_end(&self, state: &mut State) {
-        if let Ok(channel) = state
-            && channel.stream().has_ended()
+        if let Ok(line) = state
+            && line.is_idle()
+            && line.channel.stream().has_ended()
         {
             let call = Call { doing: "idle", labels: &Labels::default(), device: self.device.as_ref() };
-            *state = Err(headline(&channel.stream().explain(Broken::Closed, &call)));
+            let why = headline(&line.channel.stream().explain(Broken::Closed, &call));
+            self.end(state, why);
         }
     }
 }
 
-fn exchange<T>(
-    channel: &mut LinkChannel,
-    request: Frame,
-    Watchers { sent, built }: Watchers,
-    expect: impl FnOnce(Reply, Vec<Tensor>) -> Option<T>,
-) -> std::result::Result<Result<T>, Broken> {
-    channel.send(request, sent)?;
-    loop {
-        match channel.receive()? {
-            (Reply::Progress(ready, total), _) => built(ready, total),
-            (Reply::Failed(error), _) | (_, Err(error)) => return Ok(Err(error)),
-            (reply, Ok(tensors)) => {
-                if let Reply::Opened(info) = &reply {
-                    channel.max_tensor_bytes = info.target.max_buffer_bytes;
-                }
-                let unfitting = || Broken::Malformed("it does not answer the request".into());
-                return expect(reply, tensors).map(Ok).ok_or_else(unfitting);
-            }
-        }
-    }
+fn lost_earlier(why: &str) -> Error {
+    let cause = format!("the model's plan and tensors were lost earlier, when {why}");
+    Error::Lost { cause, help: Some("load the model again".into()), earlier: true }
 }
 
 fn headline(error: &Error) -> String {

@@ -2,19 +2,27 @@
 
 mod connection;
 mod executable;
+mod line;
+mod program;
+mod tensors;
 mod upload;
+mod work;
 
 pub(crate) use connection::Owner;
 pub use connection::{Call, Link, needs_reload};
 
 use crate::lock;
 use crate::protocol::{Frame, Open, Reply, Request};
-use connection::{Connection, Watchers};
+use connection::Connection;
 use executable::RemoteExecutable;
+use line::Watchers;
+use program::RemoteProgram;
 use std::sync::{Arc, Mutex};
-use tensmith_plan::Plan;
+use tensmith_plan::{DType, Plan, Tensor};
 use tensmith_runtime::doctor::Finding;
-use tensmith_runtime::{Device, DeviceInfo, Error, Executable, Labels, Listing, Progress, Result};
+use tensmith_runtime::{
+    Device, DeviceInfo, Error, Executable, Labels, Listing, Program, Progress, Resident, Result, Sources,
+};
 
 /// Makes a new link to a server.
 pub type Connect = Box<dyn Fn() -> Result<Box<dyn Link>> + Send + Sync>;
@@ -106,7 +114,7 @@ impl Device for RemoteDevice {
     }
 
     fn load(&self, plan: Plan, progress: Progress) -> Result<Box<dyn Executable>> {
-        let labels = Labels::new(&plan);
+        let (labels, output_count) = (Labels::new(&plan), plan.signature.outputs.len());
         let (outline, constants) = plan.split();
         let connection = self.connection()?;
         let (id, stats) = match &self.uploads {
@@ -120,6 +128,41 @@ impl Device for RemoteDevice {
                 })?
             }
         };
-        Ok(Box::new(RemoteExecutable { connection, id, labels, stats }))
+        Ok(Box::new(RemoteExecutable { connection, id, labels, stats, output_count, known: Vec::new() }))
+    }
+
+    fn upload(&self, tensor: &Tensor) -> Result<Resident> {
+        self.duplicate(&tensor.clone().into())
+    }
+
+    fn allocate(&self, dtype: DType, shape: &[usize]) -> Result<Resident> {
+        let connection = self.connection()?;
+        if connection.holds_tensors() {
+            tensors::zeros(&connection, dtype, shape)
+        } else {
+            Ok(Tensor::zeros(dtype, shape)?.into())
+        }
+    }
+
+    fn duplicate(&self, tensor: &Resident) -> Result<Resident> {
+        let connection = self.connection()?;
+        if connection.holds_tensors() { tensors::duplicate(&connection, tensor) } else { tensor.copy_on_host() }
+    }
+
+    fn wait(&self) -> Result<()> {
+        self.owner.check()?;
+        // One that has ended unnoticed is not replaced, as its end is the failure to report.
+        let connection = lock(&self.current).clone();
+        if connection.holds_tensors() && !connection.is_over() { connection.wait() } else { Ok(()) }
+    }
+
+    fn build(&self, sources: &Sources) -> Result<Box<dyn Program>> {
+        let connection = self.connection()?;
+        if !connection.holds_tensors() {
+            let cause =
+                format!("the server speaks version {} of the protocol, which has no programs", connection.version);
+            return Err(Error::Unavailable { cause, help: "update Tensmith at its end".into() });
+        }
+        Ok(Box::new(RemoteProgram::build(connection, sources)?))
     }
 }

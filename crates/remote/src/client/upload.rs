@@ -1,6 +1,7 @@
 //! Loads a plan by sending only the parts that the server has not kept.
 
-use super::connection::{Connection, Watchers};
+use super::connection::Connection;
+use super::line::Watchers;
 use super::{LOADING, Uploaded};
 use crate::protocol::{Frame, Part, PlanId, Reply, Request, encode};
 use std::cell::Cell;

@@ -38,6 +38,10 @@ impl<'a> Frame<'a> {
         head[..LENGTH_BYTES].copy_from_slice(&(length as u32).to_le_bytes());
         Ok(Self { head, tensors })
     }
+
+    pub fn byte_len(&self) -> usize {
+        self.head.len() + self.tensors.iter().map(|tensor| tensor.bytes().len()).sum::<usize>()
+    }
 }
 
 pub struct Channel<S> {
@@ -55,11 +59,12 @@ impl<S: Read + Write> Channel<S> {
         self.stream.get_mut()
     }
 
-    pub(crate) fn greet(&mut self) -> Result<(), Broken> {
+    /// Gives the version to speak.
+    pub(crate) fn greet(&mut self) -> Result<u16, Broken> {
         let sent = self.write(&greeting::ours());
         // What the other end said before it closed explains more than the failed write.
-        greeting::read(&mut self.stream)?;
-        Ok(sent?)
+        let theirs = greeting::read(&mut self.stream)?;
+        Ok(sent.map(|()| greeting::agreed(&theirs))?)
     }
 
     /// Tensors that the frame owns are freed one by one as they go, so that weights are not held at both ends.

@@ -12,6 +12,11 @@ pub(crate) fn ours() -> Vec<u8> {
     [&MAGIC[..], &VERSION.to_le_bytes(), &OLDEST_VERSION.to_le_bytes(), release.as_bytes()].concat()
 }
 
+/// The newest version that this end shares with one whose greeting was read.
+pub(super) fn agreed(theirs: &[u8]) -> u16 {
+    u16::from_le_bytes([theirs[MAGIC.len()], theirs[MAGIC.len() + 1]]).min(VERSION)
+}
+
 /// Gives the other end's greeting, if the two have a version in common. Both ends write before they read, so both
 /// learn of a mismatch.
 pub(crate) fn read(stream: &mut impl Read) -> Result<Vec<u8>, Broken> {

@@ -3,6 +3,7 @@
 mod channel;
 mod encoding;
 pub(crate) mod greeting;
+mod job;
 mod part;
 #[cfg(test)]
 mod pinned;
@@ -10,17 +11,18 @@ mod pinned;
 pub use channel::Channel;
 pub(crate) use channel::Frame;
 pub use encoding::{decode, encode};
+pub(crate) use job::{Job, Operand, TensorId};
 pub(crate) use part::Part;
 
 use serde::{Deserialize, Serialize};
 use std::io;
 use std::time::Duration;
-use tensmith_plan::Outline;
+use tensmith_plan::{Outline, TensorType};
 use tensmith_runtime::doctor::Finding;
-use tensmith_runtime::{DeviceInfo, DeviceSpec, Error, Listing, Stats};
+use tensmith_runtime::{DeviceInfo, DeviceSpec, Error, Listing, Prototype, Stats};
 
 /// Rises with any change that an older peer could not ignore. A field that is safe to drop needs only a default.
-pub const VERSION: u16 = 1;
+pub const VERSION: u16 = 2;
 /// The oldest version that this release still speaks.
 pub const OLDEST_VERSION: u16 = 1;
 
@@ -53,6 +55,8 @@ pub(crate) enum Request {
     Upload,
     Use(PlanId, Action),
     Unload(PlanId),
+    /// Frees these tensors, and then does the job.
+    Work(Vec<TensorId>, Job),
 }
 
 /// A method of `Executable`.
@@ -73,7 +77,7 @@ pub(crate) enum Reply {
     /// Kernels that are ready, and of how many. It is the one reply that another follows.
     Progress(usize, usize),
     Failed(Error),
-    /// In answer to `Outputs` and `Evaluate`, its tensors are the outputs.
+    /// In answer to `Outputs`, `Evaluate` and `Get`, its tensors are the results.
     Done,
     Listing(Listing),
     Findings(Vec<Finding>),
@@ -82,6 +86,12 @@ pub(crate) enum Reply {
     Wanted(Vec<usize>),
     Loaded(PlanId, Stats),
     Times(Vec<Duration>),
+    /// A call's outputs, and whether inputs of the same types would give the same again and cannot fault.
+    Made {
+        types: Vec<TensorType>,
+        steady: bool,
+    },
+    Built(PlanId, Vec<Prototype>),
 }
 
 /// Why a connection can no longer be used. Each reads as a clause whose subject is the other end.

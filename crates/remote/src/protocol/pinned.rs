@@ -24,6 +24,14 @@ const REQUESTS: &str = r#"
     {"Use":[3,{"Time":10}]}
     {"Use":[3,{"Profile":10}]}
     {"Unload":3}
+    {"Work":[[1,2],"Nothing"]}
+    {"Work":[[],"Wait"]}
+    {"Work":[[],{"Get":1}]}
+    {"Work":[[],{"Copy":["Sent",1]}]}
+    {"Work":[[],{"Zeros":[{"dtype":"u8","shape":[]},1]}]}
+    {"Work":[[],{"Call":{"plan":3,"inputs":[{"Held":[1,[2,3]]},"Sent"],"outputs":[2]}}]}
+    {"Work":[[],{"Build":{"files":[["a.cl","t"]],"defines":[["N","8"]],"options":["-w"],"instances":["k<int>"]}}]}
+    {"Work":[[],{"Launch":{"program":3,"dispatch":{"kernel":0,"global":[8],"local":null,"wait":true},"arguments":[{"Tensor":{"tensor":"Sent","normalized":false}},"Null",{"Value":["u8",[7]]},{"Local":4},{"Sampler":{"normalized":true,"linear":true,"edge":"Mirror"}}]}}]}
 "#;
 
 const REPLIES: &str = r#"
@@ -34,6 +42,8 @@ const REPLIES: &str = r#"
     {"Wanted":[0,2]}
     {"Loaded":[3,{"built":1,"cached":2}]}
     {"Times":[{"secs":1,"nanos":2}]}
+    {"Made":{"types":[{"dtype":"u8","shape":[]}],"steady":true}}
+    {"Built":[3,[{"name":"k","parameters":[{"text":"t","kind":{"Pointer":{"element":{"dtype":"f32","lanes":4},"writes":true}}},{"text":"t","kind":"Local"},{"text":"t","kind":{"Value":{"element":null,"bytes":8}}},{"text":"t","kind":{"Image":{"axes":2,"writes":false}}},{"text":"t","kind":"Sampler"}],"max_group":1,"firm_max_group":1,"required_group":[1,1,1],"spare_local_bytes":1,"has_dynamic_local":false}]]}
     {"Failed":{"Usage":"c"}}
     {"Failed":{"Unavailable":{"cause":"c","help":"h"}}}
     {"Failed":{"Build":{"compiler":"c","kernel":"k","nodes":["n"],"log":"l","excerpt":null,"device":"d","folder":"/f","help":"h"}}}

@@ -1,11 +1,12 @@
 //! Answers one client's requests, with any device.
 
+mod shelf;
 mod staging;
 
 use crate::lock;
-use crate::protocol::{Action, Broken, Channel, Frame, Open, PlanId, Reply, Request};
+use crate::protocol::{Action, Broken, Channel, Frame, Open, Reply, Request};
+use shelf::{Loaded, Shelf};
 use staging::Staged;
-use std::collections::HashMap;
 use std::io::{Read, Write};
 use std::sync::{Arc, Mutex};
 use tensmith_plan::{Outline, Tensor};
@@ -28,7 +29,7 @@ pub trait Host {
 pub fn serve(stream: impl Read + Write + Send, host: &dyn Host) -> std::result::Result<(), Broken> {
     let mut channel = Channel::new(stream);
     channel.greet()?;
-    let mut session = Session { host, plans: HashMap::new(), next_id: 0, device: None, staged: None };
+    let mut session = Session { host, loaded: Loaded::default(), shelf: Shelf::default(), device: None, staged: None };
     while !channel.is_finished()? {
         let (request, tensors) = channel.receive().inspect_err(|broken| {
             if let Broken::Oversized(_) | Broken::Malformed(_) = broken {
@@ -61,8 +62,8 @@ fn send(channel: &mut Channel<impl Read + Write>, answer: Answer) -> std::result
 
 struct Session<'a> {
     host: &'a dyn Host,
-    plans: HashMap<PlanId, Box<dyn Executable>>,
-    next_id: PlanId,
+    loaded: Loaded,
+    shelf: Shelf,
     device: Option<Arc<dyn Device>>,
     /// The plan that is being uploaded.
     staged: Option<Staged>,
@@ -85,13 +86,16 @@ impl Session<'_> {
                 staged.add(tensors?, self.host.store())?;
                 self.load_if_whole(staged, progress)?
             }
-            Request::Use(id, action) => {
-                let executable = self.plans.get_mut(&id).ok_or_else(|| usage(&format!("plan {id} is not loaded")))?;
-                return act(executable.as_mut(), action, tensors);
-            }
+            Request::Use(id, action) => return act(self.loaded.plan(id)?, action, tensors),
             Request::Unload(id) => {
-                self.plans.remove(&id);
+                self.loaded.plans.remove(&id);
+                self.loaded.programs.remove(&id);
                 Reply::Done
+            }
+            Request::Work(dropped, job) => {
+                self.shelf.free(&dropped);
+                let device = self.device.as_deref().ok_or_else(|| usage("work came before a device was opened"))?;
+                return self.shelf.work(device, &mut self.loaded, job, tensors);
             }
         };
         Ok((reply, Vec::new()))
@@ -111,9 +115,8 @@ impl Session<'_> {
         let device = self.device.as_ref().ok_or_else(|| usage("a plan came before a device was opened"))?;
         let plan = outline.join(constants).ok_or(Error::Plan("its constants do not fit its buffers".into()))?;
         let executable = device.load(plan, progress)?;
-        let (id, stats) = (self.next_id, executable.stats());
-        self.plans.insert(id, executable);
-        self.next_id += 1;
+        let (id, stats) = (self.loaded.new_id(), executable.stats());
+        self.loaded.plans.insert(id, executable);
         Ok(Reply::Loaded(id, stats))
     }
 }

@@ -1,4 +1,4 @@
-//! One word of shared memory, where a worker keeps what it is doing. It outlasts the worker.
+//! A little shared memory, where a worker keeps what it is doing. It outlasts the worker.
 
 use memmap2::{MmapOptions, MmapRaw};
 use rustix::io::retry_on_intr;
@@ -9,10 +9,13 @@ use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 use tensmith_runtime::{Activity, Watch};
 
-const BYTES: usize = size_of::<AtomicU64>();
+/// After the activity's word comes the label of a queued kernel, which ends at a NUL. An older peer has only the word,
+/// but the page that holds it is mapped whole.
+const LABEL_BYTES: usize = 1016;
+const BYTES: usize = size_of::<AtomicU64>() + LABEL_BYTES;
 
 #[derive(Debug)]
 pub(super) struct Board(MmapRaw);
@@ -51,6 +54,17 @@ impl Board {
         unsafe { AtomicU64::from_ptr(self.0.as_mut_ptr().cast()) }
     }
 
+    fn label(&self) -> &[AtomicU8] {
+        // SAFETY: the mapping holds these bytes and lives as long as `self`. Both processes reach them only as atomics.
+        unsafe { std::slice::from_raw_parts(self.0.as_ptr().add(size_of::<AtomicU64>()).cast(), LABEL_BYTES) }
+    }
+
+    /// Names the kernel that was running, among those that were queued.
+    pub fn queued(&self) -> Option<String> {
+        let bytes: Vec<_> = self.label().iter().map(|byte| byte.load(Relaxed)).take_while(|&byte| byte != 0).collect();
+        (!bytes.is_empty()).then(|| String::from_utf8_lossy(&bytes).into())
+    }
+
     pub fn activity(&self) -> Activity {
         Activity::from_bits(self.word().load(Relaxed))
     }
@@ -59,6 +73,10 @@ impl Board {
 impl Watch for Board {
     fn note(&self, activity: Activity) {
         self.word().store(activity.to_bits(), Relaxed);
+    }
+
+    fn note_queued(&self, label: &str) {
+        self.label().iter().zip(label.bytes().chain([0])).for_each(|(slot, byte)| slot.store(byte, Relaxed));
     }
 }
 

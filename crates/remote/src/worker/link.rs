@@ -112,6 +112,8 @@ impl Link for WorkerLink {
             (Broken::TimedOut, Some(allowed)) if worker.began.elapsed() >= allowed => End::TimedOut(allowed),
             (broken, _) => End::Broke(broken),
         };
-        report::lost(&end, call, worker.board.activity(), &worker.output.since(0), &worker.launcher)
+        let queued = worker.board.queued().map(|label| format!("running {label}"));
+        let doing = queued.or_else(|| call.labels.describe(worker.board.activity()));
+        report::lost(&end, call, doing.as_deref().unwrap_or(call.doing), &worker.output.since(0), &worker.launcher)
     }
 }

@@ -7,7 +7,7 @@ use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::Duration;
-use tensmith_runtime::{Activity, Error, doctor};
+use tensmith_runtime::{Error, doctor};
 
 const QUOTED_LINES: usize = 20;
 
@@ -40,8 +40,7 @@ pub(super) fn not_started(launcher: &Launcher, error: &io::Error) -> Error {
     Error::Unavailable { cause, help: wrong_program(launcher) }
 }
 
-pub(super) fn lost(end: &End, call: &Call, activity: Activity, output: &str, launcher: &Launcher) -> Error {
-    let doing = call.labels.describe(activity).unwrap_or_else(|| call.doing.into());
+pub(super) fn lost(end: &End, call: &Call, doing: &str, output: &str, launcher: &Launcher) -> Error {
     let mut cause = match end {
         End::Died(status) => format!("the worker {} while {doing}", death(*status)),
         End::TimedOut(allowed) => format!("the worker timed out after {allowed:?} while {doing}, and was stopped"),

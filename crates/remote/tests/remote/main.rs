@@ -4,6 +4,7 @@ mod calls;
 mod faults;
 mod lifetime;
 mod plans;
+mod resident;
 mod streams;
 
 use std::ffi::OsString;

@@ -5,7 +5,7 @@
 mod shared;
 
 use shared::TABLE;
-pub use shared::{run, vector};
+pub use shared::{assert_counts, increment, run, values, vector};
 use tensmith_plan::{Backend, Plan};
 use tensmith_runtime::{Device, Executable, Result};
 

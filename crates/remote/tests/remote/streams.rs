@@ -190,6 +190,26 @@ fn a_later_release_is_understood_if_it_still_speaks_this_version() {
 }
 
 #[test]
+fn a_server_of_version_1_is_sent_only_what_it_knows() {
+    let requests = Record::default();
+    let record = requests.clone();
+    let connect = move || {
+        let (mut ours, theirs) = UnixStream::pair().unwrap();
+        std::thread::spawn(move || serve(Wire::over(theirs, &Record::default()), &echo()));
+        let mut greeting = [0; GREETING_BYTES];
+        ours.read_exact(&mut greeting).unwrap();
+        greeting[8] = 1;
+        Wire(Box::new(Cursor::new(greeting).chain(ours.try_clone().unwrap())), Box::new(ours), record.clone())
+    };
+    let device = open(connect).unwrap();
+    let outputs = load(&*device).unwrap().call(&[device.upload(&vector(&[1, 2])).unwrap()]).unwrap();
+    assert_eq!(values(&outputs[0]), [1, 2]);
+    device.wait().unwrap();
+    failure(device.build(&Default::default()), &["version 1", "update"]);
+    assert!(!requests.lock().unwrap().windows(4).any(|word| word == b"Work"));
+}
+
+#[test]
 fn garbage_and_oversized_frames_are_refused() {
     let [requests, _] = recording();
     let greeted = |rest: &[u8]| [&requests[..GREETING_BYTES], rest].concat();

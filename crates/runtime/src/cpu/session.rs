@@ -159,7 +159,14 @@ impl Session for CpuSession {
 
     unsafe fn queue(&mut self, _: &CpuStream, calls: &[Call<Memory>]) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { self.bind(calls) }.and_then(|()| self.run())
+        unsafe { self.bind(calls)? };
+        let (mut pool, note) = (self.pool.lock()?, |label| self.watcher.0.iter().for_each(|it| it.note_queued(label)));
+        for (bound, call) in self.calls.iter().zip(calls) {
+            note(call.label);
+            bound.launch(&mut pool, &self.watcher);
+        }
+        note("");
+        Ok(())
     }
 
     fn run(&mut self) -> Result<()> {

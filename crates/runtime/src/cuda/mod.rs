@@ -2,18 +2,19 @@
 
 mod api;
 mod context;
+mod handwritten;
 pub mod nvrtc;
 mod session;
 mod stream;
 
 use crate::cache::{Key, Store};
 use crate::doctor::{Finding, State};
-use crate::driver::Driver;
+use crate::driver::{Built, Driver};
 use crate::failure::Recipe;
 use crate::library::{Handle, call, text};
 use crate::parallel::build_each;
 use crate::watch::Watcher;
-use crate::{DeviceInfo, Error, Options, Progress, Result, Stats};
+use crate::{DeviceInfo, Error, Options, Progress, Result, Sources, Stats};
 use api::Api;
 use context::{Context, Object, create};
 use nvrtc::Nvrtc;
@@ -195,6 +196,11 @@ impl Driver for Cuda {
 
     fn stream(&self, watcher: &Watcher) -> Result<CudaStream> {
         CudaStream::new(&self.context, watcher)
+    }
+
+    fn build_program(&self, sources: &Sources) -> Result<Built<Self>> {
+        let built = handwritten::build(&self.context, sources, (self.sm, self.info.target.local_bytes), &self.store);
+        built.map(|(kernels, prototypes)| (Box::new(kernels) as _, prototypes))
     }
 
     fn recipe(&self, _: &Plan) -> Result<Recipe> {

@@ -1,5 +1,7 @@
 //! NVIDIA's run-time compiler. It needs no GPU and no driver.
 
+pub use super::handwritten::parameters;
+
 use crate::cache::{Key, Store};
 use crate::failure::{self, Recipe};
 use crate::folders::children;
@@ -26,6 +28,8 @@ symbols! {
             count: i32, headers: *const *const c_char, header_names: *const *const c_char
         ) -> i32;
         fn nvrtcDestroyProgram(program: *mut Handle) -> i32;
+        fn nvrtcAddNameExpression(program: Handle, expression: *const c_char) -> i32;
+        fn nvrtcGetLoweredName(program: Handle, expression: *const c_char, symbol: *mut *const c_char) -> i32;
         fn nvrtcCompileProgram(program: Handle, count: i32, options: *const *const c_char) -> i32;
         fn nvrtcGetProgramLogSize(program: Handle, size: *mut usize) -> i32;
         fn nvrtcGetProgramLog(program: Handle, log: *mut u8) -> i32;
@@ -115,49 +119,97 @@ impl Nvrtc {
     }
 
     pub fn compile(&self, kernel: &str, source: &str, sm: u32) -> Result<Vec<u8>> {
-        let program = self.program(kernel, source, sm, &option(sm))?;
-        program.read("nvrtcGetCUBIN", self.api.nvrtcGetCUBINSize, self.api.nvrtcGetCUBIN)
+        self.program(kernel, source, sm, &option(sm))?.cubin()
     }
 
     /// A compile of its own, since the PTX behind a cubin for `sm_90a` runs on no other GPU.
     fn compile_to_ptx(&self, kernel: &str, source: &str, sm: u32) -> Result<Vec<u8>> {
-        let program = self.program(kernel, source, sm, &format!("--gpu-architecture=compute_{sm}"))?;
-        program.read("nvrtcGetPTX", self.api.nvrtcGetPTXSize, self.api.nvrtcGetPTX)
+        self.program(kernel, source, sm, &format!("--gpu-architecture=compute_{sm}"))?.ptx()
     }
 
     fn program(&self, kernel: &str, source: &str, sm: u32, option: &str) -> Result<Program<'_>> {
-        let (api, refusal) = (&self.api, |log| Error::build(format!("{} for sm_{sm}", self.name), kernel, source, log));
-        let c_string = |text: &str| CString::new(text).map_err(|_| refusal("the source has a NUL in it".into()));
-        let (source, file, option) = (c_string(source)?, c_string(&format!("{kernel}.cu"))?, c_string(option)?);
+        self.try_program(kernel, source, &[option.into()], &[])?.map_err(|log| match failure::lacks_resources(&log) {
+            true => Error::refused(kernel, log, None),
+            false => Error::build(format!("{} for sm_{sm}", self.name), kernel, source, log),
+        })
+    }
 
+    /// The inner error is the log. Each of `expressions` names a kernel, whose symbol can then be asked for.
+    pub fn try_program(
+        &self,
+        name: &str,
+        source: &str,
+        options: &[String],
+        expressions: &[String],
+    ) -> Result<std::result::Result<Program<'_>, String>> {
+        let c_strings =
+            |texts: &[String]| texts.iter().map(|text| CString::new(&text[..]).ok()).collect::<Option<Vec<_>>>();
+        let (api, file) = (&self.api, CString::new(format!("{name}.cu")));
+        let (Ok(source), Ok(file), Some(options), Some(expressions)) =
+            (CString::new(source), file, c_strings(options), c_strings(expressions))
+        else {
+            return Ok(Err("the source has a NUL in it".into()));
+        };
         let mut handle = Handle::NULL;
         // SAFETY: both strings end in NUL, and there are no headers.
         unsafe { call!(api, nvrtcCreateProgram(&mut handle, source.as_ptr(), file.as_ptr(), 0, null(), null()))? };
         let program = Program { api, handle };
-        // SAFETY: there is one option, a C string. Distinct programs may be compiled on several threads at once.
-        match unsafe { call!(api, nvrtcCompileProgram(handle, 1, &option.as_ptr())) } {
-            Ok(()) => Ok(program),
-            Err(error) => {
-                let log = program.read("nvrtcGetProgramLog", api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog)?;
-                let log = format!("{}\n({error})", text(&log));
-                Err(if failure::lacks_resources(&log) { Error::refused(kernel, log, None) } else { refusal(log) })
-            }
+        for expression in &expressions {
+            // SAFETY: the program is alive and not yet compiled, and this is a C string.
+            unsafe { call!(api, nvrtcAddNameExpression(handle, expression.as_ptr()))? };
         }
+        let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
+        // SAFETY: there are that many options, all C strings. Distinct programs may be compiled on several threads at once.
+        let Err(error) = (unsafe { call!(api, nvrtcCompileProgram(handle, options.len() as i32, options.as_ptr())) })
+        else {
+            return Ok(Ok(program));
+        };
+        let log = program.read("nvrtcGetProgramLog", api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog)?;
+        Ok(Err(format!("{}\n({error})", text(&log))))
+    }
+
+    /// Where a toolkit or NVIDIA's wheels keep headers such as `cuda_fp16.h`, as far as those are installed.
+    pub fn header_folders(&self) -> impl Iterator<Item = PathBuf> {
+        let beside = self
+            .path
+            .parent()
+            .into_iter()
+            .flat_map(|lib| ["../include", "../../cuda_runtime/include"].map(|it| lib.join(it)));
+        let toolkits = toolkits().map(|toolkit| toolkit.join("include"));
+        beside.filter(|folder| folder.is_absolute()).chain(toolkits).filter(|folder| folder.is_dir())
     }
 }
 
 /// The defaults are otherwise right: IEEE division and square root, denormals kept, and multiply-adds fused.
-fn option(sm: u32) -> String {
+pub(super) fn option(sm: u32) -> String {
     // Hopper's own instructions need its own target.
     format!("--gpu-architecture=sm_{sm}{}", if sm == 90 { "a" } else { "" })
 }
 
-struct Program<'a> {
+pub(super) struct Program<'a> {
     api: &'a Api,
     handle: Handle,
 }
 
 impl Program<'_> {
+    pub fn cubin(&self) -> Result<Vec<u8>> {
+        self.read("nvrtcGetCUBIN", self.api.nvrtcGetCUBINSize, self.api.nvrtcGetCUBIN)
+    }
+
+    pub fn ptx(&self) -> Result<Vec<u8>> {
+        self.read("nvrtcGetPTX", self.api.nvrtcGetPTXSize, self.api.nvrtcGetPTX)
+    }
+
+    /// The symbol of one of the expressions that it was compiled with.
+    pub fn lowered(&self, expression: &str) -> Result<String> {
+        let (expression, mut symbol) = (CString::new(expression).unwrap_or_default(), null());
+        // SAFETY: the program is compiled, and on success gives a C string that lasts as long as it does.
+        unsafe {
+            call!(self.api, nvrtcGetLoweredName(self.handle, expression.as_ptr(), &mut symbol))?;
+            Ok(text_at(symbol).unwrap_or_default())
+        }
+    }
+
     /// `measure` and `get` are the pair of functions for one result.
     fn read(
         &self,
@@ -182,14 +234,17 @@ impl Drop for Program<'_> {
     }
 }
 
+fn toolkits() -> impl Iterator<Item = PathBuf> {
+    ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(host::path_variable).chain(["/usr/local/cuda".into()])
+}
+
 /// `TENSMITH_NVRTC` alone if it is set. Otherwise the library path, then toolkits, then pip's wheels.
 fn paths() -> Vec<PathBuf> {
     let inside = |folder: PathBuf| NAMES.map(|name| folder.join(name));
     if let Some(path) = host::path_variable("TENSMITH_NVRTC") {
         return if path.is_dir() { inside(path).into() } else { vec![path] };
     }
-    let toolkits = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(host::path_variable);
-    let toolkits = toolkits.chain(["/usr/local/cuda".into()]).map(|toolkit| toolkit.join("lib64"));
+    let toolkits = toolkits().map(|toolkit| toolkit.join("lib64"));
     let conda = host::path_variable("CONDA_PREFIX").map(|prefix| prefix.join("lib"));
 
     let mut paths: Vec<PathBuf> = NAMES.map(Into::into).into();

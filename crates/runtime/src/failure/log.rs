@@ -64,6 +64,19 @@ pub(super) fn excerpt(log: &str, source: &str) -> Option<String> {
     Some(text + &format!("  {:width$} | {}^", "", " ".repeat(caret - skipped)))
 }
 
+/// The same, from whichever of several files the first error names.
+pub(super) fn excerpt_among(log: &str, files: &[(String, &str)]) -> Option<String> {
+    let message = log.lines().find(|line| is_error(line))?;
+    let mention = |name: &str| {
+        let follows = |&(at, _): &(usize, &str)| message[at + name.len()..].starts_with([':', '(']);
+        message.match_indices(name).find(follows).map(|(at, _)| at)
+    };
+    // Of `a.cl` and `data.cl`, the longer starts first.
+    let (at, name, source) = files.iter().filter_map(|(name, source)| Some((mention(name)?, name, source))).min()?;
+    let text = excerpt(&format!("error: source{}", &message[at + name.len()..]), source)?;
+    Some(text.replacen("the source", name, 1))
+}
+
 /// As much of a log as fits on a screen, indented, and always with its first error.
 pub(super) fn shortened(log: &str) -> String {
     let lines: Vec<_> = log.lines().filter(|line| !line.trim().is_empty()).collect();

@@ -20,6 +20,7 @@ const REPORT_HELP: &str = "generated kernels should always build, so this is a f
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BuildError {
     pub compiler: String,
+    /// Empty for a user's own program.
     pub kernel: String,
     /// The model's nodes that the kernel computes.
     pub nodes: Vec<String>,
@@ -52,6 +53,13 @@ impl BuildError {
         }
     }
 
+    /// For a user's own source. `files` has each one's text, under the name that the log gives it.
+    pub(crate) fn of_program(compiler: String, files: &[(String, &str)], log: String) -> Self {
+        let help =
+            doctor::help_for(&log).unwrap_or_else(|| "mend the first error; later ones may follow from it".into());
+        Self { excerpt: log::excerpt_among(&log, files), help, ..Self::new(compiler, "", "", log) }
+    }
+
     /// Names the device, and saves what is needed to repeat the build.
     pub(crate) fn record(&mut self, device: &DeviceInfo, recipe: &Recipe, cache: &Cache) {
         self.device = Some(format!("{}, {}, with {}", device.id, device.target.name, device.driver));
@@ -61,7 +69,8 @@ impl BuildError {
 
 impl fmt::Display for BuildError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(f, "{} could not build {}:", self.compiler, describe(&self.kernel, &self.nodes))?;
+        let what = if self.kernel.is_empty() { "the program".into() } else { describe(&self.kernel, &self.nodes) };
+        writeln!(f, "{} could not build {what}:", self.compiler)?;
         f.write_str(&log::shortened(&self.log))?;
         if let Some(excerpt) = &self.excerpt {
             write!(f, "\n{excerpt}")?;

@@ -13,6 +13,7 @@ pub const MEM_OBJECT_ALLOCATION_FAILURE: i32 = -4;
 pub const OUT_OF_RESOURCES: i32 = -5;
 pub const OUT_OF_HOST_MEMORY: i32 = -6;
 pub const BUILD_PROGRAM_FAILURE: i32 = -11;
+pub const INVALID_BUILD_OPTIONS: i32 = -43;
 pub const INVALID_WORK_GROUP_SIZE: i32 = -54;
 pub const INVALID_WORK_ITEM_SIZE: i32 = -55;
 pub const PLATFORM_NOT_FOUND_KHR: i32 = -1001;
@@ -33,9 +34,19 @@ pub const MAP_READ: u64 = 1;
 pub const MAP_WRITE_INVALIDATE_REGION: u64 = 1 << 2;
 pub const MEM_OBJECT_IMAGE2D: u32 = 0x10F1;
 pub const MEM_OBJECT_IMAGE1D_BUFFER: u32 = 0x10F6;
+pub const R: u32 = 0x10B0;
+pub const RG: u32 = 0x10B2;
 pub const RGBA: u32 = 0x10B5;
 pub const HALF_FLOAT: u32 = 0x10DD;
 pub const FLOAT: u32 = 0x10DE;
+pub const FILTER_NEAREST: u32 = 0x1140;
+pub const FILTER_LINEAR: u32 = 0x1141;
+pub const KERNEL_ARG_ADDRESS_GLOBAL: u32 = 0x119B;
+pub const KERNEL_ARG_ADDRESS_LOCAL: u32 = 0x119C;
+pub const KERNEL_ARG_ADDRESS_CONSTANT: u32 = 0x119D;
+pub const KERNEL_ARG_ACCESS_READ_ONLY: u32 = 0x11A0;
+pub const KERNEL_ARG_ACCESS_NONE: u32 = 0x11A3;
+pub const KERNEL_ARG_TYPE_CONST: u64 = 1;
 pub const CONTEXT_PLATFORM: isize = 0x1084;
 pub const DEVICE_PARTITION_BY_COUNTS: isize = 0x1087;
 
@@ -66,8 +77,16 @@ pub const DEVICE_PARTITION_PROPERTIES: u32 = 0x1044;
 pub const DEVICE_EXTENSIONS_WITH_VERSION: u32 = 0x1060;
 pub const PROGRAM_BINARY_SIZES: u32 = 0x1165;
 pub const PROGRAM_BINARIES: u32 = 0x1166;
+pub const PROGRAM_KERNEL_NAMES: u32 = 0x1168;
 pub const PROGRAM_BUILD_LOG: u32 = 0x1183;
+pub const KERNEL_NUM_ARGS: u32 = 0x1191;
+pub const KERNEL_ARG_ADDRESS_QUALIFIER: u32 = 0x1196;
+pub const KERNEL_ARG_ACCESS_QUALIFIER: u32 = 0x1197;
+pub const KERNEL_ARG_TYPE_NAME: u32 = 0x1198;
+pub const KERNEL_ARG_TYPE_QUALIFIER: u32 = 0x1199;
+pub const KERNEL_ARG_NAME: u32 = 0x119A;
 pub const KERNEL_WORK_GROUP_SIZE: u32 = 0x11B0;
+pub const KERNEL_COMPILE_WORK_GROUP_SIZE: u32 = 0x11B1;
 pub const KERNEL_LOCAL_MEM_SIZE: u32 = 0x11B2;
 pub const EVENT_COMMAND_EXECUTION_STATUS: u32 = 0x11D3;
 pub const PROFILING_COMMAND_START: u32 = 0x1282;
@@ -91,8 +110,10 @@ pub struct ImageShape {
     kind: u32,
     width: usize,
     height: usize,
-    /// The depth, array size and two pitches, which are zero for packed rows.
-    unused_sizes: [usize; 4],
+    depth: usize,
+    layers: usize,
+    /// Zero for packed rows.
+    pitches: [usize; 2],
     /// Of mip levels and samples.
     unused_counts: [u32; 2],
     buffer: Handle,
@@ -100,7 +121,12 @@ pub struct ImageShape {
 
 impl ImageShape {
     pub fn new(kind: u32, width: usize, height: usize, buffer: Handle) -> Self {
-        Self { kind, width, height, unused_sizes: [0; 4], unused_counts: [0; 2], buffer }
+        Self { kind, width, height, depth: 0, layers: 0, pitches: [0; 2], unused_counts: [0; 2], buffer }
+    }
+
+    /// For a volume, or an array of images.
+    pub fn deep(self, depth: usize, layers: usize) -> Self {
+        Self { depth, layers, ..self }
     }
 }
 
@@ -138,6 +164,11 @@ symbols! {
             program: Handle, device: Handle, name: u32, room: usize, value: *mut c_void, size: *mut usize
         ) -> i32;
         fn clCreateKernel(program: Handle, name: *const c_char, status: *mut i32) -> Handle;
+        fn clCreateSampler(context: Handle, normalized: u32, addressing: u32, filter: u32, status: *mut i32) -> Handle;
+        fn clGetKernelInfo(kernel: Handle, name: u32, room: usize, value: *mut c_void, size: *mut usize) -> i32;
+        fn clGetKernelArgInfo(
+            kernel: Handle, index: u32, name: u32, room: usize, value: *mut c_void, size: *mut usize
+        ) -> i32;
         fn clGetKernelWorkGroupInfo(
             kernel: Handle, device: Handle, name: u32, room: usize, value: *mut c_void, size: *mut usize
         ) -> i32;
@@ -162,6 +193,14 @@ symbols! {
             queue: Handle, buffer: Handle, pattern: *const u8, pattern_size: usize, offset: usize, size: usize,
             waits: u32, wait_for: *const Handle, event: *mut Handle
         ) -> i32;
+        fn clEnqueueCopyBufferToImage(
+            queue: Handle, buffer: Handle, image: Handle, offset: usize, origin: *const [usize; 3],
+            region: *const [usize; 3], waits: u32, wait_for: *const Handle, event: *mut Handle
+        ) -> i32;
+        fn clEnqueueCopyImageToBuffer(
+            queue: Handle, image: Handle, buffer: Handle, origin: *const [usize; 3], region: *const [usize; 3],
+            offset: usize, waits: u32, wait_for: *const Handle, event: *mut Handle
+        ) -> i32;
         fn clEnqueueMapBuffer(
             queue: Handle, buffer: Handle, blocking: u32, flags: u64, offset: usize, size: usize,
             waits: u32, wait_for: *const Handle, event: *mut Handle, status: *mut i32
@@ -181,6 +220,7 @@ symbols! {
         fn clReleaseMemObject(buffer: Handle) -> i32;
         fn clReleaseProgram(program: Handle) -> i32;
         fn clReleaseKernel(kernel: Handle) -> i32;
+        fn clReleaseSampler(sampler: Handle) -> i32;
         fn clReleaseEvent(event: Handle) -> i32;
     }
 }

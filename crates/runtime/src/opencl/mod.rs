@@ -6,6 +6,7 @@ mod discover;
 mod event;
 mod examine;
 mod flight;
+mod handwritten;
 mod image;
 mod kernel;
 mod launches;
@@ -23,10 +24,10 @@ mod vendor;
 pub(crate) use examine::examine;
 
 use crate::cache::Store;
-use crate::driver::Driver;
+use crate::driver::{Built, Driver};
 use crate::failure::Recipe;
 use crate::watch::Watcher;
-use crate::{DeviceInfo, Error, Options, Progress, Result, Stats, host};
+use crate::{DeviceInfo, Error, Options, Progress, Result, Sources, Stats, host};
 use api::{Api, Object, create};
 use discover::Found;
 use session::OpenClSession;
@@ -73,6 +74,7 @@ pub(crate) struct OpenCl {
     store: Store,
     /// As each session starts it.
     trial: Trial,
+    is_watched: bool,
 }
 
 impl OpenCl {
@@ -88,7 +90,24 @@ impl OpenCl {
         let found = found.ok_or_else(|| Error::no_device(&wanted, devices.iter().map(|found| &found.info)))?;
         let found = found.limited_to(api, options.threads.unwrap_or_else(host::cores))?;
         let trial = Trial::from_environment(found.is_gpu)?;
-        Ok(Self { context: Arc::new(Context::new(api, found)?), store: Store::new(&options.cache)?, trial })
+        Ok(Self {
+            context: Arc::new(Context::new(api, found)?),
+            store: Store::new(&options.cache)?,
+            trial,
+            is_watched: options.watch.is_some(),
+        })
+    }
+
+    /// Whether the driver has what it needs to build.
+    fn check_tools(&self) -> Result<()> {
+        if let Some(problem) = self.context.found.is_pocl.then(pocl::cache_problem).flatten() {
+            return Err(Error::unavailable(problem, pocl::CACHE_HELP));
+        }
+        // A watched device is in a worker, which outlives an abort. There PoCL may try, as its cache may hold the kernels.
+        if self.context.found.is_pocl && !self.context.found.is_gpu && !self.is_watched && pocl::linker().is_none() {
+            return Err(Error::unavailable("there is no `ld`, so PoCL would abort this process", pocl::LINKER_HELP));
+        }
+        Ok(())
     }
 
     pub fn list(found: &mut Vec<DeviceInfo>) -> Result<()> {
@@ -121,6 +140,11 @@ impl Driver for OpenCl {
         Ok(OpenClStream::new(self.context.clone(), watcher))
     }
 
+    fn build_program(&self, sources: &Sources) -> Result<Built<Self>> {
+        self.check_tools()?;
+        handwritten::build(&self.context, sources).map(|(kernels, prototypes)| (Box::new(kernels) as _, prototypes))
+    }
+
     fn recipe(&self, _: &Plan) -> Result<Recipe> {
         let arguments = [Api::library()?.display().to_string(), self.info().id.trim_start_matches("opencl:").into()];
         let options = program::options(&self.context).to_string_lossy().split(' ').map(Into::into).collect();
@@ -128,13 +152,7 @@ impl Driver for OpenCl {
     }
 
     fn build(&self, plan: &Plan, progress: Progress, watcher: &Watcher) -> Result<(OpenClSession, Stats)> {
-        if let Some(problem) = self.context.found.is_pocl.then(pocl::cache_problem).flatten() {
-            return Err(Error::unavailable(problem, pocl::CACHE_HELP));
-        }
-        // A watched device is in a worker, which outlives an abort. There PoCL may try, as its cache may hold the kernels.
-        if self.context.found.is_pocl && !self.context.found.is_gpu && !watcher.is_set() && pocl::linker().is_none() {
-            return Err(Error::unavailable("there is no `ld`, so PoCL would abort this process", pocl::LINKER_HELP));
-        }
+        self.check_tools()?;
         let total = plan.kernels.len();
         progress(0, total);
         let (kernels, stats) = program::build(&self.context, plan, &self.store)?;

@@ -5,9 +5,9 @@ use super::blame::blame;
 use super::kernel::KernelObject;
 use super::{Context, pocl};
 use crate::cache::{Key, Store};
-use crate::library::{call, text};
+use crate::library::{Handle, call, text};
 use crate::{Error, Result, Stats, failure};
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::ptr::{null, null_mut};
 use tensmith_plan::{Kernel, Plan, Step};
 
@@ -78,14 +78,26 @@ pub(super) struct Program<'a> {
 
 impl<'a> Program<'a> {
     pub fn from_source(context: &'a Context, source: &str) -> Result<std::result::Result<Self, Rejection>> {
+        Self::with_options(context, source, &options(context))
+    }
+
+    pub fn handle(&self) -> Handle {
+        self.object.handle
+    }
+
+    pub fn with_options(
+        context: &'a Context,
+        source: &str,
+        options: &CStr,
+    ) -> Result<std::result::Result<Self, Rejection>> {
         let (api, start) = (context.api, source.as_ptr().cast());
         // SAFETY: there is one string, and its length is not zero, so it needs no NUL.
         let object = unsafe {
             create!(api, clCreateProgramWithSource(context.object.handle, 1, &start, &source.len()), clReleaseProgram)?
         };
         let program = Self { context, object };
-        match program.compile() {
-            status @ (cl::BUILD_PROGRAM_FAILURE | cl::OUT_OF_RESOURCES) => {
+        match program.compile(options) {
+            status @ (cl::BUILD_PROGRAM_FAILURE | cl::INVALID_BUILD_OPTIONS | cl::OUT_OF_RESOURCES) => {
                 let log = program.log().unwrap_or_else(|error| format!("there is no log: {error}"));
                 let lacks_resources = status == cl::OUT_OF_RESOURCES || failure::lacks_resources(&log);
                 let log = format!("{log}\n({})", cl::failure("clBuildProgram failed", status));
@@ -103,12 +115,12 @@ impl<'a> Program<'a> {
             create!(api, clCreateProgramWithBinary(handle, 1, device, &len, &start, null_mut()), clReleaseProgram)?
         };
         let program = Self { context, object };
-        api.check("clBuildProgram", program.compile())?;
+        api.check("clBuildProgram", program.compile(&options(context)))?;
         Ok(program)
     }
 
-    fn compile(&self) -> i32 {
-        let (api, device, options) = (self.context.api, &self.context.found.device, options(self.context));
+    fn compile(&self, options: &CStr) -> i32 {
+        let (api, device) = (self.context.api, &self.context.found.device);
         // SAFETY: the device is the program's. With no callback, this returns when the build is over.
         unsafe { (api.clBuildProgram)(self.object.handle, 1, device, options.as_ptr(), null(), null()) }
     }

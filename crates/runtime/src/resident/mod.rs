@@ -109,6 +109,12 @@ impl Resident {
         }
     }
 
+    /// The elements in host memory that nothing else has.
+    pub fn copy_on_host(&self) -> Result<Self> {
+        let tensor = self.download()?;
+        Ok(Tensor::from_bytes(tensor.dtype(), tensor.shape(), tensor.bytes())?.into())
+    }
+
     /// The same memory under another shape with as many elements.
     pub fn reshaped(&self, shape: &[usize]) -> Result<Self> {
         let (dtype, storage) = match &self.0 {

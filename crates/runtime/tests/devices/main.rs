@@ -12,6 +12,7 @@ mod phones;
 mod plans;
 mod process;
 mod replaying;
+mod resident;
 mod running;
 mod selecting;
 mod watching;

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::Arc;
 use tensmith_plan::*;
-use tensmith_runtime::{Device, Executable, Result};
+use tensmith_runtime::{Device, Executable, Resident, Result};
 
 pub const TABLE: [i32; 4] = [10, 20, 30, 40];
 
@@ -90,6 +90,31 @@ pub fn assert_chains(executable: &mut dyn Executable, launches: usize, n: usize)
     let index = TURN.replace(TURN.get() + 1) % TABLE.len();
     let sum = TABLE[index] + (0..launches as i32).sum::<i32>();
     assert_eq!(run(executable, &vec![index as i32; n]).unwrap(), vec![sum; n]);
+}
+
+/// `y[i] = x[i] + 1`, in one launch that starts with `mischief`. It has no faults, so its calls need not be waited for.
+pub fn increment(device: &dyn Device, mischief: &str) -> Plan {
+    let mut plan = lookup_for(device.info().target.clone());
+    plan.kernels = vec![kernel(plan.target.backend, "add", false, &format!("{mischief} c[i] = a[i] + k;"))];
+    plan.steps = vec![launch(0, [0, 1, 3], 1, "Add one")];
+    (plan.buffers[2].bytes, plan.buffers[4], plan.faults) = (0.into(), plan.buffers[1].clone(), Vec::new());
+    plan
+}
+
+/// Feeds `increment` its own results, at two lengths in turn.
+pub fn assert_counts(device: &dyn Device, executable: &mut dyn Executable, calls: i32) {
+    let starts = [&[5, -3][..], &[7; 40]];
+    let mut tensors = starts.map(|start| vec![device.upload(&vector(start)).unwrap()]);
+    for _ in 0..calls {
+        tensors.iter_mut().for_each(|tensor| *tensor = executable.call(tensor).unwrap());
+    }
+    for (tensor, start) in tensors.iter().zip(starts) {
+        assert_eq!(values(&tensor[0]), start.iter().map(|value| value + calls).collect::<Vec<_>>());
+    }
+}
+
+pub fn values(tensor: &Resident) -> Vec<i32> {
+    tensor.download().unwrap().as_slice().unwrap().to_vec()
 }
 
 pub fn vector(values: &[i32]) -> Tensor {
