@@ -5,10 +5,12 @@ use super::consumers::Regions;
 use crate::machine::Machine;
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use tensmith_graph::{Graph, Kind, NodeId, Op};
+use tensmith_graph::{Graph, Kind, Node, NodeId, Op};
 
 /// Work up to this cost is cheaper to repeat than to store and load.
 const CHEAP: usize = 2;
+/// The same for a single value, such as a scale. A kernel works that out before its loops, which beats a launch.
+const CHEAP_ONCE: usize = 32;
 /// A contraction loads each operand once for each tile of the other. The exact count does not matter.
 const OPERAND_READS: f64 = 4.0;
 
@@ -25,12 +27,13 @@ pub fn store_repeated(graph: &Graph, regions: &Regions, machine: &Machine, store
     for (id, node) in graph.nodes.iter().enumerate().rev() {
         let mut demand = std::mem::take(&mut demands[id]);
         let computes = matches!(node.kind, Kind::Map(_) | Kind::Gather { .. } | Kind::Concat { .. });
+        let cheap = if is_single_map(node) { CHEAP_ONCE } else { CHEAP };
         if computes && regions.of[id].is_none() && stored[id].is_none() {
             if feeds_tensor_cores[id] {
                 stored[id] = Some("tensor cores copy their operands straight from memory");
             } else if feeds_words[id] {
                 stored[id] = Some("a product of bytes reads them four at a time");
-            } else if costs[id] > CHEAP && !unpacks[id] && demand.values().sum::<f64>() > 1.5 * elements(id) {
+            } else if costs[id] > cheap && !unpacks[id] && demand.values().sum::<f64>() > 1.5 * elements(id) {
                 stored[id] = Some("each element is read several times");
             }
         }
@@ -87,6 +90,10 @@ fn unpacked_weights(graph: &Graph) -> Vec<bool> {
     sources.into_iter().map(|source| source == Some(true)).collect()
 }
 
+fn is_single_map(node: &Node) -> bool {
+    matches!(node.kind, Kind::Map(_)) && node.shape.is_empty()
+}
+
 fn route(way: u64, step: usize) -> u64 {
     let mut hasher = DefaultHasher::new();
     (way, step).hash(&mut hasher);
@@ -103,12 +110,14 @@ fn costs(graph: &Graph, stored: &Stored, machine: &Machine) -> Vec<usize> {
             size(crate::views::base(graph, input)) >= size(id)
         };
         let own = match node.kind {
+            _ if is_single_map(node) => 1,
             Kind::Map(op) if op.is_function() || matches!(op, Div | Rem | Pow | Threefry(_)) => CHEAP + 1,
             Kind::Gather { .. } | Kind::Concat { .. } => CHEAP + 1,
             Kind::Map(_) => node.inputs.iter().filter(is_large).count().max(1).pow(2),
             _ => 0,
         };
-        let inlined = node.inputs.iter().filter(|&&input| stored[input].is_none());
+        let is_hoisted = |input: NodeId| is_single_map(&graph[input]) && !node.shape.is_empty();
+        let inlined = node.inputs.iter().filter(|&&input| stored[input].is_none() && !is_hoisted(input));
         costs.push(inlined.map(|&input| costs[input]).fold(own, usize::saturating_add));
     }
     costs

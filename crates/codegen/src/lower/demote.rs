@@ -21,7 +21,7 @@ pub fn demote_contractions(graph: Graph, machine: &Machine) -> Result<Graph, Err
         // On a CPU, one row times packed weights is a single sequential read.
         let streams = machine.is_cpu() && has_weights;
         let is_empty = Sym::product(&axes.space).is(0);
-        let has_tiles = matches!(node.dtype, DType::F16 | DType::F32);
+        let has_tiles = matches!(node.dtype, DType::F16 | DType::F32) || graph[node.inputs[0]].dtype != node.dtype;
         if has_tiles && !one_column && (!one_row || streams) && !is_empty {
             return graph.push(node);
         }

@@ -110,6 +110,12 @@ impl Printer<'_> {
         match self.dialect {
             _ if to.lanes == 1 => format!("({name}){x}"),
             Dialect::OpenCl => format!("convert_{name}({x})"),
+            // gcc 12 converts between bytes and words a lane at a time, unless it is spelt in these ways.
+            _ if from.dtype.is_byte() => self.vector(to, &Vec::from_iter((0..to.lanes).map(|i| format!("{x}[{i}]")))),
+            _ if to.dtype.is_byte() => {
+                let halves = self.type_name(to.of(DType::I16));
+                format!("__builtin_convertvector(__builtin_convertvector({x}, {halves}), {name})")
+            }
             _ => format!("__builtin_convertvector({x}, {name})"),
         }
     }

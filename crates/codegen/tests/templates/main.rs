@@ -8,6 +8,7 @@ mod emulated;
 mod maps;
 mod ordered;
 mod phones;
+mod quantized;
 mod random;
 mod reductions;
 mod setups;

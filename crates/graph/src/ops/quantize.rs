@@ -3,7 +3,7 @@
 use super::of;
 use crate::error::{Result, ensure};
 use crate::{Builder, NodeId, Op, Reducer};
-use tensmith_plan::{DType, Scalar};
+use tensmith_plan::{DType, Scalar, Sym};
 
 impl Builder {
     /// `x / scale`, as a level of `dtype`: see [`Builder::level`].
@@ -57,14 +57,30 @@ impl Builder {
     /// `x` as `U8` over its own range widened to hold zero, then the scale and the zero point of that.
     pub fn quantize_dynamically(&mut self, x: NodeId) -> Result<[NodeId; 3]> {
         self.expect_float(x, "dynamic quantisation")?;
-        let (x, axes) = (self.cast(x, DType::F32)?, Vec::from_iter(0..self.rank(x)));
-        let (least, most) = (self.reduce(Reducer::Min, x, &axes, false)?, self.reduce(Reducer::Max, x, &axes, false)?);
-        let low = self.compute(of(least).with(Op::Min, 0.0))?;
-        let span = self.compute(of(most).with(Op::Max, 0.0) - low)?;
+        let x = self.cast(x, DType::F32)?;
+        let reach = self.reach(x)?;
+        let mut end = |i: i64| self.view(reach, Vec::new(), vec![i.into()]);
+        let (above, below) = (end(0)?, end(1)?);
+        let span = self.compute(of(above) + below)?;
         let scale = self.compute(of(span).equals(0.0).select(1.0, of(span) / 255.0))?;
-        let zero = self.compute(0.0 - of(low))?;
-        let zero = self.quantize(zero, scale, None, DType::U8)?;
+        let zero = self.quantize(below, scale, None, DType::U8)?;
         Ok([self.quantize(x, scale, Some(zero), DType::U8)?, scale, zero])
+    }
+
+    /// How far an `F32` tensor reaches above zero and below it, as a vector of two.
+    ///
+    /// Both are one reduction, over rows first. It compares bits, which order positive floats as integers and are
+    /// much quicker to compare than floats that may be NaN.
+    fn reach(&mut self, x: NodeId) -> Result<NodeId> {
+        let mut shape = self.shape(x);
+        let width = shape.pop_if(|last| last.range().0 >= 64).unwrap_or_else(|| Sym::product(&std::mem::take(&mut shape)));
+        let (bits, signs) = (self.bitcast(x, DType::I32)?, self.iota(&[2.into(), 1.into(), 1.into()], |i| i[0].clone())?);
+        let bits = self.reshape(bits, &[Sym::product(&shape), width])?;
+        let both = self.compute(of(bits).with(Op::Xor, of(signs).cast(DType::I32) * f64::from(i32::MIN)))?;
+        let rows = self.reduce(Reducer::Max, both, &[2], false)?;
+        let most = self.reduce(Reducer::Max, rows, &[1], false)?;
+        let most = self.compute(of(most).with(Op::Max, 0.0))?;
+        self.bitcast(most, DType::F32)
     }
 
     /// `x - zero` as `I32`, which is what an integer product multiplies.

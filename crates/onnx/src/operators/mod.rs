@@ -143,6 +143,7 @@ pub const FAMILIES: &[(&str, &[Operator])] = &[
     ("Quantised products", quantize::products::TABLE),
     ("onnxruntime: attention", microsoft::attention::TABLE),
     ("onnxruntime: fused activations and products", microsoft::TABLE),
+    ("onnxruntime: language models", microsoft::grouped::TABLE),
     ("onnxruntime: normalisation", microsoft::norm::TABLE),
     ("onnxruntime: quantised operators", quantize::qlinear::TABLE),
     ("onnxruntime: weights in blocks", quantize::blocks::TABLE),

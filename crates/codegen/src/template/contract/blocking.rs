@@ -37,7 +37,7 @@ impl Blocking {
     ) -> Option<Self> {
         let [batches, m, n, k] = product.estimates(e);
         let lanes = e.machine.lanes();
-        let (tile_rows, vectors) = register_tile(m, n, lanes, registers);
+        let (tile_rows, vectors) = register_tile(m, n, lanes, registers, product.each == 2);
         let vectors = e.pick("vectors", 2..=n.div_ceil(lanes).min(4), vectors);
         let most = most_rows(registers, vectors).min(m).max(1);
         let tile_rows = e.pick("tile_rows", (4..=most).chain([most]), tile_rows.min(most));
@@ -97,8 +97,10 @@ fn most_rows(registers: usize, vectors: usize) -> usize {
 }
 
 /// The tile that needs the fewest cycles, given two multiply-adds and two loads a cycle and a latency of four.
-fn register_tile(m: usize, n: usize, lanes: usize, registers: usize) -> (usize, usize) {
-    let step = |rows: usize, vectors: usize| (rows * vectors).max(8) as f64 + 0.2 * (rows + vectors) as f64;
+/// `widens` is whether each vector of B takes an instruction more.
+fn register_tile(m: usize, n: usize, lanes: usize, registers: usize, widens: bool) -> (usize, usize) {
+    let load = if widens { 0.7 } else { 0.2 };
+    let step = |rows: usize, vectors: usize| (rows * vectors).max(8) as f64 + 0.2 * rows as f64 + load * vectors as f64;
     let cycles = |&(rows, vectors): &(usize, usize)| {
         let tail = if m.is_multiple_of(rows) { 0.0 } else { step(m % rows, vectors) };
         ((m / rows) as f64 * step(rows, vectors) + tail) * n.div_ceil(vectors * lanes) as f64

@@ -48,11 +48,11 @@ pub fn emit<'a>(e: &mut Emitter<'a>, mut product: Product<'a>) -> Option<String>
     let in_halves = e.switch("halves", has_halves, true);
     let most = (machine.estimate(&channels) / TEXEL).clamp(1, 4);
     let unroll = e.pick("unroll", powers(1, most), if in_halves { most.min(2) } else { 1 });
-    e.choose_images(product.has_weights(e));
+    e.choose_images(product.has_weights(e) && product.each == 1);
     e.settle(rows * vectors <= MAX_BLOCKS)?;
 
     let tile = [items / across * rows, across * vectors * TEXEL];
-    product.pack_weights(e, tile[B], e.images >= Images::Weights);
+    product.pack_weights(e, tile[B], e.images >= Images::Weights && product.each == 1);
     let block = product.launch(e, tile, items);
     let (down, right) = e.item().0.divide(&across.into());
     let first = &block[A] * tile[A] + down * rows;

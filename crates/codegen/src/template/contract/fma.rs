@@ -2,7 +2,7 @@
 //!
 //! A small product has too few tiles to fill a GPU, so a group may be several slices that share out each stage's depth.
 
-use super::Sums;
+use super::{Sums, held};
 use super::product::{A, B, Product};
 use super::stages::{Staged, Tiling};
 use crate::kernel::{Stmt, lane};
@@ -31,13 +31,15 @@ pub struct Shape {
     blocks: [usize; 2],
     depth: usize,
     slices: usize,
+    dtype: DType,
 }
 
 impl Shape {
     /// The cheapest of the defaults that fits the device.
     pub fn default(e: &Emitter, product: &Product) -> Option<Self> {
+        let dtype = held(e);
         let shapes =
-            TILES.iter().flat_map(|&(tile, blocks)| [16, 8].map(|depth| Self { tile, blocks, depth, slices: 1 }));
+            TILES.iter().flat_map(|&(tile, blocks)| [16, 8].map(|depth| Self { tile, blocks, depth, slices: 1, dtype }));
         shapes.filter(|shape| shape.fits(e)).min_by_key(|shape| shape.tiling().cost(e, product, 24))
     }
 
@@ -51,6 +53,7 @@ impl Shape {
             blocks: [e.pick("blocks_down", [1, 2], self.blocks[A]), e.pick("blocks_across", [1, 2], self.blocks[B])],
             depth: e.pick("depth", powers_for(k, 8, 64), self.depth),
             slices: e.pick("slices", powers(1, 8), self.slices),
+            ..self
         }
     }
 
@@ -61,12 +64,12 @@ impl Shape {
 
     fn tiling(&self) -> Tiling {
         let items = self.grid()[A] * self.grid()[B] * self.slices;
-        Tiling { tile: self.tile, depth: self.depth, stages: 2, items, dtype: DType::F32, swizzled: false }
+        Tiling { tile: self.tile, depth: self.depth, stages: 2, items, dtype: self.dtype, swizzled: false }
     }
 
     fn fits(&self, e: &Emitter) -> bool {
         let (tiling, [down, across]) = (self.tiling(), self.grid());
-        let partial_sums = (self.slices - 1) * self.tile[A] * self.tile[B] * DType::F32.size();
+        let partial_sums = (self.slices - 1) * self.tile[A] * self.tile[B] * self.dtype.size();
         (down >= 4 && across >= 8 && self.depth >= 4 * self.slices && tiling.items <= MAX_ITEMS)
             && tiling.pieces_an_item() <= 8
             && tiling.fits(e, tiling.bytes([false; 2]) + partial_sums)
@@ -83,7 +86,7 @@ pub fn multiply(e: &mut Emitter, operands: [&Staged; 2], stage: &Sym, at: [Vec<S
 pub fn emit(e: &mut Emitter, product: &mut Product, default: Shape) -> Option<String> {
     let shape = default.pick(e, product);
     e.settle(shape.fits(e))?;
-    let (tiling, Shape { tile, blocks, depth, slices }) = (shape.tiling(), shape);
+    let (tiling, Shape { tile, blocks, depth, slices, dtype }) = (shape.tiling(), shape);
     let (operands, start) = tiling.launch(e, product, false);
     e.keep_resident(MAX_ITEMS / tiling.items);
 
@@ -102,7 +105,7 @@ pub fn emit(e: &mut Emitter, product: &mut Product, default: Shape) -> Option<St
     });
 
     // The first slice adds up the others' sums.
-    let partial = (slices > 1).then(|| e.local(DType::F32, (slices - 1) * tile[A] * tile[B]));
+    let partial = (slices > 1).then(|| e.local(dtype, (slices - 1) * tile[A] * tile[B]));
     let address = |slice: &Sym, row: usize, block: usize| {
         (slice - 1) * (tile[A] * tile[B]) + (&item + (row * blocks[B] + block) * members) * LANES + lane(LANES)
     };

@@ -11,6 +11,8 @@
 //! | CUDA with half operands | `stages`, copied asynchronously | `tensor_cores`, by `mma` |
 //! | The same on Hopper | a `ring`, filled by `tile_copy` | `hopper`, by `wgmma` |
 //! | Phone GPU, or local memory in RAM | none (`direct`) | vector FMA |
+//!
+//! A product of bytes takes the same schedules, in `words`, with the device's dot product in place of FMA.
 
 pub mod attention;
 mod blocking;
@@ -26,6 +28,7 @@ mod stages;
 mod tensor_cores;
 mod tile_copy;
 mod wgmma;
+mod words;
 
 use super::Emitter;
 use crate::kernel::{Register, Value};
@@ -53,12 +56,18 @@ pub fn emit<'a>(e: &mut Emitter<'a>, accesses: &'a [Access; 2]) -> Option<String
     }
 }
 
+/// The dtype of the sums, and of operands on their way to being multiplied.
+fn held(e: &Emitter) -> DType {
+    if e.graph[e.group.anchors[0]].dtype == DType::I32 { DType::I32 } else { DType::F32 }
+}
+
 /// A tile of sums in registers: rows of vectors.
 struct Sums(Vec<Vec<Register>>);
 
 impl Sums {
     fn zeros(e: &mut Emitter, rows: usize, vectors: usize, lanes: usize) -> Self {
-        let zero = e.int(DType::F32, 0);
+        let dtype = held(e);
+        let zero = e.int(dtype, 0);
         let zero = e.splat(zero, lanes);
         Self((0..rows).map(|_| (0..vectors).map(|_| e.register(zero)).collect()).collect())
     }
@@ -68,8 +77,13 @@ impl Sums {
         for (row, sums) in self.0.iter().enumerate() {
             let scalar = scalar(e, row);
             for (&sum, &vector) in sums.iter().zip(vectors) {
-                let (so_far, product) = (e.read(sum), e.op(Op::Mul, &[scalar, vector]));
-                let next = e.op(Op::Add, &[so_far, product]);
+                let so_far = e.read(sum);
+                let next = if held(e) == DType::I32 {
+                    words::add_products(e, scalar, vector, so_far)
+                } else {
+                    let product = e.op(Op::Mul, &[scalar, vector]);
+                    e.op(Op::Add, &[so_far, product])
+                };
                 e.assign(sum, next);
             }
         }

@@ -3,7 +3,7 @@
 //! An operand that does not already lie as the inner loop wants it is first copied to scratch memory. That copy is
 //! where a convolution's windows, padding, conversions and fused producers happen, so the inner loop is always the same.
 
-use super::Sums;
+use super::{Sums, held};
 use super::blocking::Blocking;
 use super::product::{A, B, Product};
 use crate::kernel::{Array, lane};
@@ -42,6 +42,8 @@ pub fn emit<'a>(e: &mut Emitter<'a>, mut product: Product<'a>, registers: usize,
     in_place[A] = e.switch("in_place", in_place[A], true);
     let copy_cycles = |side| if product.runs_along_depth(e, side) == (side == A) { 0.3 } else { 2.0 };
     let costs = [if in_place[A] { 0.15 } else { copy_cycles(A) }, if in_place[B] { 0.2 } else { copy_cycles(B) + 0.3 }];
+    // Pairs are multiplied into a register of their own, and then added.
+    let registers = registers - usize::from(product.each == 2);
     let blocking = Blocking::choose(e, &product, registers, l2_bytes, costs)?;
     let Blocking { rows, columns, depth, .. } = blocking;
     let width = blocking.panel_width();
@@ -49,8 +51,9 @@ pub fn emit<'a>(e: &mut Emitter<'a>, mut product: Product<'a>, registers: usize,
 
     let block = product.launch(e, [rows, columns], 1);
     let passes = product.depth.ceil_div(depth).greater(1);
+    let dtype = held(e);
     let copies =
-        [(A, rows), (B, width)].map(|(side, count)| (!in_place[side]).then(|| e.local(DType::F32, count * depth)));
+        [(A, rows), (B, width)].map(|(side, count)| (!in_place[side]).then(|| e.local(dtype, count * depth)));
     let sums = if passes.is(1) { (blocking.tile_rows + 1) * width } else { (rows + 1) * columns };
     let task = Task {
         product: &product,
@@ -58,7 +61,7 @@ pub fn emit<'a>(e: &mut Emitter<'a>, mut product: Product<'a>, registers: usize,
         start: [&block[A] * rows, &block[B] * columns],
         size: [e.block_length(&product.free[A], rows, &block[A]), e.block_length(&product.free[B], columns, &block[B])],
         copies,
-        sums: e.local(DType::F32, sums),
+        sums: e.local(dtype, sums),
         passes,
     };
     e.repeat(&task.passes, None, |e, number| {
@@ -75,10 +78,10 @@ pub fn emit<'a>(e: &mut Emitter<'a>, mut product: Product<'a>, registers: usize,
     Some(format!("{}x{width} tiles in {rows}x{columns}x{depth} blocks, A {}, B {}", blocking.tile_rows, how(A), how(B)))
 }
 
-/// B must be packed `f32`. A must be `f32` rows that run straight along the depth.
+/// B must be packed `f32` or words. A must be `f32` rows that run straight along the depth.
 fn is_usable_in_place(e: &Emitter, product: &Product, side: usize) -> bool {
     let (x, k) = (Sym::var(0, &product.free[side]), Sym::var(1, &product.depth));
-    let Some(location) = product.locate(e, side, &x, &k).filter(|at| at.dtype == DType::F32) else { return false };
+    let Some(location) = product.locate(e, side, &x, &k).filter(|at| at.dtype != DType::F16) else { return false };
     let straight = location.guards.is_empty() && !(location.address - &k).uses(1);
     if side == A { straight } else { product.packed[B].is_some() }
 }
@@ -134,7 +137,8 @@ impl<'a> Task<'_, 'a> {
     fn copy_panel(&self, e: &mut Emitter<'a>, copy: Array, pass: &Pass, panel: &Sym, columns: &Sym) {
         let (width, lanes) = (self.blocking.panel_width(), self.blocking.lanes);
         let columns = if self.product.packed[B].is_some() { width.into() } else { columns.clone() };
-        let zero = e.int(DType::F32, 0);
+        let dtype = held(e);
+        let zero = e.int(dtype, 0);
         e.repeat(&pass.length, None, |e, k| {
             // Unused columns are multiplied too, and leftovers there could be subnormals, which are slow.
             e.when(&[Sym::from(width) - 1 - &columns], |e| {

@@ -16,12 +16,14 @@ pub const B: usize = 1;
 pub struct Product<'a> {
     node: NodeId,
     accesses: &'a [Access; 2],
-    axes: Axes,
+    pub(super) axes: Axes,
     pub dtype: DType,
     pub batches: Sym,
     /// The rows and the columns: the free extents of A and of B.
     pub free: [Sym; 2],
     pub depth: Sym,
+    /// The elements in one step of the depth. Only a product of bytes has more than one.
+    pub each: usize,
     pub packed: [Option<Packing>; 2],
     /// Whether B is packed as an image.
     is_plane: bool,
@@ -52,10 +54,11 @@ impl<'a> Product<'a> {
     }
 
     fn over(e: &Emitter<'a>, node: NodeId, accesses: &'a [Access; 2], axes: Axes) -> Self {
-        let (batches, depth) = (axes.size(&axes.batch), axes.size(&axes.summed));
+        let each = if e.graph[node].dtype == DType::I32 { e.machine.dot().each() } else { 1 };
+        let (batches, depth) = (axes.size(&axes.batch), axes.size(&axes.summed).ceil_div(each));
         let free = axes.free.each_ref().map(|vars| axes.size(vars));
         let (dtype, packed) = (e.graph[node].dtype, [None, None]);
-        Self { node, accesses, axes, dtype, batches, free, depth, packed, is_plane: false, batch: Sym::default() }
+        Self { node, accesses, axes, dtype, batches, free, depth, each, packed, is_plane: false, batch: Sym::default() }
     }
 
     /// The likely batches, rows, columns and depth.
@@ -65,7 +68,8 @@ impl<'a> Product<'a> {
 
     /// The extents that the depth is made of, outermost first.
     pub fn depth_extents(&self) -> Vec<Sym> {
-        self.axes.extents(&self.axes.summed)
+        let extents = self.axes.extents(&self.axes.summed);
+        if self.each > 1 { super::words::extents(extents, self.each) } else { extents }
     }
 
     /// Launches a group for each tile of each product, and gives this group's tile, counted in tiles.
@@ -81,7 +85,8 @@ impl<'a> Product<'a> {
     pub fn packing(&self, e: &Emitter, side: usize, block: [usize; 2]) -> Option<Packing> {
         let element = self.element_at(e, side, &Sym::vars(&self.axes.space));
         let dtype = e.machine.multiplied_as(self.dtype);
-        e.is_loaded(element.node).then(|| Packing::new(e.graph, &element, &self.axes, side, block, dtype)).flatten()
+        let packing = e.is_loaded(element.node).then(|| Packing::new(e.graph, &element, &self.axes, side, block, dtype))??;
+        Some(if self.each > 1 { packing.in_words(self.each, block[1]) } else { packing })
     }
 
     /// Whether B is a constant that can be packed.
@@ -115,7 +120,7 @@ impl<'a> Product<'a> {
         vars
     }
 
-    fn element_at(&self, e: &Emitter, side: usize, vars: &[Sym]) -> Element {
+    pub(super) fn element_at(&self, e: &Emitter, side: usize, vars: &[Sym]) -> Element {
         let element = Element::of(e.graph, e.graph[self.node].inputs[side], &self.accesses[side], vars);
         element.beneath_views(e.graph, |node| e.is_loaded(node))
     }
@@ -167,11 +172,14 @@ impl<'a> Product<'a> {
         }
         let Element { node, index, guards } = self.element(e, side, x, k);
         let (argument, dtype) = (Argument::Tensor(node), e.storage.dtypes[node]);
-        e.is_loaded(node).then(|| Location { argument, dtype, address: e.address(node, &index), guards })
+        (e.is_loaded(node) && self.each == 1).then(|| Location { argument, dtype, address: e.address(node, &index), guards })
     }
 
-    /// The operand's element as `f32`, or zero where a guard fails.
+    /// The operand's element as `f32` (or its word of bytes), or zero where a guard fails.
     pub fn read(&self, e: &mut Emitter, side: usize, x: &Sym, k: &Sym, guards: &[Sym]) -> Value {
+        if self.each > 1 {
+            return self.read_word(e, side, [x, k], guards);
+        }
         if let Some(location) = self.locate(e, side, x, k) {
             let value = e.fetch(location.argument, &location.address, &[guards, &location.guards].concat());
             return e.cast(value, DType::F32);

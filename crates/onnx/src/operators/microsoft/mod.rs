@@ -1,6 +1,7 @@
 //! The operators that onnxruntime's optimisers fuse. Here they are taken apart again, and fusion does its own work.
 
 pub mod attention;
+pub mod grouped;
 pub mod norm;
 
 use super::quantize::MICROSOFT;

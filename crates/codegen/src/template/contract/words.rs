@@ -1,0 +1,99 @@
+//! A product of bytes as one of words. Each step of the depth is then a word of each operand, which holds several
+//! neighbours, and the schedules move words about as they do floats.
+
+use super::product::{A, Product};
+use crate::kernel::{Expr, Type, Value};
+use crate::machine::Dot;
+use crate::template::{Argument, Emitter};
+use crate::views::{Element, scatter};
+use tensmith_graph::Op;
+use tensmith_plan::{DType, Scalar, Sym};
+
+/// The extents that the depth is made of, in words. A word stays within the innermost axis where that divides evenly.
+pub fn extents(mut bytes: Vec<Sym>, each: usize) -> Vec<Sym> {
+    match bytes.last_mut() {
+        Some(last) if last.is_multiple_of(each as i64) => *last = &*last / each,
+        _ => bytes = vec![Sym::product(&bytes).ceil_div(each)],
+    }
+    bytes
+}
+
+/// `sum` plus, in each lane, the products of the parts of one word of A and that lane's word of B.
+pub fn add_products(e: &mut Emitter, a: Value, b: Value, sum: Value) -> Value {
+    let lanes = e.type_of(sum).lanes;
+    let helper = match e.machine.dot() {
+        Dot::Pairs => "dot_pairs",
+        _ if e.machine.is_cpu() => "dot_bytes",
+        dot => {
+            let helper = if dot == Dot::Signed { "dot_signed" } else { "dot_mixed" };
+            let in_lane = |lane| {
+                let operands = [a, b, sum].map(|value| e.extract(value, lane)).to_vec();
+                e.emit(Type::scalar(DType::I32), Expr::Call(helper, operands))
+            };
+            let sums = (0..lanes).map(in_lane).collect();
+            return e.pack(sums);
+        }
+    };
+    let operands = [a, b, sum].map(|value| e.splat(value, lanes)).to_vec();
+    e.emit(Type { dtype: DType::I32, lanes }, Expr::Call(helper, operands))
+}
+
+impl Product<'_> {
+    /// Word `k` of a row or column as `I32`, or zero where a guard fails. The parts of a pair have 16 bits each.
+    pub(super) fn read_word(&self, e: &mut Emitter, side: usize, [x, k]: [&Sym; 2], guards: &[Sym]) -> Value {
+        if let Some(location) = self.locate(e, side, x, k) {
+            let word = e.fetch(location.argument, &location.address, guards);
+            return widened(e, word, DType::I8);
+        }
+        let bytes: Vec<Element> = (0..self.each).map(|i| self.byte(e, side, [x, k], i)).collect();
+        let (node, dtype) = (bytes[0].node, e.graph[bytes[0].node].dtype);
+        let first = e.address(node, &bytes[0].index);
+        let follows = |(i, byte): (usize, &Element)| {
+            byte.guards == bytes[0].guards && e.address(node, &byte.index) == &first + i
+        };
+        if e.is_loaded(node) && first.is_multiple_of(self.each as i64) && bytes.iter().enumerate().all(follows) {
+            let array = e.words_of(Argument::Tensor(node), if self.each == 2 { DType::I16 } else { DType::I32 });
+            let word = e.load(array, &(first / self.each), &[guards, &bytes[0].guards].concat());
+            return widened(e, word, dtype);
+        }
+        let bits = 32 / self.each as i64;
+        let (mut word, mask) = (e.int(DType::I32, 0), e.int(DType::I32, (1 << bits) - 1));
+        for (i, mut byte) in (0..).zip(bytes) {
+            byte.guards.extend_from_slice(guards);
+            let part = e.value_or(&byte, &[], Scalar::int(dtype, 0));
+            let (part, place) = (e.cast(part, DType::I32), e.int(DType::I32, 1 << (i * bits)));
+            let part = e.op(Op::And, &[part, mask]);
+            let part = e.op(Op::Mul, &[part, place]);
+            word = e.op(Op::Or, &[word, part]);
+        }
+        word
+    }
+
+    /// Part `i` of a word. It is padding where the last word is not full.
+    fn byte(&self, e: &Emitter, side: usize, [x, k]: [&Sym; 2], i: usize) -> Element {
+        let (zero, summed) = (Sym::default(), self.axes.extents(&self.axes.summed));
+        let (mut vars, position) = (self.vars(if side == A { [x, &zero] } else { [&zero, x] }, &zero), k * self.each + i);
+        let is_whole = summed.last().is_some_and(|last| last.is_multiple_of(self.each as i64));
+        let mut at = if is_whole { k.unflatten(&self.depth_extents()) } else { position.unflatten(&summed) };
+        if let Some(last) = at.last_mut().filter(|_| is_whole) {
+            *last = &*last * self.each + i;
+        }
+        scatter(&mut vars, &self.axes.summed, at);
+        let mut element = self.element_at(e, side, &vars);
+        element.guards.extend((!is_whole).then(|| Sym::product(&summed) - 1 - position));
+        element
+    }
+}
+
+/// Two bytes of that dtype as the halves of an `I32`. Four are one already.
+fn widened(e: &mut Emitter, word: Value, bytes: DType) -> Value {
+    let ty = e.type_of(word);
+    if ty.dtype == DType::I32 {
+        return word;
+    }
+    let lanes = ty.lanes.max(4);
+    let helper = if bytes == DType::I8 { "widen_signed" } else { "widen_unsigned" };
+    let word = e.splat(word, lanes);
+    let wide = e.emit(Type { dtype: DType::I32, lanes }, Expr::Call(helper, vec![word]));
+    if ty.lanes == 1 { e.extract(wide, 0) } else { wide }
+}
