@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from bench import startup
+from bench import lazy, startup
 from bench.binary import RELEASE_BUILD, Binary, Device, Failed, NoSuchDevice
 from bench.measure import Result, Settings, Trial
 from bench.models.store import Store, write_atomically
@@ -17,7 +17,7 @@ from bench.workloads import WORKLOADS
 
 # The workload whose whole process each one measures.
 STARTUPS = {"startup:minilm": "minilm:free", "startup:resnet50": "resnet50:1"}
-NAMES = [*WORKLOADS, *STARTUPS]
+NAMES = [*WORKLOADS, *STARTUPS, *lazy.NAMES]
 
 
 def belongs(name: str, prefix: str) -> bool:
@@ -64,6 +64,10 @@ def measurements(settings: Settings, devices: Sequence[Device], only: list[str] 
                 # onnxruntime has no f16 matrix product on most CPUs to compare these with.
                 if trial.workload.half_of is None or (settings.precision == "f16" and device.is_gpu):
                     yield trial.on(device)
+            continue
+        if name in lazy.NAMES:
+            # A GPU's peers are not installed with the rest, so there these have to be asked for.
+            yield from (lazy.measure(name, device, settings) for device in devices if only or not device.is_gpu)
             continue
         # The peer here runs on the CPU, so on a GPU these have to be asked for.
         for device in (device for device in devices if only or not device.is_gpu):

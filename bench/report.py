@@ -56,7 +56,8 @@ class Report:
     def markdown(self) -> str:
         legend = (
             "Times are medians. The ratio is Tensmith's time over the peer's, so above 1 is a loss. The error is the"
-            " largest difference from onnxruntime's output: for floats, as a share of its largest value."
+            " largest difference from onnxruntime's output, or NumPy's for arrays: for floats,"
+            " as a share of its largest value."
         )
         return "\n\n".join([legend, *(block for device in self.devices for block in self.section(device))])
 
