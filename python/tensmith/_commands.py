@@ -176,5 +176,9 @@ def tune(
     `sizes` are those to tune free dimensions at, where no input gives them. After Ctrl-C, what was found is checked
     and kept before KeyboardInterrupt is raised; a second Ctrl-C raises it at once.
     """
-    report = json.loads(_native.tune(origin(model), native(options), named_hosts(inputs), budget, dict(sizes or {})))
+    return read_tuning(_native.tune(origin(model), native(options), named_hosts(inputs), budget, dict(sizes or {})))
+
+
+def read_tuning(text: str) -> Tuning:
+    report = json.loads(text)
     return Tuning(**{**report, "kernels": [TunedKernel(**kernel) for kernel in report["kernels"]]})

@@ -1,6 +1,6 @@
 //! Calls that may block. They release the GIL, answer Ctrl-C, and pass on the warnings that they caused.
 //!
-//! The work never takes the GIL back: it may hold a lock that a thread with the GIL is waiting for.
+//! Work that holds a lock may want the GIL back, so no thread may wait for such a lock while it has the GIL.
 
 use crate::error::{Failure, Result, guard};
 use pyo3::prelude::*;
@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use tensmith_remote::{Leash, lock};
 
 /// Work that is known to take less than this is not worth a thread.
-pub const QUICK: Duration = Duration::from_millis(50);
+const QUICK: Duration = Duration::from_millis(50);
 const LOOK_EVERY: Duration = Duration::from_millis(20);
 /// As much as a main thread has, since the compiler recurses.
 const STACK_BYTES: usize = 8 << 20;
@@ -44,6 +44,46 @@ pub fn long<T: Send + 'static>(py: Python, work: impl FnOnce() -> Result<T> + Se
     task.wait(py).inspect_err(|_| flag.store(true, Relaxed))?
 }
 
+/// Runs an evaluation that turns out to be slow as [`long`] would. Its caller is left to fail with what Ctrl-C raised.
+pub fn take_over(work: Box<dyn FnOnce() + Send>) {
+    if IS_APART.get() {
+        return work();
+    }
+    let work = || {
+        work();
+        Ok(())
+    };
+    if let Err(failure) = Python::attach(|py| long(py, work)) {
+        failure.defer();
+    }
+}
+
+/// Chooses between [`brief`] and [`long`] for work that is repeated, by how long it took last time.
+#[derive(Default)]
+pub struct Pace {
+    /// One more than the last work's size if that was quick, and else zero.
+    quick_below: AtomicUsize,
+}
+
+impl Pace {
+    pub fn run<T: Send + 'static>(
+        &self,
+        py: Python,
+        size: usize,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let start = Instant::now();
+        let result = if size < self.quick_below.swap(0, Relaxed) { brief(py, work) } else { long(py, work) }?;
+        self.quick_below.store(if start.elapsed() < QUICK { size.saturating_add(1) } else { 0 }, Relaxed);
+        Ok(result)
+    }
+
+    /// For when other work may hold it up.
+    pub fn forget(&self) {
+        self.quick_below.store(0, Relaxed);
+    }
+}
+
 /// Work on another thread.
 pub struct Task<T>(Mutex<mpsc::Receiver<Result<T>>>);
 
@@ -51,7 +91,11 @@ impl<T: Send + 'static> Task<T> {
     pub fn start(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<Self> {
         let (sender, receiver) = mpsc::channel();
         let thread = std::thread::Builder::new().name("tensmith-call".into()).stack_size(STACK_BYTES);
-        match thread.spawn(move || _ = sender.send(guard(work))) {
+        let run = move || {
+            IS_APART.set(true);
+            _ = sender.send(guard(work));
+        };
+        match thread.spawn(run) {
             Ok(_) => Ok(Self(Mutex::new(receiver))),
             Err(error) => Err(Failure::new("LimitError", format!("cannot start a thread: {error}"))),
         }
@@ -101,6 +145,8 @@ enum Watch {
 
 thread_local! {
     static WATCH: Cell<Watch> = const { Cell::new(Watch::Idle) };
+    /// Whether this is a `Task`'s thread.
+    static IS_APART: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Only Python's main thread is interrupted. This is its `pthread_t`.

@@ -3,6 +3,9 @@
 use crate::error::{Failure, Result};
 use tensmith::DType;
 
+/// How many of the names NumPy has without ml_dtypes. They come first.
+pub const BUILT_IN: usize = 12;
+
 pub const NAMES: &[(DType, &str)] = &[
     (DType::Bool, "bool"),
     (DType::I8, "int8"),
@@ -16,7 +19,6 @@ pub const NAMES: &[(DType, &str)] = &[
     (DType::F16, "float16"),
     (DType::F32, "float32"),
     (DType::F64, "float64"),
-    // NumPy has the rest through ml_dtypes.
     (DType::BF16, "bfloat16"),
     (DType::F8E4M3FN, "float8_e4m3fn"),
     (DType::F8E4M3FNUZ, "float8_e4m3fnuz"),

@@ -9,6 +9,8 @@ use tensmith::ErrorKind;
 thread_local! {
     /// Where this thread last panicked.
     static PLACE: RefCell<Option<String>> = const { RefCell::new(None) };
+    /// The true cause of the error that the library is about to give.
+    static DEFERRED: RefCell<Option<Failure>> = const { RefCell::new(None) };
 }
 
 pub type Result<T> = std::result::Result<T, Failure>;
@@ -29,6 +31,11 @@ impl Failure {
         Self::Ours { class, cause: cause.into(), help: None }
     }
 
+    /// Has it stand in for the library's next error on this thread.
+    pub fn defer(self) {
+        DEFERRED.set(Some(self));
+    }
+
     /// A `ValueError`.
     pub fn usage(cause: impl Into<String>) -> Self {
         Self::new("UsageError", cause)
@@ -43,6 +50,9 @@ impl Failure {
 
 impl From<tensmith::Error> for Failure {
     fn from(error: tensmith::Error) -> Self {
+        if let Some(failure) = DEFERRED.take() {
+            return failure;
+        }
         let class = match error.kind() {
             ErrorKind::Usage => "UsageError",
             ErrorKind::File => "FileError",
@@ -52,6 +62,8 @@ impl From<tensmith::Error> for Failure {
             ErrorKind::Device => "DeviceError",
             ErrorKind::Limit => "LimitError",
             ErrorKind::Remote => "RemoteError",
+            ErrorKind::Type => "ArgumentTypeError",
+            ErrorKind::Index => "IndexingError",
             _ => "Error",
         };
         Self::Ours { class, cause: error.cause().into(), help: error.help().map(Into::into) }

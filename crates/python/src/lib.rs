@@ -1,5 +1,6 @@
 //! The native half of the Python package. Each module binds one feature, and `python/tensmith` gives it its public face.
 
+mod array;
 mod blocking;
 mod dtype;
 mod error;
@@ -14,6 +15,7 @@ use pyo3::prelude::*;
 #[pymodule]
 #[pyo3(name = "_native")]
 fn native(module: &Bound<PyModule>) -> PyResult<()> {
+    array::register(module)?;
     error::register(module)?;
     host::register(module)?;
     model::register(module)?;

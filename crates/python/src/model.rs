@@ -1,6 +1,6 @@
 //! A compiled model. Reports cross to Python as JSON, under the names that the command prints.
 
-use crate::blocking::{self, QUICK};
+use crate::blocking::{self, Pace};
 use crate::dtype;
 use crate::error::Result;
 use crate::host::{self, Host, Named};
@@ -8,17 +8,15 @@ use crate::options::{Options, seconds};
 use crate::source::{self, Origin};
 use pyo3::prelude::*;
 use serde_json::{Value, json};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use tensmith::{BenchOptions, Port};
 use tensmith_remote::lock;
 
 #[pyclass(frozen, module = "tensmith._native")]
 struct Model {
     model: Arc<Mutex<tensmith::Model>>,
-    /// One more than the inputs' bytes in the last run, if that was quick, and else zero.
-    quick_below: AtomicUsize,
+    pace: Pace,
     #[pyo3(get)]
     description: String,
 }
@@ -35,17 +33,13 @@ impl Model {
             "device": model.device(),
             "precision": model.precision().to_string(),
         });
-        Ok(Self { model: Arc::new(model.into()), quick_below: 0.into(), description: description.to_string() })
+        Ok(Self { model: Arc::new(model.into()), pace: Pace::default(), description: description.to_string() })
     }
 
     fn run(&self, py: Python, inputs: Named) -> Result<Vec<(String, Host)>> {
-        let (inputs, model, start) = (host::tensors(inputs), self.model.clone(), Instant::now());
-        let bytes: usize = inputs.iter().map(|(_, tensor)| tensor.bytes().len()).sum();
-        let run = move || Ok(host::hosts(lock(&model).run(&inputs)?));
-        let is_quick = bytes < self.quick_below.swap(0, Relaxed);
-        let outputs = if is_quick { blocking::brief(py, run) } else { blocking::long(py, run) }?;
-        self.quick_below.store(if start.elapsed() < QUICK { bytes + 1 } else { 0 }, Relaxed);
-        Ok(outputs)
+        let (inputs, model) = (host::tensors(inputs), self.model.clone());
+        let bytes = inputs.iter().map(|(_, tensor)| tensor.bytes().len()).sum();
+        self.pace.run(py, bytes, move || Ok(host::hosts(lock(&model).run(&inputs)?)))
     }
 
     fn bench(
@@ -61,7 +55,7 @@ impl Model {
             options = options.runs(runs);
         }
         let (given, model) = (host::tensors(inputs), self.model.clone());
-        self.quick_below.store(0, Relaxed);
+        self.pace.forget();
         blocking::long(py, move || {
             let mut model = lock(&model);
             let inputs = model.make_up_inputs(&given)?;

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tensmith::Source;
 use tensmith::compare::Difference;
-use tensmith::tune::{TuneOptions, TunedKernel};
+use tensmith::tune::{TuneOptions, TunedKernel, Tuning};
 
 #[derive(FromPyObject)]
 pub enum Origin {
@@ -95,10 +95,21 @@ fn tune(
     budget: f64,
     sizes: BTreeMap<String, usize>,
 ) -> Result<String> {
-    let (options, given, stop) = (options.0.clone(), host::tensors(inputs), Arc::new(AtomicBool::new(false)));
+    let (options, given) = (options.0.clone(), host::tensors(inputs));
+    run_tuner(py, budget, move |how| {
+        open(&origin, &options)?.tune(&given, &sizes.into_iter().fold(how, |how, (name, size)| how.size(name, size)))
+    })
+}
+
+/// Gives the report.
+pub fn run_tuner(
+    py: Python,
+    budget: f64,
+    tune: impl FnOnce(TuneOptions) -> tensmith::Result<Tuning> + Send + 'static,
+) -> Result<String> {
+    let stop = Arc::new(AtomicBool::new(false));
     let how = TuneOptions::new().budget(seconds("budget", budget)?).stop(stop.clone());
-    let how = sizes.into_iter().fold(how, |how, (name, size)| how.size(name, size));
-    let task = Task::start(move || Ok(open(&origin, &options)?.tune(&given, &how)?))?;
+    let task = Task::start(move || Ok(tune(how)?))?;
     let tuning = task.wait(py).inspect_err(|_| {
         // What was found is checked and kept first. A second Ctrl-C ends this wait too.
         stop.store(true, Relaxed);

@@ -2,6 +2,7 @@
 
 pub(crate) mod axes;
 mod create;
+mod derived;
 mod elementwise;
 mod formulas;
 mod index;
@@ -12,8 +13,10 @@ mod reduce;
 mod selection;
 mod shape;
 mod spatial;
+mod unique;
 
 pub use axes::Axes;
 pub use elementwise::{Binary, Unary};
 pub use selection::Index;
 pub use spatial::{Border, Coordinates, Interpolation, Pooling, Window};
+pub use unique::Unique;
