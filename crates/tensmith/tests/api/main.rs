@@ -1,5 +1,6 @@
 //! The public API, as a user calls it. One binary, to link once.
 
+mod arrays;
 mod models;
 mod onnx;
 mod pictures;
