@@ -11,9 +11,11 @@ from typing import Literal
 import numpy as np
 
 from bench.arrays import Array, Mismatch, Precision, check
-from bench.binary import Binary, Device, Failed, named
+from bench.binary import Argument, Binary, Device, Failed, named
 from bench.models.store import NotSupplied, Store
 from bench.peers import Peer, ort
+from bench.peers.clblast import ClBlast
+from bench.peers.tiny import Tinygrad
 from bench.workloads import Files, Workload
 
 # A GPU's times are short and steady, and each round costs a process that has to start its driver.
@@ -29,8 +31,10 @@ class Settings:
     threads: int
     rounds: int | None
     seconds: float | None
-    peer: Literal["auto", "onnxruntime", "torch"]
+    peer: Literal["auto", "onnxruntime", "torch", "copy", "clblast", "tinygrad"]
     torch_compile: bool
+    # How long to tune each workload first, such as "60s".
+    tune: str | None = None
 
 
 @dataclass
@@ -95,8 +99,20 @@ class Trial:
 
         return Torch(self.workload, self.files, self.precision, compiled=self.settings.torch_compile)
 
+    @cached_property
+    def named_peer(self) -> Peer:
+        if self.settings.peer == "clblast":
+            return ClBlast(self.files)
+        if self.settings.peer == "tinygrad":
+            return Tinygrad(self.files)
+        from bench.peers.torch_gpu import Copy
+
+        return Copy(self.expected.nbytes + sum(np.load(file, "r").nbytes for file in self.files.inputs.values()))
+
     def peer(self, device: Device) -> Peer:
         choice = self.settings.peer
+        if choice in ("copy", "clblast", "tinygrad"):
+            return self.named_peer
         if choice == "torch" or (choice == "auto" and device.is_gpu and torch_has_gpu()):
             return self.torch
         return ort.OnnxRuntime(self.files.model, self.files.inputs, self.workload.dims, self.settings.threads)
@@ -120,6 +136,9 @@ class Trial:
         seconds = self.settings.seconds or (GPU_SECONDS if device.is_gpu else CPU_SECONDS)
         ours: list[float] = []
         theirs: list[float] = []
+        if self.settings.tune:
+            self.records(device).unlink(missing_ok=True)
+            self.settings.binary.call("tune", *self.arguments(device), "--budget", self.settings.tune)
         for number in range(rounds):
             ours.append(self.time_ours(device, seconds, result, first=number == 0))
             result.median_us = statistics.median(ours)
@@ -133,6 +152,18 @@ class Trial:
                 except Mismatch as mismatch:
                     result.note = f"{result.note} The peer's own output is off: {mismatch}.".strip()
 
+    def records(self, device: Device) -> Path:
+        return self.settings.store.generated / f"{self.workload.name}-{device.id}-{self.precision}.jsonl".replace(":", "-")
+
+    def arguments(self, device: Device) -> list[Argument]:
+        return [
+            self.files.model,
+            *named("--input", self.files.inputs),
+            *named("--dim", self.workload.dims),
+            *("--device", device.id, "--precision", self.precision, "--threads", self.settings.threads),
+            *(("--records", self.records(device)) if self.settings.tune else ("--no-records",)),
+        ]
+
     def time_ours(self, device: Device, seconds: float, result: Result, *, first: bool) -> float:
         """The median of one `tensmith bench`. The first also has its output checked."""
         with tempfile.TemporaryDirectory() as folder:
@@ -140,10 +171,7 @@ class Trial:
             output = Path(folder, "output.npz")
             report = self.settings.binary.json(
                 "bench",
-                self.files.model,
-                *named("--input", self.files.inputs),
-                *named("--dim", self.workload.dims),
-                *("--device", device.id, "--precision", self.precision, "--threads", self.settings.threads),
+                *self.arguments(device),
                 *("--duration", f"{max(round(seconds * 1000), 1)}ms"),
                 *(("--output", output) if first else ()),
             )

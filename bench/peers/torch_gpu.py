@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from collections.abc import Callable
 
 import numpy as np
 import onnx
@@ -36,29 +37,14 @@ class InPrecision(nn.Module):
         return self.module(*cast).to(self.output_dtype)
 
 
-class Torch:
-    def __init__(self, workload: Workload, files: Files, precision: Precision, *, compiled: bool) -> None:
-        torch.backends.cuda.matmul.allow_tf32 = False
-        torch.backends.cudnn.allow_tf32 = False
-        self.name = f"torch {torch.__version__} {'compiled' if compiled else 'eager'} on {torch.cuda.get_device_name()}"
-        # Its resize samples other coordinates, so there is nothing to compare.
-        self.comparable = workload.family != "resize"
+class Replayed:
+    """Times a module's call on its inputs."""
 
-        graph = onnx.load(files.model).graph
-        # The graph holds only addresses, so the inputs and the weights must live as long as it does.
-        self.inputs = [torch.from_numpy(np.load(files.inputs[port.name])).cuda() for port in graph.input]
-        dtype = torch.float16 if workload.precision(precision) == "f16" else torch.float32
-        output_dtype = torch.float32 if workload.family == "minilm" else self.inputs[0].dtype
-        self.module = InPrecision(torch_models.build(workload, graph), dtype, output_dtype).cuda().eval()
-        if compiled:
-            from torch._inductor import config
-
-            # Lets it treat the weights as constants, as Tensmith does.
-            config.freezing = True
-            torch.compiler.reset()
-            self.module = torch.compile(self.module, dynamic=False)
-        with torch.no_grad():
-            self.capture()
+    # The graph holds only addresses, so the inputs and the weights must live as long as it does.
+    module: Callable[..., Tensor]
+    inputs: list[Tensor]
+    # Whether the output should be the model's.
+    comparable = False
 
     def capture(self) -> None:
         # Libraries pick algorithms and allocate workspaces on their first calls, which a capture does not allow.
@@ -91,3 +77,37 @@ class Torch:
         while time.perf_counter() < deadline:
             times += self.replay(count)
         return Timing(statistics.median(times), self.output.cpu().numpy() if self.comparable else None)
+
+
+class Copy(Replayed):
+    """Reads half of so many bytes, and writes the other half."""
+
+    def __init__(self, moved_bytes: int) -> None:
+        self.name = f"a copy of the bytes moved on {torch.cuda.get_device_name()}"
+        self.inputs = [torch.ones(moved_bytes // 8, device="cuda") for _ in range(2)]
+        self.module = Tensor.copy_
+        self.capture()
+
+
+class Torch(Replayed):
+    def __init__(self, workload: Workload, files: Files, precision: Precision, *, compiled: bool) -> None:
+        torch.backends.cuda.matmul.allow_tf32 = False
+        torch.backends.cudnn.allow_tf32 = False
+        self.name = f"torch {torch.__version__} {'compiled' if compiled else 'eager'} on {torch.cuda.get_device_name()}"
+        # Its resize samples other coordinates, so there is nothing to compare.
+        self.comparable = workload.family != "resize"
+
+        graph = onnx.load(files.model).graph
+        self.inputs = [torch.from_numpy(np.load(files.inputs[port.name])).cuda() for port in graph.input]
+        dtype = torch.float16 if workload.precision(precision) == "f16" else torch.float32
+        output_dtype = torch.float32 if workload.family == "minilm" else self.inputs[0].dtype
+        self.module = InPrecision(torch_models.build(workload, graph), dtype, output_dtype).cuda().eval()
+        if compiled:
+            from torch._inductor import config
+
+            # Lets it treat the weights as constants, as Tensmith does.
+            config.freezing = True
+            torch.compiler.reset()
+            self.module = torch.compile(self.module, dynamic=False)
+        with torch.no_grad():
+            self.capture()

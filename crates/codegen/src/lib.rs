@@ -74,7 +74,8 @@ struct Fused {
 impl Fused {
     fn new(graph: Graph, target: &Target, precision: Precision, tuned: &Tuned) -> Result<Self, Error> {
         let machine = Machine::new(target, precision, &graph.signature);
-        let graph = tensmith_graph::lower_narrow(graph, machine.dot().rows()).map_err(|error| Error(error.to_string()))?;
+        let graph =
+            tensmith_graph::lower_narrow(graph, machine.dot().rows()).map_err(|error| Error(error.to_string()))?;
         let tile = tune::winograd_tile(&graph, &machine, tuned);
         let graph = lower::winograd::transform_convolutions(graph, &machine, tile)?;
         let graph = lower::store_flow_values(lower::separate_outputs(graph));

@@ -94,7 +94,8 @@ impl Packing {
         };
         let len = self.elements();
         let failed = |error: tensmith_plan::TensorError| Error(format!("cannot pack the model's weights: {error}"));
-        let mut packed = Tensor::zeros(if self.each > 1 { self.dtype } else { source.dtype() }, &[len]).map_err(failed)?;
+        let mut packed =
+            Tensor::zeros(if self.each > 1 { self.dtype } else { source.dtype() }, &[len]).map_err(failed)?;
         match source.dtype().size() {
             1 => self.copy::<1>(source, &mut packed),
             2 => self.copy::<2>(source, &mut packed),

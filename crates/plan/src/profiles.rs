@@ -63,14 +63,26 @@ const OPENCL_1_2: OpenClGpu = OpenClGpu {
 /// A line of 65,536 texels is the least that the full profile allows.
 const MALI: OpenClGpu = OpenClGpu {
     local_on_chip: false,
-    features: Features { family: Family::Mali, half_arithmetic: true, image_side: 65536, image_line: 65536, ..Features::NONE },
+    features: Features {
+        family: Family::Mali,
+        half_arithmetic: true,
+        image_side: 65536,
+        image_line: 65536,
+        ..Features::NONE
+    },
     ..OPENCL_1_2
 };
 
 const ADRENO: OpenClGpu = OpenClGpu {
     max_group: 1024,
     max_buffer_bytes: 512 * MIB,
-    features: Features { family: Family::Adreno, half_arithmetic: true, image_side: 16384, image_line: 65536, ..Features::NONE },
+    features: Features {
+        family: Family::Adreno,
+        half_arithmetic: true,
+        image_side: 16384,
+        image_line: 65536,
+        ..Features::NONE
+    },
     ..OPENCL_1_2
 };
 
@@ -87,7 +99,13 @@ const OPENCL_GPUS: [OpenClGpu; 7] = [
         max_group: 512,
         local_bytes: 4 * KIB,
         // Images are the least that the embedded profile allows.
-        features: Features { family: Family::PowerVr, half_arithmetic: true, image_side: 2048, image_line: 2048, ..Features::NONE },
+        features: Features {
+            family: Family::PowerVr,
+            half_arithmetic: true,
+            image_side: 2048,
+            image_line: 2048,
+            ..Features::NONE
+        },
         ..OPENCL_1_2
     },
 ];

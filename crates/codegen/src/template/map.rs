@@ -1,7 +1,7 @@
 //! The template for kernels with no anchor: each element of the result is computed on its own.
 
-use super::Emitter;
 use super::grid::Grid;
+use super::{Emitter, transpose};
 use tensmith_graph::NodeId;
 use tensmith_plan::Sym;
 
@@ -23,6 +23,12 @@ fn visit<'a>(e: &mut Emitter<'a>, body: &dyn Fn(&mut Emitter<'a>, &[Sym])) -> Op
     // An axis shorter than a vector shares its cache lines with its neighbours anyway.
     let innermost_read = layouts.reading_orders[root].iter().copied().rfind(|&axis| !shape[axis].is(1));
     let transposed = innermost_read.filter(|&axis| e.machine.estimate(&shape[axis]) >= e.machine.lanes());
+    let innermost = layouts.orders[root].iter().copied().rfind(|&axis| !shape[axis].is(1));
+    if let (Some(read), Some(written)) = (transposed, innermost)
+        && transpose::suits(e, [read, written])
+    {
+        return transpose::emit(e, [read, written]);
+    }
     let grid = Grid {
         shape,
         order: layouts.orders[root].clone(),

@@ -13,6 +13,7 @@ mod scatter;
 mod sort;
 mod staged;
 mod transform;
+mod transpose;
 
 pub use contract::attention::has_attention;
 pub use emitter::{Argument, faults};

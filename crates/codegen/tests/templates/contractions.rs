@@ -1,3 +1,5 @@
+mod attention;
+
 use crate::suite::Suite;
 use tensmith_codegen::Precision;
 use tensmith_graph::{Op, Padding, Window, of};

@@ -96,7 +96,8 @@ fn discover() -> Vec<Setup> {
 fn variants(own: &Target) -> Vec<(&'static str, Target)> {
     let mut variants = vec![("as it is", own.clone())];
     let plain = Target { units: 3, features: Features { byte_dots: false, ..own.features }, ..own.clone() };
-    let with_isa = |isa: Isa| Target { backend: Backend::Cpu { isa }, processor: isa.processor(1 << 18), ..plain.clone() };
+    let with_isa =
+        |isa: Isa| Target { backend: Backend::Cpu { isa }, processor: isa.processor(1 << 18), ..plain.clone() };
     // So little scratch memory that even small products take several passes.
     let cramped = Target { local_bytes: 4096, units: 1, ..with_isa(Isa::Avx2) };
     let most = if let Processor::Gpu { max_group, .. } = own.processor { max_group } else { u32::MAX };
@@ -122,7 +123,12 @@ fn variants(own: &Target) -> Vec<(&'static str, Target)> {
             let phone = Target { features, ..as_gpu(256, true) };
             variants.extend([("staged", as_gpu(256, true)), ("unstaged", as_gpu(32, false)), ("phone", phone)]);
         }
-        (Backend::Cuda { .. }, _) => variants.push(("one unit", Target { units: 1, ..own.clone() })),
+        (Backend::Cuda { sm }, _) => {
+            let older = |sm| Target::profile(&format!("sm_{sm}")).unwrap();
+            variants.push(("one unit", Target { units: 1, ..own.clone() }));
+            let generations = [("as Turing", 75), ("as Ampere", 80)].into_iter().filter(|&(_, older)| older < sm);
+            variants.extend(generations.map(|(name, sm)| (name, older(sm))));
+        }
     }
     if own.backend == Backend::OpenCl
         && (own.name.contains("Oclgrind") || matches!(own.processor, Processor::Cpu { .. }))

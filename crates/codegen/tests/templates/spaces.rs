@@ -70,7 +70,7 @@ fn maps_and_reductions() -> Suite {
         s.compute(of(x) * of(y))
     });
     s.case("transpose", |s| {
-        let x = s.floats(&[67, 132]);
+        let x = s.floats(&[68, 132]);
         s.transpose(x, &[1, 0])
     });
     s.case("gather", |s| {

@@ -5,7 +5,7 @@ use crate::spaces::random_schedules;
 use tensmith_codegen::tune::Tuned;
 use tensmith_codegen::{Precision, compile_tuned};
 use tensmith_graph::{Builder, Error, Graph, NodeId, Origin, reference, simplify};
-use tensmith_plan::{DType, Port, Scalar, Sym, Tensor};
+use tensmith_plan::{DType, Family, Port, Processor, Scalar, Sym, Target, Tensor};
 
 /// Of the largest value in an output.
 const F32_TOLERANCE: f64 = 2e-5;
@@ -92,12 +92,24 @@ impl Suite {
 
     /// The same for each seed, which picks a random schedule for every kernel. `None` stands for the defaults.
     pub fn check_schedules(self, precision: Precision, dims: &[&[i64]], seeds: &[Option<u64>]) {
+        self.check_where(precision, dims, seeds, |_| true);
+    }
+
+    /// The same, only where GPUs' staged schedules run.
+    pub fn check_on_gpus(self, precision: Precision, dims: &[&[i64]], seeds: &[Option<u64>]) {
+        self.check_where(precision, dims, seeds, |target| {
+            matches!(target.processor, Processor::Gpu { local_on_chip: true, .. })
+                && target.features.family == Family::Other
+        });
+    }
+
+    fn check_where(self, precision: Precision, dims: &[&[i64]], seeds: &[Option<u64>], suits: fn(&Target) -> bool) {
         let graph = self.finish();
         let inputs: Vec<Vec<Tensor>> = dims.iter().map(|dims| made_up(&graph, dims)).collect();
         let tolerance =
             |dtype| if precision == Precision::F16 || dtype == DType::F16 { F16_TOLERANCE } else { F32_TOLERANCE };
         let tunings: Vec<_> = seeds.iter().map(|seed| seed.map(|seed| (seed, dims))).collect();
-        compare_schedules(&graph, precision, &inputs, &tunings, |_, got, want| {
+        compare_schedules(&graph, precision, &inputs, &tunings, suits, |_, got, want| {
             let finite = (0..want.len()).map(|i| want.get(i).as_f64().abs()).filter(|x| x.is_finite());
             let allowed = finite.fold(0.0, f64::max) * tolerance(want.dtype());
             first_difference(got, want, |_| allowed)
@@ -135,7 +147,7 @@ pub fn compare_everywhere(
     inputs: &[Vec<Tensor>],
     difference: impl Fn(usize, &Tensor, &Tensor) -> Option<String>,
 ) {
-    compare_schedules(graph, precision, inputs, &[None], difference);
+    compare_schedules(graph, precision, inputs, &[None], |_| true, difference);
 }
 
 /// A seed, and the values of the free dimensions to pick schedules for.
@@ -146,11 +158,13 @@ fn compare_schedules(
     precision: Precision,
     inputs: &[Vec<Tensor>],
     tunings: &[Option<Tuning>],
+    suits: fn(&Target) -> bool,
     difference: impl Fn(usize, &Tensor, &Tensor) -> Option<String>,
 ) {
     let expected: Vec<_> = inputs.iter().map(|inputs| reference::run(graph, inputs).unwrap()).collect();
     let (simplified, mut failures) = (simplify(graph.clone()), Vec::new());
-    for (setup, tuning) in setups::all().iter().flat_map(|setup| tunings.iter().map(move |tuning| (setup, tuning))) {
+    let setups = setups::all().iter().filter(|setup| suits(&setup.target));
+    for (setup, tuning) in setups.flat_map(|setup| tunings.iter().map(move |tuning| (setup, tuning))) {
         let random = |(seed, dims)| random_schedules(&simplified, &setup.target, precision, dims, seed);
         let (tuned, name) = match tuning {
             Some(tuning) => (random(*tuning), format!("{} with seed {}", setup.name, tuning.0)),

@@ -1,5 +1,7 @@
 //! One plan's stream, buffers and graphs.
 
+mod hopper;
+
 use super::Function;
 use super::api::{self as cu, Address};
 use super::context::{Context, Object, create};
@@ -13,6 +15,7 @@ use std::ops::Range;
 use std::ptr::{self, null_mut};
 use std::sync::Arc;
 use std::time::Duration;
+use tensmith_plan::Hopper;
 
 /// A model that sees a few shapes in turn captures each once.
 const KEPT_GRAPHS: usize = 16;
@@ -62,6 +65,9 @@ struct Bound {
     /// Addresses, then scalars. The driver knows each one's width, and on a little-endian host a narrow scalar is the
     /// first bytes of a wide one.
     arguments: Vec<u64>,
+    /// How many of them are addresses.
+    buffers: usize,
+    hopper: Hopper,
 }
 
 impl Bound {
@@ -75,6 +81,8 @@ impl Bound {
             group_size: call.kernel.group_size,
             shared_bytes: call.kernel.local_bytes as u32,
             arguments: addresses.chain(call.scalars.iter().map(|&scalar| scalar as u64)).collect(),
+            buffers: call.buffers.len(),
+            hopper: call.kernel.hopper.clone(),
         }
     }
 }
@@ -123,11 +131,21 @@ impl CudaSession {
     fn launch_on(&self, stream: Handle, call: &Bound) -> Result<()> {
         let &Bound { function, groups, group_size, shared_bytes, .. } = call;
         let Function { name, handle, .. } = &self.functions[function];
+        let (api, (addresses, scalars)) = (self.context.api, call.arguments.split_at(call.buffers));
+        let encode = |map: &tensmith_plan::TileMap| {
+            let scalars: Vec<_> = scalars.iter().map(|&scalar| scalar as i64).collect();
+            hopper::encode(api, map, addresses[map.argument], &scalars).map_err(|error| error.within(&call.label))
+        };
+        let maps = call.hopper.tile_maps.iter().map(encode).collect::<Result<Vec<_>>>()?;
         let mut pointers: Vec<*mut c_void> = call.arguments.iter().map(|value| ptr::from_ref(value) as _).collect();
-        let (api, arguments) = (self.context.api, pointers.as_mut_ptr());
+        pointers.extend(maps.iter().map(|map| ptr::from_ref(map) as *mut c_void));
+        let (sizes, all) = ([groups, group_size, shared_bytes], pointers.as_mut_ptr());
         // SAFETY: `Session::bind` promises live buffers and the right arguments, which the driver copies at once.
         let status = unsafe {
-            (api.cuLaunchKernel)(*handle, groups, 1, 1, group_size, 1, 1, shared_bytes, stream, arguments, null_mut())
+            let early = call.hopper.starts_early.then(|| hopper::launch_early(api, *handle, sizes, stream, all));
+            early.flatten().unwrap_or_else(|| {
+                (api.cuLaunchKernel)(*handle, groups, 1, 1, group_size, 1, 1, shared_bytes, stream, all, null_mut())
+            })
         };
         api.check("cuLaunchKernel", status).map_err(|error| match status {
             cu::ERROR_LAUNCH_OUT_OF_RESOURCES => {

@@ -137,6 +137,9 @@ fn check_steps(plan: &Plan) -> Check {
         if launch.kernel >= plan.kernels.len() {
             return Err(format!("step {step} launches kernel {}, but there are {}", launch.kernel, plan.kernels.len()));
         }
+        if plan.kernels[launch.kernel].hopper.tile_maps.iter().any(|map| map.argument >= launch.buffers.len()) {
+            return Err(format!("step {step} has a tile map over a buffer that it does not take"));
+        }
         if let Some(buffer) = launch.buffers.iter().find(|&&buffer| buffer >= plan.buffers.len()) {
             return Err(format!("step {step} uses buffer {buffer}, but there are {}", plan.buffers.len()));
         }

@@ -1,0 +1,44 @@
+"""tinygrad's own ONNX runner under its JIT, on the first OpenCL GPU. `BEAM=2` in the environment turns its search on."""
+
+import ctypes
+import os
+import statistics
+import time
+from importlib.metadata import version
+
+import numpy as np
+
+from bench.peers import Timing
+from bench.peers.clblast import first_gpu
+from bench.workloads import Files
+
+# The first call runs as it is, and the second is captured.
+WARM_UPS = 3
+
+
+class Tinygrad:
+    def __init__(self, files: Files) -> None:
+        # It reads this when it is imported.
+        os.environ["DEV"] = "CL"
+        from tinygrad import Device, Tensor, TinyJit
+        from tinygrad.nn.onnx import OnnxRunner
+        from tinygrad.runtime.autogen import opencl
+        from tinygrad.runtime.ops_cl import CLDevice
+
+        # By itself it looks at the first platform only.
+        CLDevice.device_ids = [ctypes.cast(first_gpu(), opencl.cl_device_id)]
+        self.device, runner = Device["CL"], OnnxRunner(files.model)
+        self.name = f"tinygrad {version('tinygrad')} with BEAM={os.environ.get('BEAM', 0)} on {self.device.device_name}"
+        self.inputs = {name: Tensor(np.load(file)).realize() for name, file in files.inputs.items()}
+        self.run = TinyJit(lambda **inputs: next(iter(runner(inputs).values())).realize())
+
+    def time(self, seconds: float) -> Timing:
+        for _ in range(WARM_UPS):
+            output = self.run(**self.inputs).numpy()
+        times: list[float] = []
+        deadline = time.perf_counter() + seconds
+        while (start := time.perf_counter()) < deadline or len(times) < WARM_UPS:
+            self.run(**self.inputs)
+            self.device.synchronize()
+            times.append(time.perf_counter() - start)
+        return Timing(statistics.median(times) * 1e6, output)

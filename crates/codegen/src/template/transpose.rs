@@ -1,0 +1,50 @@
+//! A GPU's map whose inputs run along another axis than its result. Each item computes a square in vectors along the
+//! inputs' axis, and stores it in vectors along the result's.
+
+use super::Emitter;
+use super::knobs::powers;
+use crate::kernel::lane;
+use crate::views::{pick, scatter};
+use tensmith_plan::Sym;
+
+/// The side of an item's square.
+const SIDE: usize = 4;
+
+/// Whether the innermost axes of the inputs and of the result hold enough whole squares.
+pub fn suits(e: &Emitter, axes: [usize; 2]) -> bool {
+    let has_squares = |extent: &Sym| extent.is_multiple_of(SIDE as i64) && e.machine.estimate(extent) >= 4 * SIDE;
+    let shape = &e.graph[e.group.root].shape;
+    !e.machine.is_cpu() && !e.machine.is_phone() && axes[0] != axes[1] && pick(shape, &axes).iter().all(has_squares)
+}
+
+pub fn emit(e: &mut Emitter, axes @ [read, written]: [usize; 2]) -> Option<String> {
+    let (root, most) = (e.group.root, e.machine.group_size(256));
+    let shape = &e.graph[root].shape;
+    let across = e.pick("items_across", powers(4, 32), 8).min(most);
+    let down = e.pick("items_down", powers(4, 32), 16).min(most / across);
+    e.settle(true)?;
+
+    let outer: Vec<_> = e.storage.layouts.orders[root].iter().copied().filter(|axis| !axes.contains(axis)).collect();
+    let squares = axes.map(|axis| &shape[axis] / SIDE);
+    let counts = [Sym::product(&pick(shape, &outer)), squares[0].ceil_div(down), squares[1].ceil_div(across)];
+    let (group, item) = e.launch(Sym::product(&counts), down * across);
+    let block = e.coordinates(&group, &counts);
+    let at = [&block[1] * down + &item / across, &block[2] * across + &item % across];
+    e.when(&[0, 1].map(|i| &squares[i] - 1 - &at[i]), |e| {
+        let at = [0, 1].map(|i| e.named(&at[i], &squares[i]) * SIDE);
+        let mut index = vec![Sym::default(); shape.len()];
+        scatter(&mut index, &outer, block[0].unflatten(&pick(shape, &outer)));
+        let mut index_at = |row: Sym, column: Sym| {
+            (index[read], index[written]) = (&at[0] + row, &at[1] + column);
+            index.clone()
+        };
+        let columns: Vec<_> = (0..SIDE).map(|i| e.value(root, &index_at(lane(SIDE), i.into()), &[])).collect();
+        for row in 0..SIDE {
+            let lanes = columns.iter().map(|&column| e.extract(column, row)).collect();
+            let (value, output) = (e.pack(lanes), e.output());
+            let address = e.address(root, &index_at(row.into(), lane(SIDE)));
+            e.store(output, &address, &[], value);
+        }
+    });
+    Some(format!("transposing {SIDE}x{SIDE} an item, groups of {down}x{across}"))
+}

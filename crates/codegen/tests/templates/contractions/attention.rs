@@ -1,0 +1,93 @@
+use crate::decisions::compiled;
+use crate::spaces::seeds;
+use crate::suite::Suite;
+use tensmith_codegen::Precision;
+use tensmith_graph::{Attention, Error, NodeId, Op, of};
+use tensmith_plan::{DType, Sym};
+
+/// Heads, queries, keys, and the sizes of a head of keys and of values.
+fn operands(s: &mut Suite, dtype: DType, sizes: [Sym; 5]) -> [NodeId; 3] {
+    let [heads, queries, keys, depth, columns] = &sizes;
+    [[heads, queries, depth], [heads, keys, depth], [heads, keys, columns]]
+        .map(|shape| s.data(dtype, &shape.map(Sym::clone)))
+}
+
+fn attend(s: &mut Suite, [q, k, v]: [NodeId; 3], mask: Option<NodeId>) -> Result<NodeId, Error> {
+    let products = s.matmul_transposed(q, k, [false, true])?;
+    let scores = s.compute(mask.into_iter().fold(of(products) / 1.5, |scores, mask| scores + of(mask)))?;
+    let weights = s.softmax(scores, &[2])?;
+    s.matmul(weights, v)
+}
+
+/// Minus infinity for the keys before three times the query's number, so that some queries see none.
+fn hide_early_keys(s: &mut Suite, shape: [usize; 2]) -> Result<NodeId, Error> {
+    let ahead = s.iota(&shape.map(Sym::from), |i| &i[1] - &i[0] * 3)?;
+    s.compute(of(ahead).above(-1.0).select(tensmith_graph::Formula::from(0.0).cast(DType::F32), f64::NEG_INFINITY))
+}
+
+fn cases() -> Suite {
+    let mut s = Suite::default();
+    let keys = s.dim("keys");
+    s.case("free keys, with a mask for each", |s| {
+        let operands = operands(s, DType::F32, [2.into(), 70.into(), keys.clone(), 24.into(), 40.into()]);
+        let mask = s.floats(std::slice::from_ref(&keys));
+        attend(s, operands, Some(mask))
+    });
+    s.case("halves", |s| {
+        let operands = operands(s, DType::F16, [1, 128, 128, 64, 64].map(Sym::from));
+        attend(s, operands, None)
+    });
+    s.case("odd heads, masked blocks and masked rows", |s| {
+        let (operands, mask) =
+            (operands(s, DType::F32, [2, 50, 131, 7, 5].map(Sym::from)), hide_early_keys(s, [50, 131])?);
+        attend(s, operands, Some(mask))
+    });
+    s.case("zeros in place of NaN", |s| {
+        let ([q, k, v], mask) =
+            (operands(s, DType::F32, [1, 20, 36, 72, 72].map(Sym::from)), hide_early_keys(s, [20, 36])?);
+        let products = s.matmul_transposed(q, k, [false, true])?;
+        let scores = s.compute(of(products) * 0.25 + of(mask))?;
+        let weights = s.softmax(scores, &[2])?;
+        let is_nan = s.is_nan(weights)?;
+        let weights = s.compute(of(is_nan).select(0.0, weights))?;
+        let mixed = s.matmul(weights, v)?;
+        s.map(Op::Add, &[mixed, q])
+    });
+    s.case("causal, with shared heads", |s| {
+        let operands = [[1, 4, 19, 16], [1, 2, 12, 16], [1, 2, 12, 16]].map(|shape| s.floats(&shape));
+        s.attention(operands, &Attention { causal: Some((-7).into()), ..Attention::default() })
+    });
+    s
+}
+
+#[test]
+fn attention_holds_at_odd_sizes_and_under_masks() {
+    cases().check_on_gpus(Precision::F32, &[&[97], &[1], &[0]], &[&[None], &seeds(1)[..]].concat());
+}
+
+#[test]
+fn attention_holds_in_half_precision() {
+    cases().check_on_gpus(Precision::F16, &[&[97], &[1], &[0]], &[&[None], &seeds(1)[..]].concat());
+}
+
+#[test]
+fn attention_is_one_kernel_on_a_gpu() {
+    for target in ["sm_75", "sm_90", "opencl-1.2"] {
+        let (_, report) = compiled(cases(), target, Precision::F32);
+        let count = |name: &str| report.kernels.iter().filter(|kernel| kernel.template == name).count();
+        assert_eq!([count("attention"), count("contraction"), count("reduce")], [5, 0, 0], "{target}");
+    }
+}
+
+#[test]
+fn weights_that_are_also_an_output_are_stored() {
+    let mut s = Suite::default();
+    let [q, k, v] = operands(&mut s, DType::F32, [2, 32, 32, 16, 16].map(Sym::from));
+    let products = s.matmul_transposed(q, k, [false, true]).unwrap();
+    let weights = s.softmax(products, &[2]).unwrap();
+    s.output("weights", weights);
+    s.case("mixed", |s| s.matmul(weights, v));
+    let templates: Vec<_> =
+        compiled(s, "sm_90", Precision::F32).1.kernels.into_iter().map(|kernel| kernel.template).collect();
+    assert_eq!(templates, ["contraction", "reduce", "contraction"]);
+}
