@@ -12,7 +12,7 @@ import numpy as np
 
 from bench.arrays import Array, Mismatch, Precision, check
 from bench.binary import Argument, Binary, Device, Failed, named
-from bench.models.store import NotSupplied, Store
+from bench.models.store import DATA, NotSupplied, Store
 from bench.peers import Peer, ort
 from bench.peers.clblast import ClBlast
 from bench.peers.tiny import Tinygrad
@@ -137,6 +137,7 @@ class Trial:
         ours: list[float] = []
         theirs: list[float] = []
         if self.settings.tune:
+            self.records(device).parent.mkdir(parents=True, exist_ok=True)
             self.records(device).unlink(missing_ok=True)
             self.settings.binary.call("tune", *self.arguments(device), "--budget", self.settings.tune)
         for number in range(rounds):
@@ -153,7 +154,7 @@ class Trial:
                     result.note = f"{result.note} The peer's own output is off: {mismatch}.".strip()
 
     def records(self, device: Device) -> Path:
-        return self.settings.store.generated / f"{self.workload.name}-{device.id}-{self.precision}.jsonl".replace(":", "-")
+        return DATA / "records" / f"{self.workload.name}-{device.id}-{self.precision}.jsonl".replace(":", "-")
 
     def arguments(self, device: Device) -> list[Argument]:
         return [

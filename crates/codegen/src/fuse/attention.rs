@@ -36,8 +36,21 @@ pub enum Zeros {
 }
 
 impl Attention {
-    /// The attention whose second product is `last`, if the machine has a template for it.
-    pub fn ending_at(graph: &Graph, users: &[Vec<NodeId>], last: NodeId, machine: &Machine) -> Option<Self> {
+    /// Those that the machine has a template for, by their second products. No two share a node.
+    pub fn all(graph: &Graph, users: &[Vec<NodeId>], machine: &Machine) -> BTreeMap<NodeId, Self> {
+        let (mut all, mut taken) = (BTreeMap::new(), BTreeSet::new());
+        for last in 0..graph.nodes.len() {
+            if let Some(found) =
+                Self::ending_at(graph, users, last, machine).filter(|it| taken.is_disjoint(&it.members))
+            {
+                taken.extend(found.members.iter().copied().chain([last]));
+                all.insert(last, found);
+            }
+        }
+        all
+    }
+
+    fn ending_at(graph: &Graph, users: &[Vec<NodeId>], last: NodeId, machine: &Machine) -> Option<Self> {
         let Kind::Contract { accesses, .. } = &graph[last].kind else { return None };
         let axes = Axes::new(&graph[last], accesses, 0..graph[last].shape.len());
         let &[key] = &axes.summed[..] else { return None };

@@ -32,15 +32,8 @@ pub fn grow_regions(graph: &Graph, machine: &Machine) -> Regions {
     let users = graph.users();
     let mut regions = Regions { all: Vec::new(), of: vec![None; graph.nodes.len()] };
     // Attention's nodes are set aside first, or its first product and its softmax would each begin a region.
-    let mut attentions = HashMap::new();
-    for last in 0..graph.nodes.len() {
-        let is_free =
-            |found: &Attention| regions.of[found.product].is_none() && !attentions.contains_key(&found.product);
-        if let Some(found) = Attention::ending_at(graph, &users, last, machine).filter(is_free) {
-            found.members.iter().for_each(|&member| regions.of[member] = Some(usize::MAX));
-            attentions.insert(last, found);
-        }
-    }
+    let mut attentions = Attention::all(graph, &users, machine);
+    attentions.values().flat_map(|found| &found.members).for_each(|&member| regions.of[member] = Some(usize::MAX));
     for (id, node) in graph.nodes.iter().enumerate() {
         if matches!(node.kind, Kind::Contract { .. } | Kind::Reduce { .. }) && regions.of[id].is_none() {
             let (mut members, mut region) = grow(graph, &users, &regions.of, id);

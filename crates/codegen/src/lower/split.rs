@@ -4,6 +4,7 @@
 //! sequential streams. It also rounds less.
 
 use super::push_cast;
+use crate::fuse::Attention;
 use crate::layout::{self, Layouts};
 use crate::machine::Machine;
 use crate::views::{is_plain_reduction, pick, scatter};
@@ -17,7 +18,10 @@ pub fn split_reductions(mut graph: Graph, machine: &Machine) -> Graph {
     for round in 0..MAX_ROUNDS {
         let layouts = layout::choose(&graph, machine);
         let plan = |id| plan(&graph, id, &layouts, machine, round == 0);
-        let plans: Vec<_> = (0..graph.nodes.len()).map(plan).collect();
+        let mut plans: Vec<_> = (0..graph.nodes.len()).map(plan).collect();
+        // Attention sums its rows a block at a time by itself.
+        let attentions = Attention::all(&graph, &graph.users(), machine);
+        attentions.values().flat_map(|found| &found.members).for_each(|&member| plans[member] = None);
         if plans.iter().all(Option::is_none) {
             break;
         }
