@@ -6,10 +6,11 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import get_args
 
 from bench import lazy, startup
 from bench.binary import RELEASE_BUILD, Binary, Device, Failed, NoSuchDevice
-from bench.measure import Result, Settings, Trial
+from bench.measure import PeerName, Result, Settings, Trial
 from bench.models.store import Store, write_atomically
 from bench.report import Report, time_row
 from bench.startup import Startup
@@ -48,7 +49,8 @@ def parse() -> argparse.Namespace:
     add("--threads", type=count, default=cores, help="for both sides on a CPU (default: %(default)s)")
     add("--rounds", type=count, help="turns that each side takes (default: 3, or 2 on a GPU)")
     add("--milliseconds", type=count, help="of timing in a turn (default: 500, or 100 on a GPU)")
-    add("--peer", choices=["auto", "onnxruntime", "torch"], default="auto", help="auto takes torch on an NVIDIA GPU")
+    add("--peer", choices=get_args(PeerName), default="auto", help="auto takes torch on an NVIDIA GPU")
+    add("--tune", metavar="TIME", help="tune each workload for so long first, such as 60s")
     add("--torch-compile", action="store_true", help="time torch.compile, which is slow to start, rather than eager")
     add("--json", type=Path, metavar="FILE", help="also write the results here, as each arrives")
     add("--binary", type=Path, default=RELEASE_BUILD, help="the tensmith command (default: the release build)")
@@ -95,6 +97,7 @@ def main() -> int:
         seconds=options.milliseconds and options.milliseconds / 1000,
         peer=options.peer,
         torch_compile=options.torch_compile,
+        tune=options.tune,
     )
     report = Report(settings, devices)
     for measured in measurements(settings, devices, options.only):

@@ -22,6 +22,8 @@ from bench.workloads import Files, Workload
 CPU_ROUNDS, CPU_SECONDS = 3, 0.5
 GPU_ROUNDS, GPU_SECONDS = 2, 0.1
 
+PeerName = Literal["auto", "onnxruntime", "torch", "copy", "clblast", "tinygrad"]
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -31,7 +33,7 @@ class Settings:
     threads: int
     rounds: int | None
     seconds: float | None
-    peer: Literal["auto", "onnxruntime", "torch", "copy", "clblast", "tinygrad"]
+    peer: PeerName
     torch_compile: bool
     # How long to tune each workload first, such as "60s".
     tune: str | None = None
@@ -179,7 +181,8 @@ class Trial:
             if first:
                 result.kernels, result.compile_ms = report["kernels"], report["compile_ms"]
                 try:
-                    result.error = check(next(iter(np.load(output).values())), self.expected, self.precision, slack=self.workload.slack)
+                    actual = next(iter(np.load(output).values()))
+                    result.error = check(actual, self.expected, self.precision, slack=self.workload.slack)
                 except Mismatch as mismatch:
                     result.status, result.note = "wrong", f"{mismatch}."
         return float(report["median_us"])

@@ -63,7 +63,8 @@ class Report:
 
     def section(self, device: Device) -> Iterator[str]:
         threads = "" if device.is_gpu else f", {self.settings.threads} threads"
-        yield f"## {device.id}: {device.name}, {self.settings.precision}{threads}"
+        tuned = f", tuned for {self.settings.tune} each" if self.settings.tune else ""
+        yield f"## {device.id}: {device.name}, {self.settings.precision}{threads}{tuned}"
         results = [result for result in self.results if result.device == device]
         if peers := sorted({result.peer for result in results if result.peer}):
             yield f"Peer: {'; '.join(peers)}."
@@ -78,6 +79,7 @@ class Report:
         report = {
             "precision": self.settings.precision,
             "threads": self.settings.threads,
+            "tune": self.settings.tune,
             "results": [asdict(result) | {"ratio": result.ratio} for result in self.results],
             "startup": [asdict(startup) for startup in self.startups],
         }
