@@ -73,8 +73,10 @@ impl Builder {
     /// much quicker to compare than floats that may be NaN.
     fn reach(&mut self, x: NodeId) -> Result<NodeId> {
         let mut shape = self.shape(x);
-        let width = shape.pop_if(|last| last.range().0 >= 64).unwrap_or_else(|| Sym::product(&std::mem::take(&mut shape)));
-        let (bits, signs) = (self.bitcast(x, DType::I32)?, self.iota(&[2.into(), 1.into(), 1.into()], |i| i[0].clone())?);
+        let width =
+            shape.pop_if(|last| last.range().0 >= 64).unwrap_or_else(|| Sym::product(&std::mem::take(&mut shape)));
+        let (bits, signs) =
+            (self.bitcast(x, DType::I32)?, self.iota(&[2.into(), 1.into(), 1.into()], |i| i[0].clone())?);
         let bits = self.reshape(bits, &[Sym::product(&shape), width])?;
         let both = self.compute(of(bits).with(Op::Xor, of(signs).cast(DType::I32) * f64::from(i32::MIN)))?;
         let rows = self.reduce(Reducer::Max, both, &[2], false)?;

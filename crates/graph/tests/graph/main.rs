@@ -1,7 +1,7 @@
 //! The operator library, the rewrites and the reference interpreter, against values worked out by hand.
 
-mod functions;
 mod expressions;
+mod functions;
 mod gradients;
 mod maths;
 mod ordered;

@@ -53,7 +53,8 @@ fn rotary(c: &mut Call) -> Result<NodeId> {
     let (mut x, mut positions, shape, table) = (c.input(0)?, c.input(1)?, c.shape()?, c.graph.shape(c.input(2)?));
     ensure!(matches!(shape.len(), 3 | 4) && table.len() == 2, "it takes three or four axes, and tables of two");
     if shape.len() == 3 {
-        let heads = if c.node.flag("num_heads")? { head_count(c, "num_heads")?.into() } else { &shape[2] / (&table[1] * 2) };
+        let heads =
+            if c.node.flag("num_heads")? { head_count(c, "num_heads")?.into() } else { &shape[2] / (&table[1] * 2) };
         x = heads_apart(c, x, heads)?;
     }
     if c.graph.rank(positions) < 2 {
@@ -67,7 +68,11 @@ fn grouped(c: &mut Call) -> Result<NodeId> {
     let (heads, shared) = (head_count(c, "num_heads")?, head_count(c, "kv_num_heads")?);
     let mut parts = match c.optional(1) {
         Some(keys) => {
-            vec![heads_apart(c, c.input(0)?, heads)?, heads_apart(c, keys, shared)?, heads_apart(c, c.input(2)?, shared)?]
+            vec![
+                heads_apart(c, c.input(0)?, heads)?,
+                heads_apart(c, keys, shared)?,
+                heads_apart(c, c.input(2)?, shared)?,
+            ]
         }
         None => {
             let all = heads_apart(c, c.input(0)?, heads + 2 * shared)?;

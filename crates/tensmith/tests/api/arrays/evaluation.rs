@@ -119,7 +119,11 @@ fn threads_share_arrays_and_kernels() -> Result<()> {
     std::thread::scope(|scope| {
         for thread in 0..4 {
             let x = &x;
-            scope.spawn(move || (0..50).for_each(|i| assert_eq!((x * (thread + i)).unwrap().to_vec::<f32>().unwrap()[1], (thread + i) as f32)));
+            scope.spawn(move || {
+                (0..50).for_each(|i| {
+                    assert_eq!((x * (thread + i)).unwrap().to_vec::<f32>().unwrap()[1], (thread + i) as f32)
+                })
+            });
         }
     });
     assert_eq!(cpu.counts().compiles, 1);

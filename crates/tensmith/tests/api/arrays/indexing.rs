@@ -24,7 +24,8 @@ fn random_slices(device: &Device, rounds: usize, steps: &[i64]) -> Result<()> {
             let slice = Index::Slice { start: start.map(Size::from), stop: stop.map(Size::from), step };
             (slice, positions(length as i64, start, stop, step))
         });
-        let picked: Vec<_> = rows.iter().flat_map(|i| columns.iter().map(move |j| (i * shape[1] as i64 + j) as f64)).collect();
+        let picked: Vec<_> =
+            rows.iter().flat_map(|i| columns.iter().map(move |j| (i * shape[1] as i64 + j) as f64)).collect();
         let (index, mut x) = ([outer, inner], counting(&shape, device));
         let what = format!("{index:?} of {shape:?}");
         // An evaluated array on the host is copied from, and a pending one is read by a kernel.
@@ -56,7 +57,11 @@ fn arrays_of_positions_place_their_axes_as_in_numpy() -> Result<()> {
         (&[(&ends).into(), all.clone(), (&ends).into()], &[2, 3], &[0, 4, 8, 15, 19, 23]),
         (&[1.into(), (1..).into(), (&ends).into()], &[2, 2], &[16, 20, 19, 23]),
         (&[Index::Ellipsis, ends.expand_dims(1)?.into(), (&ends).into()], &[2, 2, 2], &[0, 3, 8, 11, 12, 15, 20, 23]),
-        (&[Index::NewAxis, 0.into(), vector(&[true, false, true], x.device()).into(), (..1).into()], &[1, 2, 1], &[0, 8]),
+        (
+            &[Index::NewAxis, 0.into(), vector(&[true, false, true], x.device()).into(), (..1).into()],
+            &[1, 2, 1],
+            &[0, 8],
+        ),
         (&[(&x % 7)?.equal(0)?.into()], &[4], &[0, 7, 14, 21]),
     ];
     for (index, shape, values) in cases {

@@ -46,7 +46,8 @@ fn numbers(array: &Array) -> Vec<f64> {
 #[track_caller]
 fn assert_close(array: &Array, expected: &[f64], what: &str) {
     let found = numbers(array);
-    let is_close = |(&a, &b): (&f64, &f64)| a == b || (a.is_nan() && b.is_nan()) || (a - b).abs() <= 1e-5 * b.abs().max(1.0);
+    let is_close =
+        |(&a, &b): (&f64, &f64)| a == b || (a.is_nan() && b.is_nan()) || (a - b).abs() <= 1e-5 * b.abs().max(1.0);
     let agree = found.len() == expected.len() && found.iter().zip(expected).all(is_close);
     assert!(agree, "{what} on {}: found {found:?}, expected {expected:?}", array.device());
 }

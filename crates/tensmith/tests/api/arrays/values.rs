@@ -152,7 +152,15 @@ fn opencl_kernels_give_the_known_values() {
 
 #[test]
 fn dtypes_promote_as_the_standard_says() {
-    let pairs = [(U8, I8, I16), (U16, I32, I32), (U32, I8, I64), (U8, U64, U64), (F16, F64, F64), (I64, F16, F16), (Bool, U8, U8)];
+    let pairs = [
+        (U8, I8, I16),
+        (U16, I32, I32),
+        (U32, I8, I64),
+        (U8, U64, U64),
+        (F16, F64, F64),
+        (I64, F16, F16),
+        (Bool, U8, U8),
+    ];
     for (a, b, both) in pairs {
         assert_eq!([a.promote(b).unwrap(), b.promote(a).unwrap()], [both; 2], "{a} and {b}");
     }
@@ -164,7 +172,8 @@ fn dtypes_promote_as_the_standard_says() {
 fn random_numbers_follow_their_seed_on_every_device() -> Result<()> {
     let draws = |seed, device: &Device| -> Result<_> {
         let mut random = Random::new(seed, device)?;
-        Ok([random.uniform(&[999], F32)?, random.uniform(&[999], F32)?, random.integers(-2, 3, &[999], I8)?].map(|x| numbers(&x)))
+        Ok([random.uniform(&[999], F32)?, random.uniform(&[999], F32)?, random.integers(-2, 3, &[999], I8)?]
+            .map(|x| numbers(&x)))
     };
     let expected @ [first, second, whole] = &draws(1, &reference())?;
     assert_eq!(&draws(1, &own("cpu"))?, expected);
