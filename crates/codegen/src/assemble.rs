@@ -10,7 +10,7 @@ use tensmith_graph::{Graph, Kind, NodeId, Schedule};
 use tensmith_plan::{Buffer, BufferId, Image, Launch, Plan, Role, Signature, Step, Sym};
 
 pub fn empty_plan(fused: &Fused, signature: Signature) -> Plan {
-    let (target, faults) = (fused.machine.target.clone(), crate::template::faults(&fused.graph));
+    let (target, faults) = (fused.machine.target.clone(), crate::template::faults(fused));
     Plan {
         target,
         signature,
@@ -108,7 +108,7 @@ fn life(schedule: &Schedule, node: NodeId) -> std::ops::RangeInclusive<usize> {
 
 /// Adds the buffers of inputs, outputs and intermediates, and says where each lives.
 fn place_tensors(fused: &Fused, schedule: &Schedule, buffers: &mut Vec<Buffer>) -> HashMap<Argument, BufferId> {
-    let Fused { graph, groups, storage, machine } = fused;
+    let Fused { graph, groups, storage, machine, .. } = fused;
     let bytes = |node: NodeId| graph[node].elements() * storage.dtypes[node].size();
     let mut homes = HashMap::new();
     for (i, port) in graph.signature.inputs.iter().enumerate() {

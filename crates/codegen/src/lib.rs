@@ -24,7 +24,7 @@ pub use report::{KernelReport, Report, TensorReport};
 pub use template::Schedule;
 
 use machine::Machine;
-use tensmith_graph::Graph;
+use tensmith_graph::{Graph, Kind, NodeId};
 use tensmith_plan::{Plan, Target};
 use tune::Tuned;
 
@@ -69,6 +69,8 @@ struct Fused {
     groups: Vec<fuse::Group>,
     storage: storage::Storage,
     machine: Machine,
+    /// The nodes that may write to the status buffer, in the order of their numbers there.
+    faulting: Vec<NodeId>,
 }
 
 impl Fused {
@@ -87,6 +89,8 @@ impl Fused {
         let layouts = layout::choose(&graph, &machine);
         let groups = fuse::fuse(&graph, &machine);
         let storage = storage::choose(&graph, &groups, layouts, &machine);
-        Ok(Self { graph, groups, storage, machine })
+        let can_fault = |&id: &NodeId| matches!(graph[id].kind, Kind::Gather { checked: true, .. });
+        let faulting = (0..graph.nodes.len()).filter(can_fault).collect();
+        Ok(Self { graph, groups, storage, machine, faulting })
     }
 }

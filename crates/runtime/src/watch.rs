@@ -1,6 +1,6 @@
 //! Tells an observer what a device is doing, so that a crash or a hang can be blamed on a kernel.
 
-use crate::error::{describe, nodes_of};
+use crate::error::describe;
 use std::fmt::{Debug, Display};
 use std::sync::Arc;
 use tensmith_plan::{Plan, Step};
@@ -98,9 +98,12 @@ impl Labels {
         let step = |Step::Launch(launch): &Step| {
             describe(plan.kernels.get(launch.kernel).map_or("?", |kernel| &kernel.name), &launch.nodes)
         };
-        let kernels = plan.kernels.iter().enumerate();
+        let mut nodes = vec![Vec::new(); plan.kernels.len()];
+        for Step::Launch(launch) in &plan.steps {
+            nodes.get_mut(launch.kernel).into_iter().for_each(|nodes| nodes.extend_from_slice(&launch.nodes));
+        }
         Self {
-            kernels: kernels.map(|(index, kernel)| describe(&kernel.name, &nodes_of(plan, index))).collect(),
+            kernels: plan.kernels.iter().zip(&nodes).map(|(kernel, nodes)| describe(&kernel.name, nodes)).collect(),
             steps: plan.steps.iter().map(step).collect(),
         }
     }

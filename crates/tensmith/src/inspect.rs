@@ -172,6 +172,8 @@ pub(crate) fn launches(plan: &Plan, report: &Report) -> Vec<Launch> {
 }
 
 fn memory(signature: &Signature, buffers: &[tensmith_plan::Buffer], launches: &[Launch]) -> Memory {
+    let mut writers = std::collections::HashMap::<_, Vec<_>>::new();
+    launches.iter().enumerate().for_each(|(at, launch)| writers.entry(launch.result.buffer).or_default().push(at));
     let describe = |(id, buffer): (usize, &tensmith_plan::Buffer)| {
         let (role, port) = match buffer.role {
             Role::Input(input) => ("input", signature.inputs.get(input)),
@@ -184,7 +186,7 @@ fn memory(signature: &Signature, buffers: &[tensmith_plan::Buffer], launches: &[
             role: role.into(),
             name: port.map(|port| port.name.clone()),
             bytes: Extent::new(&buffer.bytes, &signature.dims),
-            written_by: (0..launches.len()).filter(|&launch| launches[launch].result.buffer == id).collect(),
+            written_by: writers.get(&id).cloned().unwrap_or_default(),
         }
     };
     let total = |counted: fn(&Role) -> bool| {

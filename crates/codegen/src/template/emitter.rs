@@ -37,6 +37,7 @@ pub struct Emitter<'a> {
     pub graph: &'a Graph,
     pub group: &'a Group,
     pub storage: &'a Storage,
+    faulting: &'a [NodeId],
     pub(super) knobs: Knobs,
     pub(super) images: Images,
     /// In the order of the kernel's own.
@@ -64,12 +65,8 @@ pub fn working(dtype: DType) -> DType {
     if dtype == DType::F16 { DType::F32 } else { dtype }
 }
 
-fn can_fault(node: &Node) -> bool {
-    matches!(node.kind, Kind::Gather { checked: true, .. })
-}
-
 /// The message for each number that kernels may write to the status buffer.
-pub fn faults(graph: &Graph) -> Vec<String> {
+pub fn faults(Fused { graph, faulting, .. }: &Fused) -> Vec<String> {
     let message = |node: &Node| {
         let whose = node
             .origin
@@ -78,7 +75,7 @@ pub fn faults(graph: &Graph) -> Vec<String> {
         let extents: Vec<_> = node.space()[node.shape.len()..].iter().map(|n| n.text(&graph.signature.dims)).collect();
         format!("{whose} was given an index that is out of range for an axis of {} elements", extents.join(" or "))
     };
-    graph.nodes.iter().filter(|node| can_fault(node)).map(message).collect()
+    faulting.iter().map(|&id| message(&graph[id])).collect()
 }
 
 impl<'a> Emitter<'a> {
@@ -89,6 +86,7 @@ impl<'a> Emitter<'a> {
             graph,
             group,
             storage,
+            faulting: &fused.faulting,
             knobs,
             images: Images::None,
             arguments: Vec::new(),
@@ -293,7 +291,7 @@ impl<'a> Emitter<'a> {
         let inside = self.op(Op::Less, &unsigned);
 
         let outside = self.op(Op::Not, &[inside]);
-        let number = self.graph.nodes[..=gather].iter().filter(|node| can_fault(node)).count();
+        let number = self.faulting.partition_point(|&id| id <= gather);
         let (status, number) = (self.argument(Argument::Status), self.int(DType::I32, number as i64));
         self.open_if(outside);
         self.store(status, &Sym::default(), guards, number);
