@@ -37,6 +37,6 @@ pub use ops::{
     AttentionSteps, Comparison, Crop, Dft, Forest, Fork, LinearAttention, Next, Resize, RoiAlign, Sampling, Surround,
     Total,
 };
-pub use ops::{Cell, Gate, Recurrence};
+pub use ops::{Cell, Gate, Recurrence, Unique};
 pub use simplify::simplify;
 pub use strided::Stride;

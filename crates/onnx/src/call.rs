@@ -3,7 +3,7 @@
 use crate::error::{Error, Result, ensure};
 use crate::file::dtype;
 use crate::file::proto::{AttributeProto, AttributeType, NodeProto};
-use crate::limits::MAX_LIST;
+use crate::limits::{MAX_LIST, MAX_MEASURED};
 use tensmith_graph::{Builder, NodeId};
 use tensmith_plan::sym::MAX_DIM;
 use tensmith_plan::{DType, Scalar, Sym, Tensor};
@@ -60,6 +60,25 @@ impl Call<'_> {
         ensure!(self.graph.dtype(x).is_int(), "its {name} must be integers, not {}", self.graph.dtype(x));
         self.check_length(x, name)?;
         self.graph.known_integers(x).map(Some).ok_or_else(|| Error::unknown(Some(x), name))
+    }
+
+    /// Input `i`, if it is a short list that only a run can tell.
+    pub fn data_list(&self, i: usize) -> Option<NodeId> {
+        let is_short = |x| Sym::product(&self.graph.shape(x)).as_const().is_some_and(|len| len <= MAX_MEASURED as i64);
+        let is_data = |x| self.graph.known_integers(x).is_none() && self.graph.check_followed(x).is_ok();
+        self.optional(i).filter(|&x| self.graph.dtype(x).is_int() && is_short(x) && is_data(x))
+    }
+
+    /// Like [`Call::list`], for extents, which may be data.
+    pub fn sizes(&mut self, name: &str, i: usize) -> Result<Option<Vec<Sym>>> {
+        match self.data_list(i) {
+            Some(list) => Ok(Some(self.graph.sizes(list)?)),
+            None => self.list(name, i),
+        }
+    }
+
+    pub fn required_sizes(&mut self, name: &str, i: usize) -> Result<Vec<Sym>> {
+        self.sizes(name, i)?.ok_or_else(|| Error::new(format!("no {name} is given")))
     }
 
     pub fn required_list(&self, name: &str, i: usize) -> Result<Vec<Sym>> {

@@ -36,7 +36,8 @@ fn constant_of_shape(c: &mut Call) -> Result<NodeId> {
         Some(value) => c.graph.reshape(value, &[0; 0])?,
         None => c.graph.scalar(Scalar::int(DType::F32, 0))?,
     };
-    Ok(c.graph.broadcast(value, &c.required_list("shape", 0)?)?)
+    let shape = c.required_sizes("shape", 0)?;
+    Ok(c.graph.broadcast(value, &shape)?)
 }
 
 fn shape(c: &mut Call) -> Result<NodeId> {

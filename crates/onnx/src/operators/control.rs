@@ -18,10 +18,10 @@ const SCAN: &str =
     "body num_scan_inputs directions scan_input_axes scan_input_directions scan_output_axes scan_output_directions";
 
 pub const TABLE: &[Operator] = &[
-    nested("If", 1, "then_branch else_branch", branch).limits(
+    nested("If", 1, "then_branch else_branch", branch).on_host().limits(
         "Both branches must give the same ranks. If they do not and the inputs' shapes decide, the first is required.",
     ),
-    nested("Loop", MANY, "body", repeat).limits(
+    nested("Loop", MANY, "body", repeat).on_host().limits(
         "What is carried must keep its dtype and rank. To carry a sequence, the turns must be known, and at most 1,024.",
     ),
     nested("Scan", MANY, SCAN, scan).since(8).limits("Opset 8's `sequence_lens` is not supported."),

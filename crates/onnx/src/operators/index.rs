@@ -50,11 +50,11 @@ fn scatter_nd(c: &mut Call) -> Result<NodeId> {
 }
 
 fn slice(c: &mut Call) -> Result<NodeId> {
+    if c.data_list(1).or(c.data_list(2)).is_some() {
+        return slice_by_data(c);
+    }
     let (starts, mut ends) = (c.required_list("starts", 1)?, c.required_list("ends", 2)?);
-    let axes = c.axes(3, c.shape()?.len())?.unwrap_or_else(|| (0..starts.len()).collect());
-    let steps = c.fixed_list("steps", 4)?.unwrap_or_else(|| vec![1; starts.len()]);
-    let even = [ends.len(), axes.len(), steps.len()] == [starts.len(); 3];
-    ensure!(even, "its starts, ends, axes and steps must be equally long");
+    let (axes, steps) = sliced_axes(c, [starts.len(), ends.len()])?;
     for (end, _) in ends.iter_mut().zip(&steps).filter(|(_, step)| **step < 0) {
         // onnxruntime reads the greatest integer as "to the edge" in either direction, so models come to rely on that.
         if end.is(i64::MAX) || end.is(i32::MAX.into()) {
@@ -64,11 +64,31 @@ fn slice(c: &mut Call) -> Result<NodeId> {
     Ok((0..axes.len()).try_fold(c.input(0)?, |x, i| c.graph.slice(x, axes[i], &starts[i], &ends[i], steps[i]))?)
 }
 
+fn slice_by_data(c: &mut Call) -> Result<NodeId> {
+    let (mut x, starts, ends) = (c.input(0)?, c.graph.list_items(c.input(1)?)?, c.graph.list_items(c.input(2)?)?);
+    let (axes, steps) = sliced_axes(c, [starts.len(), ends.len()])?;
+    for (i, &step) in steps.iter().enumerate() {
+        // As above, and for a bound that is data.
+        let is_edge = of(ends[i]).above(f64::from(i32::MAX - 1));
+        let end = if step < 0 { c.graph.compute(is_edge.select(i64::MIN as f64, ends[i]))? } else { ends[i] };
+        x = c.graph.slice_by(x, axes[i], [starts[i], end], step)?;
+    }
+    Ok(x)
+}
+
+/// The axes and the steps, for so many starts and ends.
+fn sliced_axes(c: &Call, [starts, ends]: [usize; 2]) -> Result<(Vec<usize>, Vec<i64>)> {
+    let axes = c.axes(3, c.shape()?.len())?.unwrap_or_else(|| (0..starts).collect());
+    let steps = c.fixed_list("steps", 4)?.unwrap_or_else(|| vec![1; starts]);
+    ensure!([ends, axes.len(), steps.len()] == [starts; 3], "its starts, ends, axes and steps must be equally long");
+    Ok((axes, steps))
+}
+
 /// With no sizes given, the last part may be short if `uneven`.
 pub fn split(c: &mut Call, uneven: bool) -> Result<NodeId> {
     let (axis, count) = (c.axis(0)?, c.node.output.len());
     let extent = &c.shape()?[axis];
-    let extents = c.list("split", 1)?.filter(|extents| !extents.is_empty()).unwrap_or_else(|| {
+    let extents = c.sizes("split", 1)?.filter(|extents| !extents.is_empty()).unwrap_or_else(|| {
         let part = if uneven { extent.ceil_div(count) } else { extent / count };
         let mut extents = vec![part.clone(); count];
         if let Some(last) = extents.last_mut().filter(|_| uneven) {
@@ -94,7 +114,11 @@ fn pad_mode(node: &NodeProto) -> Result<Option<PadMode>> {
 }
 
 fn pad(c: &mut Call) -> Result<NodeId> {
-    let (rank, counts) = (c.shape()?.len(), c.required_list("pads", 1)?);
+    let counts = match c.data_list(1) {
+        Some(list) => c.graph.signed_sizes(list)?,
+        None => c.required_list("pads", 1)?,
+    };
+    let rank = c.shape()?.len();
     let axes = c.axes(3, rank)?.unwrap_or_else(|| (0..rank).collect());
     ensure!(
         counts.len() == 2 * axes.len(),

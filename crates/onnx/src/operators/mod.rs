@@ -5,6 +5,7 @@ mod cast;
 mod constant;
 mod control;
 mod elementwise;
+mod found;
 mod index;
 mod linear;
 mod microsoft;
@@ -152,6 +153,7 @@ pub const FAMILIES: &[(&str, &[Operator])] = &[
     ("Recurrent layers", recurrent::TABLE),
     ("Reductions", reduce::TABLE),
     ("Resampling", resize::TABLE),
+    ("Selection and search", found::TABLE),
     ("Signals", signal::TABLE),
     ("Older forms", upgrade::TABLE),
     ("Sequences and optionals", sequence::TABLE),

@@ -13,13 +13,19 @@ pub const TABLE: &[Operator] = &[
     row("Unsqueeze", 2, "axes", unsqueeze),
     row("Transpose", 1, "perm", transpose),
     row("Expand", 2, "", expand),
-    row("Tile", 2, "", |c| Ok(c.graph.tile(c.input(0)?, &c.required_list("repeats", 1)?)?)),
+    row("Tile", 2, "", |c| {
+        let repeats = c.required_sizes("repeats", 1)?;
+        Ok(c.graph.tile(c.input(0)?, &repeats)?)
+    }),
     row("Concat", MANY, "axis", |c| Ok(c.graph.concat(&c.all_inputs()?, c.axis(1)?)?)),
     row("DepthToSpace", 1, "blocksize mode", depth_to_space),
     row("SpaceToDepth", 1, "blocksize mode", space_to_depth),
 ];
 
 fn reshape(c: &mut Call) -> Result<NodeId> {
+    if let Some(list) = c.data_list(1) {
+        return Ok(c.graph.reshape_by(c.input(0)?, list, !c.node.flag("allowzero")?)?);
+    }
     let (old, mut new) = (c.shape()?, c.required_list("shape", 1)?);
     if !c.node.flag("allowzero")? {
         for (axis, extent) in new.iter_mut().enumerate().filter(|(_, extent)| extent.is(0)) {
@@ -64,6 +70,9 @@ fn transpose(c: &mut Call) -> Result<NodeId> {
 }
 
 fn expand(c: &mut Call) -> Result<NodeId> {
+    if let Some(list) = c.data_list(1) {
+        return Ok(c.graph.expand_by(c.input(0)?, list)?);
+    }
     let shape = c.graph.common_shape(&c.shape()?, &c.required_list("shape", 1)?)?;
     Ok(c.graph.broadcast(c.input(0)?, &shape)?)
 }

@@ -6,11 +6,12 @@ use crate::device::Choice;
 use crate::engine::smaller_target;
 use crate::error::quoted;
 use crate::{Error, ErrorKind, Options, Result, Tensors, compare, inputs, records, target};
+use std::collections::HashSet;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use tensmith_codegen::Schedule;
 use tensmith_graph::Graph;
-use tensmith_plan::Tensor as HostTensor;
+use tensmith_plan::{Sym, Tensor as HostTensor};
 use tensmith_remote::Leash;
 use tensmith_tune::{self as tuner, Job, KernelOutcome};
 
@@ -99,13 +100,26 @@ fn make_up_inputs(
     }
     let made = inputs::make_up(signature, given, &sizes, || target::find(None, device, options))?;
     let inputs = inputs::in_order(signature, &made)?;
-    let dims = inputs::bind(signature, &inputs).map_err(Error::bind)?;
-    let unsized_dims: Vec<_> = signature.dims.iter().zip(sizes).filter(|(_, size)| size.is_none()).collect();
-    if !unsized_dims.is_empty() {
-        let names = quoted(unsized_dims.into_iter().map(|(name, _)| name));
+    let mut dims = inputs::bind(signature, &inputs).map_err(Error::bind)?;
+    // Of the dimensions that data decides, only those that are some tensor's extent matter here.
+    let extents: HashSet<&Sym> = graph.nodes.iter().flat_map(|node| &node.shape).collect();
+    let (mut assumed, mut unknown) = (Vec::new(), Vec::new());
+    for (dim, (name, size)) in signature.dims.iter().zip(sizes).enumerate() {
+        match size {
+            Some(size) => dims[dim] = size,
+            None if signature.gives(&Sym::dim(dim)) => assumed.push(name),
+            None => unknown.extend(extents.contains(&Sym::dim(dim)).then_some(name)),
+        }
+    }
+    if !assumed.is_empty() {
+        let names = quoted(assumed);
         options.warn(&format!(
             "tuning with {names} at 1, which leaves other sizes untuned; give another with --size NAME=N"
         ));
+    }
+    if !unknown.is_empty() {
+        let names = quoted(unknown);
+        options.warn(&format!("data decides {names}; to tune the kernels of that size, give it with --size NAME=N"));
     }
     Ok((inputs, dims))
 }
