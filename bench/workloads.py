@@ -101,7 +101,7 @@ UNMODIFIED: dict[str, Callable[[], Mapping[str, Array]]] = {
     },
     "rapidocr:640x640": lambda: {"x": inputs.page(1, 640, 640)},
     "piper": lambda: inputs.phonemes(101),
-    "whisper_encoder": lambda: {"features": inputs.noise((1, 80, 3000))},
+    "whisper_encoder": lambda: {"input_features": inputs.noise((1, 80, 3000))},
     "distilgpt2:prompt": lambda: inputs.decoder_step(np.arange(1000, 1064)[None], inputs.decoder_past(1, 0)),
     "distilgpt2:token": lambda: inputs.decoder_step(np.array([[1000]]), inputs.decoder_past(1, 128)),
 }

@@ -1,4 +1,4 @@
-"""Exports a model with torch, as a user would: `python export.py NAME FILE`.
+"""Exports distilgpt2 with torch, as a user would: `python export.py FILE`.
 
 The store runs this in an environment of its own, so it imports nothing from the benchmark.
 """
@@ -43,17 +43,5 @@ def distilgpt2(file: str) -> None:
     )
 
 
-def whisper_encoder(file: str) -> None:
-    torch.onnx.export(
-        transformers.WhisperModel.from_pretrained("openai/whisper-tiny").encoder.eval(),
-        (torch.zeros(2, 80, 3000),),
-        file,
-        input_names=["features"],
-        output_names=["states"],
-        dynamic_shapes=({0: "batch"},),
-        external_data=False,
-    )
-
-
 if __name__ == "__main__":
-    {"distilgpt2": distilgpt2, "whisper_encoder": whisper_encoder}[sys.argv[1]](sys.argv[2])
+    distilgpt2(sys.argv[1])

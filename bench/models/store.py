@@ -4,6 +4,7 @@
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -29,6 +30,7 @@ PUBLISHED = {
     "minilm_quantized.onnx": ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
     "piper.onnx": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
     "resnet18.safetensors": ("timm/resnet18.a1_in1k", "model.safetensors"),
+    "whisper_encoder.onnx": ("Xenova/whisper-tiny", "onnx/encoder_model.onnx"),
 }
 
 # The same for those that come inside a package from PyPI, which is never installed.
@@ -36,9 +38,10 @@ PACKAGED = {
     "silero_vad.onnx": ("silero-vad==6.3", "silero_vad/data/silero_vad.onnx"),
     "rapidocr.onnx": ("rapidocr==3.10.0", "rapidocr/models/PP-OCRv6_det_small.onnx"),
 }
-# And those that export.py makes, with what it needs. That is several gigabytes, so it has an environment of its own.
-EXPORTED = ("whisper_encoder.onnx", "distilgpt2.onnx")
-EXPORTERS = ("torch==2.16.0", "transformers==5.27.1", "onnxscript==0.7.2")
+# distilgpt2 is exported by export.py, which has an environment of its own. conda-forge's torch is a download of 0.2 GB,
+# and PyPI's brings gigabytes of CUDA.
+EXPORTED = "distilgpt2.onnx"
+TORCH, TRANSFORMERS, ONNXSCRIPT = "2.13.0", "5.17.0", "0.7.2"
 
 # A change to one of these makes every generated file stale.
 RECIPES = [*Path(__file__).parent.glob("*.py"), ROOT / "bench/workloads.py"]
@@ -65,13 +68,26 @@ def unpack(name: str, path: Path) -> None:
 
 
 def export(name: str, path: Path) -> None:
-    python = DATA / "torch/bin/python"
-    if not python.exists():
-        subprocess.run([sys.executable, "-m", "venv", python.parents[1]], check=True)
-    subprocess.run([python, "-m", "pip", "install", "--quiet", *EXPORTERS], check=True)
+    prefix = DATA / "torch"
+    python = prefix / "bin/python"
+
+    def run(*command: str | Path) -> None:
+        subprocess.run(command, check=True, stdout=sys.stderr)
+
+    if not (prefix / "complete").exists():
+        print(f"Installing torch into .data/torch, to export {name}", file=sys.stderr)
+        shutil.rmtree(prefix, ignore_errors=True)
+        packages = [f"onnxscript=={ONNXSCRIPT}", f"transformers=={TRANSFORMERS}"]
+        if shutil.which("micromamba"):
+            options = ["--yes", "--quiet", "--no-pyc", "--override-channels", "--channel=conda-forge"]
+            run("micromamba", "create", *options, "--prefix", prefix, f"pytorch={TORCH}=cpu_generic*", "pip")
+        else:
+            run(sys.executable, "-m", "venv", prefix)
+            packages.append(f"torch=={TORCH}")
+        run(python, "-m", "pip", "install", "--quiet", "--no-compile", *packages)
+        (prefix / "complete").touch()
     # Isolated, or the files beside the script would hide the packages of the same names.
-    script = Path(__file__).with_name("export.py")
-    subprocess.run([python, "-I", script, name.removesuffix(".onnx"), path], check=True, stdout=sys.stderr)
+    run(python, "-I", Path(__file__).with_name("export.py"), path)
 
 
 @dataclass(frozen=True)
@@ -90,7 +106,7 @@ class Store:
                 raise NotSupplied(f"{name} is not in {self.supplied}")
             return self.supplied / name
         if name not in PUBLISHED:
-            path, make = DATA / "models" / name, export if name in EXPORTED else unpack
+            path, make = DATA / "models" / name, export if name == EXPORTED else unpack
             if not path.is_file():
                 write_atomically(path, lambda draft: make(name, draft))
             return path
@@ -131,6 +147,7 @@ class Store:
 
 
 if __name__ == "__main__":
-    usual = ("minilm", "resnet18", "resnet50", "mobilenet_v2", "silero_vad", "rapidocr", "piper")
-    for network in sys.argv[1:] or usual:
+    classifiers = ("resnet18", "resnet50", "mobilenet_v2")
+    files = [*PUBLISHED, *PACKAGED, EXPORTED]
+    for network in sys.argv[1:] or [*classifiers, *(Path(file).stem for file in files if file.endswith(".onnx"))]:
         print(Store.from_environment().network(network))
