@@ -1,4 +1,4 @@
-"""tinygrad's own ONNX runner under its JIT, on the first OpenCL GPU. `BEAM=2` in the environment turns its search on."""
+"""tinygrad's ONNX runner under its JIT, on the first OpenCL GPU. `BEAM=2` in the environment turns its search on."""
 
 import ctypes
 import os

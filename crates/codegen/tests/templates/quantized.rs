@@ -141,7 +141,8 @@ fn narrow_dtypes_convert_as_the_reference_does() {
     let (mut s, mut inputs) = (Suite::default(), Vec::new());
     for dtype in NARROW {
         let step = if dtype == BF16 { 127 } else { 1 };
-        let patterns = Tensor::from_fn(dtype, &[(1 << dtype.bits()) / step], |i| Scalar::from_bits(dtype, (i * step) as u64));
+        let patterns =
+            Tensor::from_fn(dtype, &[(1 << dtype.bits()) / step], |i| Scalar::from_bits(dtype, (i * step) as u64));
         let patterns = patterns.unwrap();
         let mut values = vec![];
         for bits in (0..patterns.len()).map(|i| patterns.get(i).bits()) {

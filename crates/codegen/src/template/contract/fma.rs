@@ -2,9 +2,9 @@
 //!
 //! A small product has too few tiles to fill a GPU, so a group may be several slices that share out each stage's depth.
 
-use super::{Sums, held};
 use super::product::{A, B, Product};
 use super::stages::{Staged, Tiling};
+use super::{Sums, held};
 use crate::kernel::{Stmt, lane};
 use crate::template::Emitter;
 use crate::template::knobs::{powers, powers_for};
@@ -38,8 +38,9 @@ impl Shape {
     /// The cheapest of the defaults that fits the device.
     pub fn default(e: &Emitter, product: &Product) -> Option<Self> {
         let dtype = held(e);
-        let shapes =
-            TILES.iter().flat_map(|&(tile, blocks)| [16, 8].map(|depth| Self { tile, blocks, depth, slices: 1, dtype }));
+        let shapes = TILES
+            .iter()
+            .flat_map(|&(tile, blocks)| [16, 8].map(|depth| Self { tile, blocks, depth, slices: 1, dtype }));
         shapes.filter(|shape| shape.fits(e)).min_by_key(|shape| shape.tiling().cost(e, product, 24))
     }
 

@@ -3,9 +3,9 @@
 //! An operand that does not already lie as the inner loop wants it is first copied to scratch memory. That copy is
 //! where a convolution's windows, padding, conversions and fused producers happen, so the inner loop is always the same.
 
-use super::{Sums, held};
 use super::blocking::Blocking;
 use super::product::{A, B, Product};
+use super::{Sums, held};
 use crate::kernel::{Array, lane};
 use crate::template::Emitter;
 use tensmith_graph::Op;
@@ -52,8 +52,7 @@ pub fn emit<'a>(e: &mut Emitter<'a>, mut product: Product<'a>, registers: usize,
     let block = product.launch(e, [rows, columns], 1);
     let passes = product.depth.ceil_div(depth).greater(1);
     let dtype = held(e);
-    let copies =
-        [(A, rows), (B, width)].map(|(side, count)| (!in_place[side]).then(|| e.local(dtype, count * depth)));
+    let copies = [(A, rows), (B, width)].map(|(side, count)| (!in_place[side]).then(|| e.local(dtype, count * depth)));
     let sums = if passes.is(1) { (blocking.tile_rows + 1) * width } else { (rows + 1) * columns };
     let task = Task {
         product: &product,

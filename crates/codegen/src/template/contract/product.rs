@@ -85,7 +85,8 @@ impl<'a> Product<'a> {
     pub fn packing(&self, e: &Emitter, side: usize, block: [usize; 2]) -> Option<Packing> {
         let element = self.element_at(e, side, &Sym::vars(&self.axes.space));
         let dtype = e.machine.multiplied_as(self.dtype);
-        let packing = e.is_loaded(element.node).then(|| Packing::new(e.graph, &element, &self.axes, side, block, dtype))??;
+        let packing =
+            e.is_loaded(element.node).then(|| Packing::new(e.graph, &element, &self.axes, side, block, dtype))??;
         Some(if self.each > 1 { packing.in_words(self.each, block[1]) } else { packing })
     }
 
@@ -172,7 +173,12 @@ impl<'a> Product<'a> {
         }
         let Element { node, index, guards } = self.element(e, side, x, k);
         let (argument, dtype) = (Argument::Tensor(node), e.storage.dtypes[node]);
-        (e.is_loaded(node) && self.each == 1).then(|| Location { argument, dtype, address: e.address(node, &index), guards })
+        (e.is_loaded(node) && self.each == 1).then(|| Location {
+            argument,
+            dtype,
+            address: e.address(node, &index),
+            guards,
+        })
     }
 
     /// The operand's element as `f32` (or its word of bytes), or zero where a guard fails.

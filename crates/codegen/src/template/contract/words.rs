@@ -48,9 +48,8 @@ impl Product<'_> {
         let bytes: Vec<Element> = (0..self.each).map(|i| self.byte(e, side, [x, k], i)).collect();
         let (node, dtype) = (bytes[0].node, e.graph[bytes[0].node].dtype);
         let first = e.address(node, &bytes[0].index);
-        let follows = |(i, byte): (usize, &Element)| {
-            byte.guards == bytes[0].guards && e.address(node, &byte.index) == &first + i
-        };
+        let follows =
+            |(i, byte): (usize, &Element)| byte.guards == bytes[0].guards && e.address(node, &byte.index) == &first + i;
         if e.is_loaded(node) && first.is_multiple_of(self.each as i64) && bytes.iter().enumerate().all(follows) {
             let array = e.words_of(Argument::Tensor(node), if self.each == 2 { DType::I16 } else { DType::I32 });
             let word = e.load(array, &(first / self.each), &[guards, &bytes[0].guards].concat());
@@ -72,7 +71,8 @@ impl Product<'_> {
     /// Part `i` of a word. It is padding where the last word is not full.
     fn byte(&self, e: &Emitter, side: usize, [x, k]: [&Sym; 2], i: usize) -> Element {
         let (zero, summed) = (Sym::default(), self.axes.extents(&self.axes.summed));
-        let (mut vars, position) = (self.vars(if side == A { [x, &zero] } else { [&zero, x] }, &zero), k * self.each + i);
+        let (mut vars, position) =
+            (self.vars(if side == A { [x, &zero] } else { [&zero, x] }, &zero), k * self.each + i);
         let is_whole = summed.last().is_some_and(|last| last.is_multiple_of(self.each as i64));
         let mut at = if is_whole { k.unflatten(&self.depth_extents()) } else { position.unflatten(&summed) };
         if let Some(last) = at.last_mut().filter(|_| is_whole) {
