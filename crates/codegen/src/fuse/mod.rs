@@ -4,9 +4,11 @@ mod attention;
 mod consumers;
 mod limits;
 mod producers;
+mod stretch;
 
 pub use attention::{Attention, Zeros};
 pub use limits::MAX_VIEW_CHAIN;
+pub use stretch::stretched_axis;
 
 use crate::machine::Machine;
 use std::collections::BTreeSet;

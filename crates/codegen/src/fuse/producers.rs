@@ -1,9 +1,9 @@
 //! Fuses producers: a node is computed where it is read, unless that would repeat real work.
 
-use super::Stored;
 use super::consumers::Regions;
+use super::{Stored, stretched_axis};
 use crate::machine::Machine;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use tensmith_graph::{Graph, Kind, Node, NodeId, Op};
 
@@ -24,6 +24,8 @@ pub fn store_repeated(graph: &Graph, regions: &Regions, machine: &Machine, store
     let mut feeds_tensor_cores = vec![false; graph.nodes.len()];
     let (mut feeds_words, unpacks) = (feeds_tensor_cores.clone(), unpacked_weights(graph));
     let elements = |node: NodeId| machine.estimate(&graph[node].elements()) as f64;
+    // The ways by which the kernels that have no anchor reach their own index.
+    let mut maps = BTreeSet::<u64>::new();
     for (id, node) in graph.nodes.iter().enumerate().rev() {
         let mut demand = std::mem::take(&mut demands[id]);
         let computes = matches!(node.kind, Kind::Map(_) | Kind::Gather { .. } | Kind::Concat { .. });
@@ -44,7 +46,9 @@ pub fn store_repeated(graph: &Graph, regions: &Regions, machine: &Machine, store
                 _ => elements(id),
             };
             demand = Demand::from([(route(kernel as u64, count as usize), count)]);
+            maps.extend(demand.keys().filter(|_| regions.of[id].is_none() && !node.kind.is_collective()));
         }
+        let is_held = demand.keys().all(|way| maps.contains(way)) && stretched_axis(graph, machine, id).is_some();
         for (position, &input) in node.inputs.iter().enumerate() {
             let same_index = match node.kind {
                 Kind::Map(_) | Kind::Reduce { .. } => true,
@@ -52,6 +56,11 @@ pub fn store_repeated(graph: &Graph, regions: &Regions, machine: &Machine, store
                 _ => false,
             };
             for (&way, &count) in &demand {
+                if is_held && position == 0 {
+                    // Each tap of a blend computes it once a run, which is cheaper than a pass through memory.
+                    demands[input].insert(route(way, input), elements(input));
+                    continue;
+                }
                 let is_operand = matches!(node.kind, Kind::Contract { .. });
                 let count = match node.kind {
                     _ if is_operand => OPERAND_READS * elements(input),

@@ -186,6 +186,11 @@ impl<'a> Emitter<'a> {
         value
     }
 
+    /// Makes this the answer for an element, while its scope lasts.
+    pub fn remember(&mut self, node: NodeId, index: &[Sym], value: Value) {
+        self.computed.insert((node, index.to_vec(), Vec::new()), value);
+    }
+
     fn compute(&mut self, id: NodeId, index: &[Sym], guards: &[Sym]) -> Value {
         let node = &self.graph[id];
         if self.group.reads.contains(&id) && node.elements().is(0) {
@@ -210,7 +215,10 @@ impl<'a> Emitter<'a> {
             }
             Kind::View { access, fill } => self.padded(node.inputs[0], access, index, guards, *fill),
             Kind::Concat { axis } => self.concat(node, *axis, index, guards),
-            Kind::Gather { .. } => self.gather(id, index, guards),
+            Kind::Gather { .. } => {
+                let positions: Vec<_> = node.inputs[1..].iter().map(|&of| self.value(of, index, guards)).collect();
+                self.gather_at(id, &positions, index, guards)
+            }
             _ => {
                 unreachable!("%{id} is neither loaded nor this kernel's anchor")
             }
@@ -255,14 +263,14 @@ impl<'a> Emitter<'a> {
         result.unwrap_or_else(|| self.int(node.dtype, 0))
     }
 
-    fn gather(&mut self, id: NodeId, index: &[Sym], guards: &[Sym]) -> Value {
+    /// An element of a gather, given its positions.
+    pub fn gather_at(&mut self, id: NodeId, positions: &[Value], index: &[Sym], guards: &[Sym]) -> Value {
         let node = &self.graph[id];
         let Kind::Gather { index: source, extents, checked } = &node.kind else {
             unreachable!("%{id} is not a gather")
         };
         let (mut vars, mut inner_guards) = (index.to_vec(), guards.to_vec());
-        for (&input, extent) in node.inputs[1..].iter().zip(extents) {
-            let mut position = self.value(input, index, guards);
+        for (mut position, extent) in positions.iter().copied().zip(extents) {
             if *checked {
                 let lanes = self.type_of(position).lanes.max(lanes_in(guards));
                 let check = |lane| {

@@ -1,12 +1,16 @@
 //! The template for kernels with no anchor: each element of the result is computed on its own.
 
 use super::grid::Grid;
+use super::stretch::Stretch;
 use super::{Emitter, transpose};
 use tensmith_graph::NodeId;
 use tensmith_plan::Sym;
 
 pub fn emit(e: &mut Emitter) -> Option<String> {
-    visit(e, &|e, index| e.store_root(index, &[]))
+    match Stretch::of(e) {
+        Some(stretch) => stretch.emit(e),
+        None => visit(e, &|e, index| e.store_root(index, &[])),
+    }
 }
 
 /// Fills the root's buffer with another node of its shape.

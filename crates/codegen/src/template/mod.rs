@@ -12,6 +12,7 @@ mod scan;
 mod scatter;
 mod sort;
 mod staged;
+mod stretch;
 mod transform;
 mod transpose;
 

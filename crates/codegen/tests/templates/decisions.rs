@@ -2,7 +2,7 @@
 
 use crate::suite::Suite;
 use tensmith_codegen::{Precision, Report, compile};
-use tensmith_graph::{Op, Origin, Padding, Window, of};
+use tensmith_graph::{Coordinates, Interpolation, Op, Origin, Padding, ResizeTo, Window, of};
 use tensmith_plan::{DType, Plan, Role, Target};
 
 pub fn compiled(suite: Suite, profile: &str, precision: Precision) -> (Plan, Report) {
@@ -59,6 +59,18 @@ fn half_precision_uses_tensor_cores_and_leaves_outputs_alone() {
     assert!(plan.kernels.iter().all(|kernel| kernel.source.contains("mma.sync")));
     let (plan, _) = compiled(stack_of_convolutions(3), "sm_80", Precision::F32);
     assert!(plan.kernels.iter().all(|kernel| !kernel.source.contains("mma.sync")));
+}
+
+#[test]
+fn a_gpu_upscales_in_one_kernel() {
+    for (scale, kernels) in [(5.5, 1), (1.5, 2)] {
+        let mut s = Suite::default();
+        s.case("upscale", |s| {
+            let (x, to) = (s.data(DType::U8, &[1, 30, 50, 3]), ResizeTo::Scales(vec![1.0, scale, scale, 1.0]));
+            s.resize(x, &to, Interpolation::Linear, Coordinates::HalfPixel)
+        });
+        assert_eq!(compiled(s, "sm_90", Precision::F32).1.kernels.len(), kernels);
+    }
 }
 
 #[test]

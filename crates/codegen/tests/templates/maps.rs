@@ -133,6 +133,15 @@ fn resize_holds_in_both_layouts() {
         let x = s.floats(&[2, 3, 17, 23]);
         s.resize(x, &ResizeTo::Scales(vec![1.0, 1.0, 0.6, 2.3]), Interpolation::Linear, Coordinates::HalfPixel)
     });
+    s.case("stretched, with rows that are no whole vectors", |s| {
+        let x = s.floats(&[2, 3, 5, 9]);
+        s.resize(x, &ResizeTo::Scales(vec![1.0, 1.0, 7.7, 4.2]), Interpolation::Linear, Coordinates::HalfPixel)
+    });
+    s.case("stretched from one row", |s| {
+        let x = s.floats(&[3, 1, 40]);
+        let cubic = Interpolation::Cubic { a: -0.75 };
+        s.resize(x, &ResizeTo::Scales(vec![1.0, 9.0, 1.0]), cubic, Coordinates::HalfPixel)
+    });
     s.check();
 }
 

@@ -6,7 +6,7 @@ use crate::decisions::compiled;
 use crate::suite::Suite;
 use tensmith_codegen::tune::{Tunable, Tuned, rewrites};
 use tensmith_codegen::{Precision, Schedule, compile_tuned};
-use tensmith_graph::{Graph, Op, Padding, Reducer, Window, of, simplify};
+use tensmith_graph::{Coordinates, Graph, Interpolation, Op, Padding, Reducer, ResizeTo, Window, of, simplify};
 use tensmith_plan::{DType, Step, Sym, Target};
 
 pub fn seeds(count: u64) -> Vec<Option<u64>> {
@@ -76,6 +76,10 @@ fn maps_and_reductions() -> Suite {
     s.case("gather", |s| {
         let (x, positions) = (s.floats(&[37, 7]), s.data(DType::I64, &[45]));
         s.gather(x, positions, 1)
+    });
+    s.case("stretch", |s| {
+        let x = s.floats(&[2, 9, 11]);
+        s.resize(x, &ResizeTo::Scales(vec![1.0, 7.5, 4.0]), Interpolation::Linear, Coordinates::HalfPixel)
     });
     for shape in [[free.clone(), 1028.into()], [Sym::from(19), free.clone()]] {
         s.case(format!("softmax {shape:?}"), |s| {

@@ -1,0 +1,24 @@
+//! Finds gathers that stretch an axis, as an upscale does: a fixed table gives several rows in a run the same position.
+//! A GPU's item walks down such an axis and computes the gathered value once a run, so that needs no tensor of its own.
+
+use crate::machine::Machine;
+use tensmith_graph::{Graph, Kind, NodeId};
+use tensmith_plan::Sym;
+
+/// The shortest mean length of the runs.
+const RUN: usize = 3;
+/// The fewest elements in a row, which neighbouring items share out.
+const ROW: usize = 32;
+
+/// The axis that this node stretches, if it does.
+pub fn stretched_axis(graph: &Graph, machine: &Machine, id: NodeId) -> Option<usize> {
+    let node = &graph[id];
+    let (Kind::Gather { .. }, &[_, positions]) = (&node.kind, &node.inputs[..]) else { return None };
+    let Kind::View { access, .. } = &graph[positions].kind else { return None };
+    let Kind::Constant(table) = &graph[graph[positions].inputs[0]].kind else { return None };
+    let mut moving = access.index.iter().filter(|i| !i.is(0));
+    let axis = moving.next()?.as_var().filter(|_| moving.next().is_none())?;
+    let is_wide = machine.estimate(&Sym::product(&node.shape[axis + 1..])) >= ROW;
+    let runs = || 1 + (1..table.len()).filter(|&i| table.get(i) != table.get(i - 1)).count();
+    (!machine.is_cpu() && is_wide && RUN * runs() <= table.len()).then_some(axis)
+}
