@@ -60,7 +60,7 @@ def _runner():
 
 
 def outcome(name, kind="Node"):
-    """The word "passed", or else "refused", "random", "wrong" or "broken" with the cause."""
+    """The word "passed", or else "refused", "random", "unjudged", "wrong" or "broken" with the cause."""
     test = cases(kind)[name]
     try:
         getattr(test, f"test_{name}_cpu")()
@@ -71,6 +71,10 @@ def outcome(name, kind="Node"):
         return "refused", re.sub(r' "[^"]*"(, "[^"]*")*( and \d+ more)?:', ":", cause, count=1)
     except (ts.Error, unittest.SkipTest) as error:
         return "broken", " ".join(str(error).split())[:400]
+    except TypeError as error:
+        if "unsized object" not in str(error.__cause__):
+            raise
+        return "unjudged", "the runner cannot compare a sequence that holds a scalar"
     return "passed", ""
 
 
@@ -100,7 +104,7 @@ def rewrite(found):
     kept = {line.split()[0]: line for line in LIST.read_text().splitlines() if not line.startswith("#")}
     for name, (word, cause) in found.items():
         kept.pop(name, None)
-        if word in ("refused", "random"):
+        if word in ("refused", "random", "unjudged"):
             kept[name] = f"{name} {word}{cause and ': '}{cause}"
     LIST.write_text(HEADER + "".join(f"{kept[name]}\n" for name in sorted(kept)))
 
