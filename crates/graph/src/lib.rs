@@ -28,7 +28,7 @@ pub use flow::{Assignment, Schedule, Statement};
 pub use ir::{Access, Graph, Kind, Node, NodeId, Origin};
 pub use narrow::lower_narrow;
 pub use op::{Op, Reducer};
-pub use ops::Codes;
+pub use ops::{BlockFormat, Codes};
 pub use ops::{
     Activation, Attention, Coordinates, Formula, Interpolation, Outside, PadMode, Padding, Pooling, ResizeTo, Rounding,
     Scan, Scatter, Transposed, Window, of,

@@ -2,16 +2,20 @@
 
 use super::{Operator, row};
 use crate::call::Call;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, ensure};
 use crate::file::proto::NodeProto;
-use tensmith_graph::{NodeId, Op, of};
-use tensmith_plan::{DType, Scalar};
+use tensmith_graph::{BlockFormat, NodeId, Op, of};
+use tensmith_plan::{DType, Scalar, Sym};
 
 pub const TABLE: &[Operator] = &[
     row("Cast", 1, "to saturate round_mode", |c| cast(c, cast_target(c.node)?))
         .limits("No strings.")
         .provided(|node| cast_target(node).map(drop)),
     row("CastLike", 2, "saturate round_mode", |c| cast(c, c.graph.dtype(c.input(1)?))).limits("No strings."),
+    row("BitCast", 1, "to", bitcast).provided(|node| cast_target(node).map(drop)),
+    row("DequantizePacked", 1, "format output_dtype shape", decode_blocks)
+        .limits("Not `tq1_0`, or the `iq1`, `iq2` and `iq3` formats.")
+        .provided(|node| block_format(node).map(drop)),
 ];
 
 /// `saturate` and `round_mode` concern only 8-bit floats.
@@ -33,4 +37,29 @@ fn cast(c: &mut Call, dtype: DType) -> Result<NodeId> {
 
 fn cast_target(node: &NodeProto) -> Result<DType> {
     node.dtype("to")?.ok_or_else(|| Error::new("the attribute to is missing"))
+}
+
+fn bitcast(c: &mut Call) -> Result<NodeId> {
+    let (x, to) = (c.input(0)?, cast_target(c.node)?);
+    let from = c.graph.dtype(x);
+    ensure!(from.bits() == to.bits(), "the bits of {from} cannot be read as {to}, which has another width");
+    // Between two floats, or a float and a bool, the way leads through an integer.
+    let words = [DType::U2, DType::U4, DType::U8, DType::U16, DType::U32, DType::U64];
+    let word = words.into_iter().find(|word| word.bits() == to.bits() && from != to);
+    ensure!(word.is_some() || from == to, "it does not take {from}");
+    let bits = c.graph.bitcast(x, word.unwrap_or(from))?;
+    Ok(c.graph.bitcast(bits, to)?)
+}
+
+fn block_format(node: &NodeProto) -> Result<BlockFormat> {
+    ensure!(!node.text("format")?.is_empty(), "its format is empty");
+    node.choice("format", BlockFormat::ALL)
+}
+
+fn decode_blocks(c: &mut Call) -> Result<NodeId> {
+    let (shape, dtype) = (c.node.ints_or_none("shape")?, c.node.dtype("output_dtype")?.unwrap_or(DType::F32));
+    ensure!(shape.iter().all(|&extent| extent >= 0), "its shape {shape:?} has a negative extent");
+    let shape: Vec<_> = shape.into_iter().map(Sym::from).collect();
+    let values = c.graph.decode_blocks(c.input(0)?, block_format(c.node)?, &shape)?;
+    Ok(c.graph.cast(values, dtype)?)
 }
