@@ -1,20 +1,23 @@
-"""Runs ONNX's node cases and light networks through its own runner, and compares the outcomes with node_cases.txt.
-
-python tests/python/node_cases.py [--device DEVICE] [--jobs N] [--rewrite] [PATTERN]
-"""
+"""Runs ONNX's node cases and light networks through its own runner, and compares the outcomes with node_cases.txt."""
 
 import argparse
+import contextlib
 import functools
+import multiprocessing
 import os
 import re
 import sys
 import tempfile
 import unittest
 import warnings
+import zlib
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
+from unittest import mock
 
+import numpy as np
 import onnx
 
 import tensmith as ts
@@ -25,17 +28,27 @@ LIST = Path(__file__).with_suffix(".txt")
 LISTED_ONNX = "1.24."
 IS_LISTED_ONNX = onnx.__version__.startswith(LISTED_ONNX)
 HEADER = f"""\
-# The node cases of onnx {LISTED_ONNX}x that do not pass, and why. `python tests/python/node_cases.py --rewrite` updates it.
-# "refused" is an error, quoted. "random" expects the numbers of NumPy's generator, which ONNX does not specify.
+# The node cases of onnx {LISTED_ONNX}x that do not pass, and why. `node_cases.py --rewrite` updates this.
+#   refused   An error, quoted.
+#   random    The case expects the numbers of NumPy's generator, which ONNX does not specify.
+#   rounding  The expected values hold rounding errors of NumPy's, larger than the case's tolerance. Ours are within
+#             two units in the last place of the largest of them, and on some devices they pass.
+#   unjudged  The runner fails on its own expected values.
 """
 RANDOM = re.compile("bernoulli|training_dropout")
+KINDS = {"Node": "node cases", "Real": "light networks"}
 
 
 class Backend(onnx_backend.TensmithBackend):
+    isolate = False
+    # Keeps the driver's context from being made anew for each case.
+    latest = None
+
     @classmethod
     def prepare(cls, model, device="", **kwargs):
-        # Many cases run at once, and none is large enough to gain from a pool of its own.
-        return super().prepare(model, device, threads=1, **kwargs)
+        # Many cases run at once, so none gains from a pool of its own.
+        cls.latest = super().prepare(model, device, threads=1, isolate=cls.isolate, **kwargs)
+        return cls.latest
 
     @classmethod
     def supports_device(cls, device):
@@ -43,70 +56,79 @@ class Backend(onnx_backend.TensmithBackend):
 
 
 @functools.cache
-def cases(kind):
-    """The runner's tests by name, for the kind "Node" or "Real". They run on TENSMITH_DEVICE."""
-    tests = _runner().test_cases[f"OnnxBackend{kind}ModelTest"]
-    return {name[5:-4]: tests(name) for name in sorted(vars(tests)) if re.fullmatch("test_.*_cpu", name)}
-
-
-@functools.cache
-def _runner():
-    # Making the cases takes ten seconds, so nothing does until one is run.
+def cases():
+    """The runner's tests, by kind and name. They run on TENSMITH_DEVICE."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         from onnx.backend.test import BackendTest
 
-        return BackendTest(Backend)
+        classes = BackendTest(Backend).test_cases
+    return {
+        (kind, method[5:-4]): getattr(tests(method), method)
+        for kind in KINDS
+        for tests in [classes[f"OnnxBackend{kind}ModelTest"]]
+        for method in sorted(vars(tests))
+        if re.fullmatch("test_.*_cpu", method)
+    }
 
 
-def outcome(name, kind="Node"):
-    """The word "passed", or else "refused", "random", "unjudged", "wrong" or "broken" with the cause."""
-    test = cases(kind)[name]
+def outcome(case):
+    """The word "passed", or else "refused", "random", "rounding", "unjudged", "wrong" or "broken", and the cause."""
     try:
-        getattr(test, f"test_{name}_cpu")()
+        cases()[case]()
     except AssertionError as error:
-        return ("random", "") if RANDOM.search(name) else ("wrong", " ".join(str(error).split())[:400])
+        if RANDOM.search(case[1]) and "Not equal to tolerance" in str(error):
+            return "random", ""
+        return ("rounding", "") if is_rounding(case) else ("wrong", one_line(error))
     except (ts.ModelError, ts.InputError, ts.ArgumentTypeError) as error:
         cause = error.cause.removeprefix("the model cannot be imported:").strip().splitlines()[0]
         return "refused", re.sub(r' "[^"]*"(, "[^"]*")*( and \d+ more)?:', ":", cause, count=1)
     except (ts.Error, unittest.SkipTest) as error:
-        return "broken", " ".join(str(error).split())[:400]
+        return "broken", one_line(error)
     except TypeError as error:
         if "unsized object" not in str(error.__cause__):
-            raise
-        return "unjudged", "the runner cannot compare a sequence that holds a scalar"
+            return "broken", one_line(error)
+        return "unjudged", "it cannot compare a sequence that holds a scalar"
     return "passed", ""
 
 
-def outcomes(names, jobs):
-    cases("Node")
-    with ThreadPoolExecutor(jobs) as pool:
-        return dict(zip(names, pool.map(outcome, names), strict=True))
+def is_rounding(case):
+    """Whether a case that failed is off by no more than two units in the last place of its largest values."""
+
+    def compare(got, want, **_):
+        error = np.abs(got.astype("f8") - want.astype("f8")).max(initial=0)
+        assert want.dtype.kind == "f"
+        assert error <= 2 * np.spacing(np.abs(want).max(initial=0))
+
+    with mock.patch("numpy.testing.assert_allclose", compare), contextlib.suppress(AssertionError):
+        cases()[case]()
+        return True
+    return False
+
+
+def one_line(error):
+    return " ".join(str(error).split())[:400]
+
+
+def outcomes(chosen, jobs):
+    """Yields each case with its outcome. A driver that crashes or breaks is given its cases again, in isolation."""
+    left = dict.fromkeys(chosen)
+    for Backend.isolate in (False, True):
+        pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"))
+        with pool, contextlib.nullcontext() if Backend.isolate else contextlib.suppress(BrokenProcessPool):
+            for case, found in zip(list(left), pool.map(outcome, list(left)), strict=True):
+                if found[0] != "broken" or Backend.isolate:
+                    del left[case]
+                    yield case, found
 
 
 def listed():
-    """The word for each case that is not expected to pass."""
-    lines = [line.split() for line in LIST.read_text().splitlines() if not line.startswith("#")]
-    return {name: word.rstrip(":") for name, word, *_ in lines}
+    """The line of each case that is not expected to pass."""
+    return {line.split()[0]: line for line in LIST.read_text().splitlines() if not line.startswith("#")}
 
 
-def surprises(found):
-    """A line for each outcome that is not the listed one. With another onnx, only for those that are never right."""
-    expected = listed()
-    return [
-        f"{name}: {word}{cause and ': '}{cause} (expected: {expected.get(name, 'passed')})"
-        for name, (word, cause) in found.items()
-        if word in ("wrong", "broken") or (IS_LISTED_ONNX and word != expected.get(name, "passed"))
-    ]
-
-
-def rewrite(found):
-    kept = {line.split()[0]: line for line in LIST.read_text().splitlines() if not line.startswith("#")}
-    for name, (word, cause) in found.items():
-        kept.pop(name, None)
-        if word in ("refused", "random", "unjudged"):
-            kept[name] = f"{name} {word}{cause and ': '}{cause}"
-    LIST.write_text(HEADER + "".join(f"{kept[name]}\n" for name in sorted(kept)))
+def line(name, word, cause):
+    return f"{name} {word}{cause and ': '}{cause}"
 
 
 def main():
@@ -114,20 +136,33 @@ def main():
     parser.add_argument("pattern", nargs="?", default="", help="a regular expression for the names")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    parser.add_argument("--one-in", type=int, default=1, metavar="N", help="a fixed sample of about one case in N")
     parser.add_argument("--rewrite", action="store_true", help="put these outcomes in the list")
     args = parser.parse_args()
     os.environ["TENSMITH_DEVICE"] = args.device
-    found = outcomes([name for name in cases("Node") if re.search(args.pattern, name)], args.jobs)
+    chosen = [c for c in cases() if re.search(args.pattern, c[1]) and zlib.crc32(c[1].encode()) % args.one_in == 0]
+    if not chosen:
+        parser.error("no case is chosen")
+
+    lines, counts, surprises = listed(), {kind: Counter() for kind in KINDS}, 0
     with tempfile.TemporaryDirectory() as os.environ["ONNX_MODELS"]:
-        networks = {name: outcome(name, "Real") for name in cases("Real") if re.search(args.pattern, name)}
+        # The networks go first, since they take longest.
+        for (kind, name), (word, cause) in outcomes(sorted(chosen, key=lambda c: c[0] == "Node"), args.jobs):
+            counts[kind][word] += 1
+            expected = lines.pop(name, f"{name} passed").split()[1].rstrip(":")
+            may_be_listed = kind == "Node" and word in ("refused", "random", "rounding", "unjudged")
+            if may_be_listed:
+                lines[name] = line(name, word, cause)
+            is_fault = word != "passed" and not may_be_listed
+            if is_fault or (word != expected and (word, expected) != ("passed", "rounding")):
+                print(f"{line(name, word, cause)} (listed as {expected})", flush=True)
+                surprises += is_fault or (IS_LISTED_ONNX and not args.rewrite)
     if args.rewrite:
-        rewrite(found)
-    lines = surprises(found) + [f"{name}: {word}: {why}" for name, (word, why) in networks.items() if word != "passed"]
-    print(*lines, sep="\n")
-    for title, results in (("node cases", found), ("light networks", networks)):
-        counts = Counter(word for word, _ in results.values())
-        print(f"onnx {onnx.__version__} on {args.device}, {len(results)} {title}:", dict(counts.most_common()))
-    return 1 if lines else 0
+        LIST.write_text(HEADER + "".join(f"{lines[name]}\n" for name in sorted(lines)))
+    for kind, count in counts.items():
+        words = "".join(f", {n} {word}" for word, n in count.most_common())
+        print(f"onnx {onnx.__version__} on {args.device}: {count.total()} {KINDS[kind]}{words}")
+    return 1 if surprises else 0
 
 
 if __name__ == "__main__":

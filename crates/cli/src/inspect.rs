@@ -2,7 +2,7 @@ use crate::args::InspectArgs;
 use crate::failure::Result;
 use crate::terminal::{self, bytes, table};
 use tensmith::Port;
-use tensmith::inspect::{Buffer, Inspection, Launch};
+use tensmith::inspect::{Buffer, HostRead, Inspection, Launch};
 
 pub fn main(args: &InspectArgs) -> Result {
     let (source, bar) = args.model.open("compiling")?;
@@ -30,6 +30,9 @@ fn lines(inspection: &Inspection) -> Vec<String> {
     if !memory.buffers.is_empty() {
         let title = format!("kernels: {} a run, {distinct_kernels} distinct", kernels.len());
         section(&title, kernels.iter().enumerate().flat_map(launch).collect());
+        if !inspection.host.is_empty() {
+            section("on the host", table(inspection.host.iter().map(host_read)));
+        }
         section(&format!("memory: {}", bytes(&memory.total_bytes)), totals(inspection));
         section("buffers", buffers(inspection));
     }
@@ -50,6 +53,11 @@ fn launch((number, launch): (usize, &Launch)) -> [String; 4] {
         format!("    result: %{} {} {}{order}, in buffer {}", result.node, result.shape, result.dtype, result.buffer),
         format!("    stored: {}", launch.stored_because),
     ]
+}
+
+fn host_read(read: &HostRead) -> [String; 3] {
+    let place = read.after_kernels.checked_sub(1).map_or("first".into(), |last| format!("after kernel {last}"));
+    [place, read.node.clone(), format!("reads {}", read.dims.join(", "))]
 }
 
 fn totals(inspection: &Inspection) -> Vec<String> {

@@ -3,7 +3,7 @@
 use crate::call::Call;
 use crate::error::{Error, Result, ensure};
 use crate::file::proto::{ModelProto, NodeProto, TensorProto, ValueInfoProto};
-use crate::file::{Part, Source, dtype};
+use crate::file::{Part, Source, dtype, sparse};
 use crate::given::{Assumptions, Form, Given, Waiting, declared};
 use crate::limits::MAX_SUBGRAPH_WORK;
 use crate::operators::Lowering;
@@ -37,7 +37,7 @@ pub fn import(
     given: Option<&Given>,
     assumed: &mut Assumptions,
 ) -> Result<(Graph, Vec<Traced>)> {
-    let model: ModelProto = source.decode(Part::Model, MODEL)?;
+    let mut model: ModelProto = source.decode(Part::Model, MODEL)?;
     let mut graph = model.graph.ok_or_else(|| source.damaged(MODEL, "it has no graph"))?;
     if model.opset_import.is_empty() {
         return Err(source.damaged(MODEL, "it names no operator set"));
@@ -46,9 +46,10 @@ pub fn import(
     let mut sets = model.opset_import.iter().chain(model.functions.iter().flat_map(|function| &function.opset_import));
     let opset = sets.find(|set| standard_domain(&set.domain).is_empty()).map_or(NEWEST_OPSET, |set| set.version);
     ensure!((1..=NEWEST_OPSET).contains(&opset), "the model uses opset {opset}, but 1 to {NEWEST_OPSET} are supported");
-    ensure!(graph.sparse_initializer.is_empty(), "the model has sparse initializers, which are not supported");
     ensure!(!graph.output.is_empty(), "the model has no outputs");
 
+    sparse::as_nodes(&mut graph);
+    model.functions.iter_mut().for_each(|function| sparse::in_subgraphs(&mut function.node));
     functions::inline(&mut graph, &model.functions)?;
     order::sort(&mut graph)?;
     let scope = Scope::new(graph.initializer);
@@ -170,6 +171,19 @@ impl Importer<'_> {
         Ok(self.builder.constant(self.source.load(proto)?)?)
     }
 
+    fn tensor_attributes(&mut self, node: &NodeProto) -> Result<Vec<(String, NodeId)>> {
+        let mut tensors = Vec::new();
+        for attribute in &node.attribute {
+            let tensor = match (attribute.t.as_deref(), attribute.sparse_tensor.as_deref()) {
+                (Some(dense), _) => self.source.load(dense.clone())?,
+                (None, Some(sparse)) => self.source.load_sparse(sparse.clone())?,
+                (None, None) => continue,
+            };
+            tensors.push((attribute.name.clone(), self.builder.constant(tensor)?));
+        }
+        Ok(tensors)
+    }
+
     /// A sequence is an output for each of its tensors, such as `parts[0]`, and an empty optional is none.
     fn add_output(&mut self, name: &str) {
         match self.value(name) {
@@ -207,10 +221,9 @@ impl Importer<'_> {
     /// The node's results, or `None` if it reads a value that could not be made.
     fn lower(&mut self, node: &NodeProto) -> Result<Option<Vec<Value>>> {
         let operator = operators::find(standard_domain(&node.domain), &node.op_type, self.opset);
-        let operator = operator.ok_or_else(|| Error::new("the operator is not supported"))?;
+        let operator = operator.ok_or_else(|| operators::unsupported(&node.op_type))?;
         operator.check(node)?;
-        let tensors = node.attribute.iter().filter_map(|attribute| Some((&attribute.name, attribute.t.as_deref()?)));
-        for (_, proto) in tensors.clone() {
+        for proto in node.attribute.iter().filter_map(|attribute| attribute.t.as_deref()) {
             dtype::from_code(proto.fields.data_type)?;
         }
         if self.failures >= MAX_FAILURES {
@@ -229,9 +242,7 @@ impl Importer<'_> {
             Lowering::Tensors(lower) => {
                 let inputs =
                     inputs.iter().map(|input| input.as_ref().map(Value::tensor).transpose()).collect::<Result<_>>()?;
-                let tensors = tensors
-                    .map(|(name, proto)| Ok((name.clone(), self.constant(proto.clone())?)))
-                    .collect::<Result<_>>()?;
+                let tensors = self.tensor_attributes(node)?;
                 let mut call = Call { graph: &mut self.builder, node, inputs, tensors, later: Vec::new() };
                 lower(&mut call).map(|first| [first].into_iter().chain(call.later).map(Value::Tensor).collect())
             }

@@ -4,6 +4,8 @@ pub use tensmith_graph::limits::*;
 
 /// The most bytes in a model's own file, which is protobuf's limit too. External data does not count.
 pub const MAX_MODEL_BYTES: u64 = 1 << 31;
+/// The most bytes that sparse tensors may take in all, once they are dense.
+pub const MAX_DENSIFIED_BYTES: u64 = 1 << 32;
 /// The most nodes, with those of subgraphs and functions.
 pub const MAX_MODEL_NODES: usize = 250_000;
 /// The most protobuf messages: nodes, attributes, tensors, dimensions and so on. Two bytes of a file can make one.

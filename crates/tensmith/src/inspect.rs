@@ -8,7 +8,7 @@ use std::io::Write;
 use std::path::Path;
 use tensmith_codegen::{KernelReport, Report};
 use tensmith_graph::Graph;
-use tensmith_plan::{Plan, Role, Signature, Step, Sym};
+use tensmith_plan::{Flow, Plan, Role, Signature, Step, Sym};
 
 /// A model's graph, kernels and memory plan for one target.
 #[derive(Clone, Debug, Serialize)]
@@ -29,6 +29,8 @@ pub struct Inspection {
     pub kernels: Vec<Launch>,
     /// How many different kernels they use.
     pub distinct_kernels: usize,
+    /// Where a run waits for the device, so that the host can read a size or a condition. No node is computed there.
+    pub host: Vec<HostRead>,
     /// The device's buffers.
     pub memory: Memory,
     /// The file name and the source of each distinct kernel.
@@ -54,6 +56,18 @@ pub struct Launch {
     pub result: Stored,
     /// Why the result goes to memory rather than into the next kernel.
     pub stored_because: String,
+}
+
+/// A point at which the host reads a few integers from the device, to size a tensor or to choose what runs next.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct HostRead {
+    /// The model's node that gives them, as its operator and its name.
+    pub node: String,
+    /// How many of [`Inspection::kernels`] are listed before it.
+    pub after_kernels: usize,
+    /// What shapes call each of them.
+    pub dims: Vec<String>,
 }
 
 /// A tensor in device memory.
@@ -129,6 +143,7 @@ impl Inspection {
             graph: graph.to_string(),
             kernels: Vec::new(),
             distinct_kernels: 0,
+            host: Vec::new(),
             memory: memory(signature, &[], &[]),
             sources: Vec::new(),
         }
@@ -136,7 +151,7 @@ impl Inspection {
 
     pub(crate) fn of_plan(plan: Plan, report: Report) -> Self {
         let (signature, extension) = (&plan.signature, plan.target.backend.extension());
-        let kernels = launches(&plan, &report);
+        let (kernels, host) = (launches(&plan, &report), host_reads(&plan));
         Self {
             target: plan.target.name,
             artifact_targets: Vec::new(),
@@ -144,6 +159,7 @@ impl Inspection {
             outputs: Port::list(&signature.outputs, &signature.dims),
             graph: report.graph,
             distinct_kernels: plan.kernels.len(),
+            host,
             memory: memory(signature, &plan.buffers, &kernels),
             kernels,
             sources: plan.kernels.into_iter().map(|k| (format!("{}.{extension}", k.name), k.source)).collect(),
@@ -169,6 +185,21 @@ pub(crate) fn launches(plan: &Plan, report: &Report) -> Vec<Launch> {
         stored_because: kernel.stored_because.clone(),
     };
     plan.steps.iter().zip(&report.kernels).map(describe).collect()
+}
+
+fn host_reads(plan: &Plan) -> Vec<HostRead> {
+    let (mut reads, mut after_kernels) = (Vec::new(), 0);
+    for instruction in &plan.flow {
+        match instruction {
+            Flow::Run(steps) => after_kernels = steps.end,
+            Flow::Read { dims, node, .. } => {
+                let dims = dims.iter().map(|&dim| plan.signature.dims[dim].clone()).collect();
+                reads.push(HostRead { node: node.clone(), after_kernels, dims });
+            }
+            _ => {}
+        }
+    }
+    reads
 }
 
 fn memory(signature: &Signature, buffers: &[tensmith_plan::Buffer], launches: &[Launch]) -> Memory {

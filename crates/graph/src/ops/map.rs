@@ -31,10 +31,10 @@ impl Builder {
         self.push(Kind::Map(Op::Bitcast), &[x], dtype, self.shape(x))
     }
 
-    /// Runs `body` on `x`, in `F32` if it is `F16`: steps in between would overflow or lose too many digits.
+    /// Runs `body` on `x`, in `F32` if it is a narrower float: steps in between would overflow or lose too many digits.
     pub fn widened(&mut self, x: NodeId, body: impl FnOnce(&mut Self, NodeId) -> Result<NodeId>) -> Result<NodeId> {
         let dtype = self.dtype(x);
-        let wide = self.cast(x, if dtype == DType::F16 { DType::F32 } else { dtype })?;
+        let wide = self.cast(x, if dtype.is_float() { self.real_dtype(x) } else { dtype })?;
         let result = body(self, wide)?;
         self.cast(result, dtype)
     }

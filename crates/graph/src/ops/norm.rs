@@ -17,7 +17,8 @@ impl Builder {
     pub fn log_softmax(&mut self, x: NodeId, axes: &[usize]) -> Result<NodeId> {
         self.widened(x, |builder, x| {
             let [shifted, _, sum] = builder.softmax_parts(x, axes)?;
-            builder.compute(of(shifted) - of(sum).then(Op::Log))
+            let log = builder.log(sum)?;
+            builder.map(Op::Sub, &[shifted, log])
         })
     }
 

@@ -54,6 +54,33 @@ impl Builder {
         })
     }
 
+    /// The natural logarithm. Of a sum of exponentials, it keeps the terms that would be rounded away beside a one.
+    /// They are all that there is to the log-probability of a sure class.
+    pub fn log(&mut self, x: NodeId) -> Result<NodeId> {
+        let (view, sum) = match &self.node(x).kind {
+            Kind::View { access, .. } if access.padded.is_empty() => {
+                (Some(self.node(x).kind.clone()), self.node(x).inputs[0])
+            }
+            _ => (None, x),
+        };
+        let sum = self.node(sum).clone();
+        let is_sum = matches!(sum.kind, Kind::Reduce { reducer: Reducer::Sum, .. });
+        if !is_sum || self.node(sum.inputs[0]).kind != Kind::Map(Op::Exp) {
+            return self.map(Op::Log, &[x]);
+        }
+        let log = self.widened(self.node(sum.inputs[0]).inputs[0], |builder, powers| {
+            let dtype = builder.dtype(powers);
+            let ones = builder.compute(of(powers).equals(0.0).cast(dtype))?;
+            // Taken away, not left out, so that their gradients stay.
+            let rest = builder.compute(of(powers).then(Op::Exp) - ones)?;
+            let ones = builder.push(sum.kind.clone(), &[ones], dtype, sum.shape.clone())?;
+            let rest = builder.push(sum.kind.clone(), &[rest], dtype, sum.shape.clone())?;
+            let excess = of(rest) + (of(ones) - 1.0).with(Op::Max, 0.0);
+            builder.compute(of(ones).above(0.0).select(excess.then(Op::Log1p), (of(rest) + ones).then(Op::Log)))
+        })?;
+        view.map_or(Ok(log), |view| self.push(view, &[log], self.dtype(x), self.shape(x)))
+    }
+
     /// The `I64` position of the first (or `last`) greatest or least element along an axis. A NaN beats any number.
     pub fn arg_reduce(
         &mut self,

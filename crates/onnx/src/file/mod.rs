@@ -5,6 +5,7 @@ mod external;
 mod impostor;
 pub mod packed;
 pub mod proto;
+pub mod sparse;
 mod stream;
 mod survey;
 mod tensor;
@@ -30,6 +31,8 @@ pub struct Source<'a> {
     len: u64,
     path: Option<&'a Path>,
     external: external::Files,
+    /// The bytes that its sparse tensors have come to.
+    densified: u64,
 }
 
 impl<'a> Source<'a> {
@@ -39,11 +42,15 @@ impl<'a> Source<'a> {
         ensure!(!metadata.is_dir(), "{path:?} is a folder, not a file");
         ensure!(metadata.is_file(), "{path:?} is a pipe, a socket or a device, not a regular file");
         let file = File::open(path).map_err(|error| unreadable(path, &error))?;
-        Ok(Self { bytes: Box::new(file), len: metadata.len(), path: Some(path), external: Default::default() })
+        Ok(Self::new(Box::new(file), metadata.len(), Some(path)))
     }
 
     pub fn memory(bytes: &'a [u8]) -> Self {
-        Self { bytes: Box::new(Cursor::new(bytes)), len: bytes.len() as u64, path: None, external: Default::default() }
+        Self::new(Box::new(Cursor::new(bytes)), bytes.len() as u64, None)
+    }
+
+    fn new(bytes: Box<dyn Seekable + 'a>, len: u64, path: Option<&'a Path>) -> Self {
+        Self { bytes, len, path, external: Default::default(), densified: 0 }
     }
 
     /// The source as the subject of a sentence.

@@ -56,12 +56,19 @@ pub struct GraphProto {
     #[prost(message, repeated, tag = "12")]
     pub output: Vec<ValueInfoProto>,
     #[prost(message, repeated, tag = "15")]
-    pub sparse_initializer: Vec<Unread>,
+    pub sparse_initializer: Vec<SparseTensorProto>,
 }
 
-/// A message of which only the presence matters.
 #[derive(Clone, Message)]
-pub struct Unread {}
+pub struct SparseTensorProto {
+    /// Its name is the whole tensor's.
+    #[prost(message, optional, tag = "1")]
+    pub values: Option<TensorProto>,
+    #[prost(message, optional, tag = "2")]
+    pub indices: Option<TensorProto>,
+    #[prost(int64, repeated, tag = "3")]
+    pub dims: Vec<i64>,
+}
 
 #[derive(Clone, Message)]
 pub struct NodeProto {
@@ -103,6 +110,8 @@ pub struct AttributeProto {
     pub ints: Vec<i64>,
     #[prost(bytes = "vec", repeated, tag = "9")]
     pub strings: Vec<Vec<u8>>,
+    #[prost(message, optional, boxed, tag = "22")]
+    pub sparse_tensor: Option<Box<SparseTensorProto>>,
     /// In a function's body, the attribute of the caller that gives this one its value.
     #[prost(string, tag = "21")]
     pub ref_attr_name: String,

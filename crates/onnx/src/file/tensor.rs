@@ -14,9 +14,7 @@ impl Source<'_> {
     /// the data is seen to be there.
     pub fn load(&mut self, TensorProto { fields, raw_at }: TensorProto) -> Result<Tensor> {
         let dtype = dtype::from_code(fields.data_type)?;
-        ensure!(fields.dims.len() <= MAX_RANK, "a tensor has {} axes, but the limit is {MAX_RANK}", fields.dims.len());
-        ensure!(fields.dims.iter().all(|&n| n >= 0), "the shape {} has a negative extent", shape_text(&fields.dims));
-        let shape: Vec<_> = fields.dims.iter().map(|&extent| extent as usize).collect();
+        let shape = shape_of(&fields.dims)?;
         if fields.data_location == 1 {
             return self.external.load(self.path, &fields.external_data, dtype, &shape);
         }
@@ -50,6 +48,12 @@ impl Source<'_> {
         }
         Ok(tensor)
     }
+}
+
+pub(super) fn shape_of(dims: &[i64]) -> Result<Vec<usize>> {
+    ensure!(dims.len() <= MAX_RANK, "a tensor has {} axes, but the limit is {MAX_RANK}", dims.len());
+    ensure!(dims.iter().all(|&n| n >= 0), "the shape {} has a negative extent", shape_text(dims));
+    Ok(dims.iter().map(|&extent| extent as usize).collect())
 }
 
 /// A tensor whose elements are in the list that ONNX sets aside for its dtype.

@@ -7,8 +7,8 @@ use tensmith_graph::{NodeId, of};
 use tensmith_plan::{DType, Scalar, Sym, Tensor};
 
 pub const TABLE: &[Operator] = &[
-    row("Constant", 0, "value value_float value_floats value_int value_ints", constant)
-        .limits("No strings or sparse tensors."),
+    row("Constant", 0, "sparse_value value value_float value_floats value_int value_ints", constant)
+        .limits("No strings."),
     row("ConstantOfShape", 1, "value", constant_of_shape),
     row("EyeLike", 1, "dtype k", eye),
     row("Range", 3, "stash_type", |c| Ok(c.graph.range(c.input(0)?, c.input(1)?, c.input(2)?)?)),
@@ -26,7 +26,7 @@ fn constant(c: &mut Call) -> Result<NodeId> {
     } else if let Some(values) = c.node.many_ints("value_ints")? {
         Tensor::from_slice(&[values.len()], values)
     } else {
-        return c.tensor("value").ok_or_else(|| Error::new("it has no value"));
+        return c.tensor("value").or(c.tensor("sparse_value")).ok_or_else(|| Error::new("it has no value"));
     };
     Ok(c.graph.constant(tensor?)?)
 }

@@ -14,7 +14,7 @@ pub const TABLE: &[Operator] = &[
     row("Round", 1, "", |c| map(c, Op::Round)),
     row("Sqrt", 1, "", |c| map(c, Op::Sqrt)),
     row("Exp", 1, "", |c| map(c, Op::Exp)),
-    row("Log", 1, "", |c| map(c, Op::Log)),
+    row("Log", 1, "", |c| Ok(c.graph.log(c.input(0)?)?)),
     row("Tanh", 1, "", |c| map(c, Op::Tanh)),
     row("Erf", 1, "", |c| map(c, Op::Erf)),
     row("Sin", 1, "", |c| map(c, Op::Sin)),

@@ -24,7 +24,7 @@ mod upgrade;
 mod window;
 
 use crate::call::Call;
-use crate::error::{Result, ensure};
+use crate::error::{Error, Result, ensure};
 use crate::file::proto::NodeProto;
 use crate::scope::{Nested, Value};
 use std::collections::HashMap;
@@ -56,7 +56,7 @@ pub struct Operator {
     pub before: i64,
     /// What of its specification is left out, in a sentence or two for the manual.
     pub limits: &'static str,
-    /// Whether it runs on the host, whichever device is chosen.
+    /// Whether the host reads a size or a condition of its from the device, which does the rest.
     pub on_host: bool,
     most_inputs: usize,
     /// Those that are understood, with spaces between. Any other is refused, since it might change the result.
@@ -161,6 +161,16 @@ pub const FAMILIES: &[(&str, &[Operator])] = &[
 
 pub fn all() -> impl Iterator<Item = &'static Operator> {
     FAMILIES.iter().flat_map(|(_, rows)| *rows)
+}
+
+/// The error for an operator that has no row.
+pub fn unsupported(name: &str) -> Error {
+    let error = Error::new("the operator is not supported");
+    match name {
+        "ZipMap" => error.with_help("export the classifier with the option zipmap=False, which gives a plain tensor"),
+        "ImageDecoder" => error.with_help("cut the model after it, and give the pixels as an input"),
+        _ => error,
+    }
 }
 
 /// `domain` is empty for the standard operators.

@@ -22,7 +22,8 @@ pub const TABLE: &[Operator] = &[
     }),
     row("MaxPool", 1, MAX_POOL, max_pool),
     row("MaxUnpool", 3, "kernel_shape pads strides", max_unpool),
-    row("AveragePool", 1, "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides", average_pool),
+    row("AveragePool", 1, "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides", average_pool)
+        .limits("With `count_include_pad`, a dilated window must not overhang by `ceil_mode`."),
     row("LpPool", 1, "auto_pad ceil_mode dilations kernel_shape p pads strides", |c| {
         norm(c, |c, powers| pool(c, Pooling::Sum, powers))
     }),
@@ -80,7 +81,17 @@ fn pool(c: &mut Call, pooling: Pooling, x: NodeId) -> Result<NodeId> {
 
 fn average_pool(c: &mut Call) -> Result<NodeId> {
     let pooling = if c.node.flag("count_include_pad")? { Pooling::AverageWithPadding } else { Pooling::Average };
-    pool(c, pooling, c.input(0)?)
+    let (x, window) = (c.input(0)?, window(c.node)?);
+    let average = pool(c, pooling, x)?;
+    if pooling == Pooling::AverageWithPadding && window.dilations.iter().any(|&dilation| dilation > 1) {
+        // Where there is no dilation, PyTorch settles it: they do not count.
+        let inside = c.graph.pool(pooling, x, &c.node.ints_or_none("kernel_shape")?, &window, false)?;
+        ensure!(
+            c.graph.shape(inside) == c.graph.shape(average),
+            "ONNX's reference and onnxruntime disagree on whether dilated taps that overhang by ceil_mode are counted"
+        );
+    }
+    Ok(average)
 }
 
 /// The root of a `sum` of powers.

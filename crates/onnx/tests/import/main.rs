@@ -1,6 +1,7 @@
 //! Models and files that import, or are refused with their cause.
 
 mod files;
+mod manual;
 mod models;
 mod pitfalls;
 mod scatter;

@@ -71,13 +71,13 @@ fn cycles_and_undefined_or_repeated_names_are_refused() {
 
 #[test]
 fn everything_unsupported_is_in_one_error() {
-    let model = Model::new(19).input("x", F32, "2").node("a = Det x").node("b = Det a").node("c = Cast b to=14");
-    let model = model.node("d = Resize c mode=linear antialias=1").node("e = Relu d").node("y = Add e e broadcast=1");
+    let model = Model::new(19).input("x", F32, "2").node("a = ZipMap x").node("b = ZipMap a").node("c = Cast b to=14");
+    let model = model.node("d = Resize c mode=area").node("e = Relu d").node("y = Add e e broadcast=1");
     let want = [
         "the model cannot be imported:",
-        r#"  Det "a", "b": the operator is not supported"#,
+        r#"  ZipMap "a", "b": the operator is not supported"#,
         r#"  Cast "c": the dtype complex is not supported"#,
-        r#"  Resize "d": antialias is not supported"#,
+        r#"  Resize "d": mode "area" is not supported; expected one of nearest, linear, cubic"#,
         r#"  Add "y": the attribute "broadcast" is not supported"#,
     ];
     assert_eq!(model.refusal(), want.join("\n"));

@@ -1,6 +1,6 @@
 //! Kinds of model that other compilers have been seen to get wrong, with values worked out from the specification.
 
-use crate::support::{Model, tensor, vector};
+use crate::support::{Model, run, tensor, vector};
 use tensmith_graph::{reference, simplify};
 use tensmith_plan::{DType, Scalar, Tensor};
 
@@ -97,6 +97,15 @@ fn integer_division_truncates_exactly_and_modulo_follows_the_divisor() {
 fn an_average_does_not_count_what_overhangs_the_padding() {
     let nodes = "y = AveragePool x kernel_shape=[2] strides=[2] pads=[1,0] ceil_mode=1 count_include_pad=1";
     check(21, tensor(&[1, 1, 4], &[2.0f32, 4.0, 6.0, 8.0]), &[], nodes, tensor(&[1, 1, 3], &[1.0f32, 5.0, 8.0]));
+}
+
+#[test]
+fn the_log_of_a_sum_of_exponentials_is_right_near_one_and_near_zero() {
+    let model = Model::new(11).input("x", DType::F32, "3 2").nodes("e = Exp x; s = ReduceSum e axes=[1]; y = Log s");
+    let logs = run(model.import(), &[tensor(&[3, 2], &[0.0f32, -30.0, 0.0, 0.0, -40.0, -80.0])]);
+    for (i, want) in [(-30f64).exp(), 2f64.ln(), -40.0].into_iter().enumerate() {
+        assert!((logs.get(i).as_f64() / want - 1.0).abs() < 1e-6, "{logs:?}");
+    }
 }
 
 #[test]

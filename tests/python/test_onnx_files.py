@@ -1,0 +1,140 @@
+"""What exporters' files hold besides operators, and the `onnx.backend` interface."""
+
+import numpy as np
+import onnx
+import pytest
+from numpy.testing import assert_array_equal
+from onnx import helper, numpy_helper
+
+import tensmith as ts
+from tensmith import onnx_backend
+
+pytestmark = pytest.mark.quick
+
+X = np.array([[1, -2, 3], [-4, 5, -6]], "f4")
+
+
+def parse(text, opset=18):
+    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}, "local" : 1]>\n{text}')
+
+
+def run(model, **inputs):
+    return ts.load(model, "reference").run(inputs)
+
+
+def test_declared_types_of_results_are_not_trusted_and_an_input_may_be_unused(device):
+    model = parse("g (float[?, 3] x, int64[n] unused) => (int32[7] y) <bool[1, 1, 1] t> { t = Neg(x) y = Relu(t) }")
+    assert_array_equal(
+        ts.load(model, device).run({"x": X, "unused": np.arange(5)})["y"], np.maximum(-X, 0), strict=True
+    )
+
+
+def test_an_input_with_no_declared_shape_takes_any_rank():
+    model = ts.load(parse("g (float[] x) => (float[] y) { y = Softmax(x) }"), "cpu")
+    for shape in [(4,), (2, 5), (3, 2), (8,)]:
+        np.testing.assert_allclose(model.run({"x": np.ones(shape, "f4")})["y"], np.full(shape, 1 / shape[-1]), 1e-6)
+
+
+def test_axes_that_are_an_input_are_followed_from_run_to_run():
+    model = parse("g (float[2, 3] x, int64[1] axes) => (float[] y) { y = ReduceSum<keepdims = 0>(x, axes) }")
+    loaded = ts.load(model, "cpu")
+    for axis in [0, 1, 0]:
+        assert_array_equal(loaded.run({"x": X, "axes": np.array([axis])})["y"], X.sum(axis))
+    with pytest.raises(ts.ModelError, match="its axes cannot be worked out before the model runs"):
+        ts.inspect(model, target="x86-64-v3")
+
+
+def test_functions_nest_and_take_attributes_defaults_and_absent_inputs():
+    model = parse("""
+        g (float[2, 3] x) => (float[2, 3] a, float[2, 3] b) <float top = {2}> {
+            a = local.Outer<slope = 0.5>(x, top)
+            b = local.Outer(x)
+        }
+        <domain: "local", opset_import: ["" : 18, "local" : 1]>
+        Outer <slope: float = 0.25> (x, most) => (y) { t = local.Inner<alpha: float = @slope>(x) y = Clip(t, , most) }
+        <domain: "local", opset_import: ["" : 18]>
+        Inner <alpha> (t) => (y) { y = LeakyRelu<alpha: float = @alpha>(t) }
+    """)
+    outputs = run(model, x=X)
+    assert_array_equal(outputs["a"], np.minimum(np.maximum(X, X / 2), 2))
+    assert_array_equal(outputs["b"], np.maximum(X, X / 4))
+
+
+def test_a_function_that_calls_itself_is_refused():
+    model = parse("""
+        g (float[2] x) => (float[2] y) { y = local.F(x) }
+        <domain: "local", opset_import: ["local" : 1]> F (x) => (y) { y = local.F(x) }
+    """)
+    with pytest.raises(ts.ModelError, match='the function "F" calls itself'):
+        run(model)
+
+
+def with_sparse_weights(indices, shape=(2, 3)):
+    model = parse("g (float[2, 3] x) => (float[2, 3] y) { y = Add(x, w) }")
+    parts = numpy_helper.from_array(np.array([10, 20], "f4"), "w"), numpy_helper.from_array(np.array(indices))
+    model.graph.sparse_initializer.append(helper.make_sparse_tensor(*parts, shape))
+    return model
+
+
+@pytest.mark.parametrize("indices", [[1, 5], [[0, 1], [1, 2]]])
+def test_sparse_weights_are_made_dense(indices):
+    assert_array_equal(run(with_sparse_weights(indices), x=X)["y"] - X, [[0, 10, 0], [0, 0, 20]])
+
+
+@pytest.mark.parametrize(
+    ("indices", "shape", "cause"),
+    [
+        ([1, 6], (2, 3), "the index 6 is outside"),
+        ([[0, 3], [1, 0]], (2, 3), "the index 3 is outside"),
+        ([1], (2, 3), "2 values, but i64 indices of shape 1"),
+        ([1, 2], (1 << 20, 1 << 12), "the limit of 4 GiB"),
+    ],
+)
+def test_sparse_weights_that_do_not_fit_their_shape_are_refused(indices, shape, cause):
+    with pytest.raises(ts.ModelError, match=cause):
+        run(with_sparse_weights(indices, shape), x=X)
+
+
+def test_external_weights_may_lie_past_four_gigabytes(tmp_path):
+    model, offset = parse("g (float[2, 3] x) => (float[2, 3] y) { y = Mul(x, w) }"), (1 << 32) + 4096
+    weight = model.graph.initializer.add(name="w", dims=X.shape, data_type=1, data_location=onnx.TensorProto.EXTERNAL)
+    for key, value in {"location": "weights.bin", "offset": offset, "length": X.nbytes}.items():
+        weight.external_data.add(key=key, value=str(value))
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    # The gap takes no room on disk.
+    with open(tmp_path / "weights.bin", "wb") as file:
+        file.seek(offset)
+        file.write(X.tobytes())
+    assert_array_equal(run(tmp_path / "model.onnx", x=X)["y"], X * X)
+
+
+def test_inspect_shows_what_the_host_reads():
+    def reads(body):
+        model = parse(f"g (float[n] x) => (float[] y) {{ {body} }}")
+        return [(read["node"], len(read["dims"])) for read in ts.inspect(model, target="sm_80")["host"]]
+
+    assert reads("y = Relu(x)") == []
+    assert reads("found = NonZero(x) y = Gather(x, found)") == [('NonZero "found"', 1)]
+
+
+def test_the_backend_takes_inputs_by_place_or_name_and_gives_outputs_both_ways(device):
+    model = parse("g (float[n, 3] x, float w) => (float[n, 3] y, float[n, 3] z) { y = Mul(x, w) z = Neg(y) }")
+    prepared, two = onnx_backend.prepare(model, device), np.float32(2)
+    assert prepared.model.device.startswith(device)
+    assert_array_equal(prepared.run([X, two])[1], -2 * X)
+    assert_array_equal(prepared.run({"w": two, "x": X[:1]})["y"], 2 * X[:1])
+    with pytest.raises(ts.InputError, match=r"1 inputs were given, but the model takes \['x', 'w'\]"):
+        prepared.run([X])
+
+
+def test_the_backend_runs_one_node_in_the_opset_asked_for():
+    node, cube = helper.make_node("Softmax", ["x"], ["y"]), np.zeros((1, 2, 2), "f4")
+    shares = [onnx_backend.run_node(node, [cube], "reference", opset_version=opset)[0].max() for opset in (11, 13)]
+    assert shares == [0.25, 0.5]
+
+
+def test_the_backend_tells_what_it_supports(monkeypatch):
+    assert onnx_backend.is_compatible(parse("g (float[2] x) => (float[2] y) { y = Relu(x) }"))
+    assert not onnx_backend.is_compatible(parse("g (float[2] x) => (float[2] y) { y = local.Unknown(x) }"))
+    monkeypatch.setenv("TENSMITH_DEVICE", "cpu")
+    assert [onnx_backend.supports_device(name) for name in ("CPU", "CUDA", "opencl:99")] == [True, False, False]
