@@ -13,6 +13,9 @@ Precision = Literal["f32", "f16"]
 # As a share of the largest expected magnitude.
 TOLERANCE: dict[Precision, float] = {"f32": 1e-3, "f16": 2e-2}
 
+# For a model that rounds its activations to bytes. One that falls the other way changes all that follows it.
+LEAST_COSINE = 0.995
+
 # Elements compared at a time, so that the temporaries of a large output stay in cache.
 CHUNK = 1 << 16
 
@@ -23,8 +26,7 @@ class Mismatch(AssertionError):
 
 def check(got: Array, want: Array, precision: Precision = "f32", *, slack: int = 0) -> float:
     """Returns the largest error: relative for floats, absolute for integers, which may be off by `slack`."""
-    if (got.dtype, got.shape) != (want.dtype, want.shape):
-        raise Mismatch(f"got {got.dtype} {got.shape}, expected {want.dtype} {want.shape}")
+    check_type(got, want)
     error, position, largest = largest_difference(got.reshape(-1), want.reshape(-1))
     allowed: float = slack
     if want.dtype.kind == "f":
@@ -34,6 +36,21 @@ def check(got: Array, want: Array, precision: Precision = "f32", *, slack: int =
         index = tuple(map(int, np.unravel_index(position, want.shape)))
         raise Mismatch(f"got {got[index]} at {index}, expected {want[index]}: error {error:.3g} exceeds {allowed:g}")
     return error
+
+
+def check_direction(got: Array, want: Array) -> float:
+    """Returns one less the cosine similarity."""
+    check_type(got, want)
+    ours, theirs = got.astype(np.float64), want.astype(np.float64)
+    cosine = float(np.vdot(ours, theirs) / (np.linalg.norm(ours) * np.linalg.norm(theirs)))
+    if not cosine >= LEAST_COSINE:
+        raise Mismatch(f"the cosine similarity is {cosine:.4f}, below {LEAST_COSINE}")
+    return 1 - cosine
+
+
+def check_type(got: Array, want: Array) -> None:
+    if (got.dtype, got.shape) != (want.dtype, want.shape):
+        raise Mismatch(f"got {got.dtype} {got.shape}, expected {want.dtype} {want.shape}")
 
 
 def largest_difference(got: Array, want: Array) -> tuple[float, int, float]:

@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 
 from bench.arrays import Array, Mismatch, Precision, check
-from bench.binary import Argument, Binary, Device, Failed, named
+from bench.binary import Argument, Binary, Device, named
 from bench.models.store import DATA, NotSupplied, Store
 from bench.peers import Peer, ort
 from bench.peers.clblast import ClBlast
@@ -43,7 +43,7 @@ class Settings:
 class Result:
     workload: str
     device: Device
-    status: Literal["ok", "wrong", "failed", "unsupported", "skipped"] = "ok"
+    status: Literal["ok", "wrong", "failed", "skipped"] = "ok"
     note: str = ""
     peer: str | None = None
     # Each time is the median of the rounds' medians.
@@ -127,8 +127,7 @@ class Trial:
             result.status, result.note = "skipped", str(error)
         # Peers raise types of their own, and no failure may stop the workloads that follow.
         except Exception as error:
-            refused = isinstance(error, Failed) and error.status == 1 and "support" in error.stderr
-            result.status = "unsupported" if refused and self.workload.may_be_unsupported else "failed"
+            result.status = "failed"
             result.note = f"{result.note} {str(error) or repr(error)}".strip()
         return result
 
@@ -182,7 +181,7 @@ class Trial:
                 result.kernels, result.compile_ms = report["kernels"], report["compile_ms"]
                 try:
                     actual = next(iter(np.load(output).values()))
-                    result.error = check(actual, self.expected, self.precision, slack=self.workload.slack)
+                    result.error = self.workload.check(actual, self.expected, self.precision)
                 except Mismatch as mismatch:
                     result.status, result.note = "wrong", f"{mismatch}."
         return float(report["median_us"])

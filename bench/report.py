@@ -57,7 +57,7 @@ class Report:
         legend = (
             "Times are medians. The ratio is Tensmith's time over the peer's, so above 1 is a loss. The error is the"
             " largest difference from onnxruntime's output, or NumPy's for arrays: for floats,"
-            " as a share of its largest value."
+            " as a share of its largest value. For a quantised model it is one less the cosine similarity."
         )
         return "\n\n".join([legend, *(block for device in self.devices for block in self.section(device))])
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from bench.arrays import Array, Precision, resize_slack
+from bench.arrays import Array, Precision, check, check_direction, resize_slack
 from bench.models import inputs, operators
 from bench.models.store import Store
 
@@ -43,8 +43,8 @@ class Workload:
     contracts: bool = True
     # The workload in f32 whose inputs are the same, if this one's tensors are f16.
     half_of: "Workload | None" = None
-    # Whether a refusal at import is to be reported rather than counted as a failure.
-    may_be_unsupported: bool = False
+    # Whether it rounds its activations to bytes, so that only its output's direction can be checked.
+    is_quantised: bool = False
 
     @property
     def family(self) -> str:
@@ -53,6 +53,9 @@ class Workload:
     def precision(self, asked: Precision) -> Precision:
         """What its arithmetic really runs in."""
         return asked if self.contracts else "f32"
+
+    def check(self, got: Array, want: Array, precision: Precision) -> float:
+        return check_direction(got, want) if self.is_quantised else check(got, want, precision, slack=self.slack)
 
 
 def on_noise(
@@ -121,7 +124,7 @@ def all_workloads() -> Iterator[Workload]:
     yield from in_both_dtypes("attention:8x12x1024x64", attention, q=ATTENTION, k=ATTENTION, v=ATTENTION)
     yield Workload("minilm:free", partial(minilm_files, "minilm"))
     yield Workload("minilm:pinned", partial(minilm_files, "minilm"), {"batch_size": 1, "sequence_length": 128})
-    yield Workload("minilm:quantized", partial(minilm_files, "minilm_quantized"), may_be_unsupported=True)
+    yield Workload("minilm:quantized", partial(minilm_files, "minilm_quantized"), is_quantised=True)
     for network in ("resnet50", "mobilenet_v2"):
         for batch in (1, 32):
             yield Workload(f"{network}:{batch}", partial(classifier_files, network, batch), {"batch": batch})

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-from bench.arrays import CHUNK, TOLERANCE, Mismatch, check, resize_slack
+from bench.arrays import CHUNK, TOLERANCE, Mismatch, check, check_direction, resize_slack
 from bench.models.inputs import pictures
 from bench.models.store import ROOT
 from bench.peers import ort
@@ -41,6 +41,13 @@ def test_an_error_within_the_tolerance_is_measured():
     assert check(got, want) == pytest.approx(5e-4)
     assert check(np.array([-1, 0], "i1"), np.array([0, -1], "i1"), slack=1) == 1
     assert {name: resize_slack(*shapes) for name, shapes in RESIZES.items()} == {"8x": 0, "odd": 1, "shrink": 1}
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("got", [[1, 0.11], [-1, 0], [1, np.nan], [[1, 0]]])
+def test_an_output_in_another_direction_is_caught(got):
+    with pytest.raises(Mismatch):
+        check_direction(np.array(got, "f4"), np.array([1, 0], "f4"))
 
 
 @pytest.mark.parametrize("network", ["resnet50", "mobilenet_v2"])
