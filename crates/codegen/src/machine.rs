@@ -20,11 +20,25 @@ pub enum Dot {
     Pairs,
     /// Four at a time, with the first operand's unsigned.
     Mixed,
+    /// The same without VNNI, by way of 16-bit sums. Those hold only weights up to [`Dot::SMALL`] in size.
+    Small,
     /// Four at a time.
     Signed,
 }
 
 impl Dot {
+    /// Two such weights, each times 255, add up to less than 2^15. Quantisers call this a reduced range.
+    pub const SMALL: u8 = 64;
+
+    /// The vector registers that a step takes, beside its operands and sums.
+    pub fn temporaries(self) -> usize {
+        match self {
+            Self::Pairs => 1,
+            Self::Small => 2,
+            Self::Mixed | Self::Signed => 0,
+        }
+    }
+
     /// The bytes that one lane takes in a step.
     pub fn each(self) -> usize {
         if self == Self::Pairs { 2 } else { 4 }
@@ -34,7 +48,7 @@ impl Dot {
     pub fn rows(self) -> Option<DType> {
         match self {
             Self::Pairs => None,
-            Self::Mixed => Some(DType::U8),
+            Self::Mixed | Self::Small => Some(DType::U8),
             Self::Signed => Some(DType::I8),
         }
     }
@@ -128,6 +142,7 @@ impl Machine {
         self.sm().is_some_and(|sm| sm >= 75) && self.multiplied_as(dtype) == DType::F16
     }
 
+    /// The way that serves any bytes.
     pub fn dot(&self) -> Dot {
         match self.target.backend {
             Backend::Cpu { isa: Isa::Neon } if self.target.features.byte_dots => Dot::Signed,

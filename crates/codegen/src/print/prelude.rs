@@ -131,6 +131,7 @@ fn conversion(dialect: Dialect, lanes: usize) -> String {
 fn on_words(helper: &str) -> Option<&'static str> {
     match helper {
         "dot_bytes" => Some(include_str!("helpers/dot_bytes.c")),
+        "dot_small" => Some(include_str!("helpers/dot_small.c")),
         "dot_pairs" => Some(include_str!("helpers/dot_pairs.c")),
         "widen_signed" | "widen_unsigned" => Some(include_str!("helpers/widen.c")),
         _ => None,

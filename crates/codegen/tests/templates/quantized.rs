@@ -42,6 +42,12 @@ fn products() -> Suite {
             s.matmul(x, w)
         });
     }
+    s.case("weights of a reduced range", |s| {
+        let level = |i: usize| Scalar::int(I8, [64, -64, i as i128 % 129 - 64][i % 21 % 3]);
+        let (x, w) = (s.bytes(U8, &[free.clone(), 70.into()])?, s.constant(Tensor::from_fn(I8, &[70, 21], level)?)?);
+        let (x, w) = (s.centred(x, None)?, s.centred(w, None)?);
+        s.matmul(x, w)
+    });
     s.case("two inputs with a free depth, and a zero point for each row", |s| {
         let (x, p) = (s.bytes(I8, &[2.into(), 9.into(), free.clone()])?, s.bytes(I8, &[9, 1])?);
         let y = s.bytes(U8, &[2.into(), free.clone(), 21.into()])?;
@@ -74,7 +80,7 @@ fn products_of_bytes_are_exact() {
 #[test]
 fn each_device_multiplies_bytes_with_its_own_instruction() {
     for (profile, instruction) in [
-        ("x86-64-v3", "dot_pairs8("),
+        ("x86-64-v3", "vpmaddwd"),
         ("x86-64-v4-vnni", "dot_bytes16("),
         ("aarch64-dot", "sdot"),
         ("sm_80", "dp4a"),
@@ -86,6 +92,8 @@ fn each_device_multiplies_bytes_with_its_own_instruction() {
         let with_it = plan.kernels.iter().filter(|kernel| kernel.source.contains(instruction)).count();
         assert!(tiled >= 5 && with_it == tiled, "{profile}: {with_it} of {tiled}");
     }
+    let (plan, _) = compiled(products(), "x86-64-v3", Precision::F32);
+    assert_eq!(plan.kernels.iter().filter(|kernel| kernel.source.contains("vpmaddubsw")).count(), 1);
 }
 
 /// A product by weights of that dtype, with a scale and a zero point for each block of 32 along the depth.

@@ -32,6 +32,7 @@ mod words;
 
 use super::Emitter;
 use crate::kernel::{Register, Value};
+use crate::machine::Dot;
 use product::Product;
 use tensmith_graph::{Access, Op};
 use tensmith_plan::{DType, Processor};
@@ -74,12 +75,24 @@ impl Sums {
 
     /// Adds the outer product of a scalar for each row and these vectors. Each scalar is asked for just before its use.
     fn add<'a>(&self, e: &mut Emitter<'a>, scalar: impl Fn(&mut Emitter<'a>, usize) -> Value, vectors: &[Value]) {
+        let dot = (held(e) == DType::I32).then(|| e.machine.dot());
+        self.add_by(e, dot, scalar, vectors);
+    }
+
+    /// The same, where words of bytes are multiplied in this way.
+    fn add_by<'a>(
+        &self,
+        e: &mut Emitter<'a>,
+        dot: Option<Dot>,
+        scalar: impl Fn(&mut Emitter<'a>, usize) -> Value,
+        vectors: &[Value],
+    ) {
         for (row, sums) in self.0.iter().enumerate() {
             let scalar = scalar(e, row);
             for (&sum, &vector) in sums.iter().zip(vectors) {
                 let so_far = e.read(sum);
-                let next = if held(e) == DType::I32 {
-                    words::add_products(e, scalar, vector, so_far)
+                let next = if let Some(dot) = dot {
+                    words::add_products(e, dot, scalar, vector, so_far)
                 } else {
                     let product = e.op(Op::Mul, &[scalar, vector]);
                     e.op(Op::Add, &[so_far, product])

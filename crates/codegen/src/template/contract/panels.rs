@@ -7,6 +7,7 @@ use super::blocking::Blocking;
 use super::product::{A, B, Product};
 use super::{Sums, held};
 use crate::kernel::{Array, lane};
+use crate::machine::Dot;
 use crate::template::Emitter;
 use tensmith_graph::Op;
 use tensmith_plan::{DType, Sym};
@@ -42,8 +43,7 @@ pub fn emit<'a>(e: &mut Emitter<'a>, mut product: Product<'a>, registers: usize,
     in_place[A] = e.switch("in_place", in_place[A], true);
     let copy_cycles = |side| if product.runs_along_depth(e, side) == (side == A) { 0.3 } else { 2.0 };
     let costs = [if in_place[A] { 0.15 } else { copy_cycles(A) }, if in_place[B] { 0.2 } else { copy_cycles(B) + 0.3 }];
-    // Pairs are multiplied into a register of their own, and then added.
-    let registers = registers - usize::from(product.each == 2);
+    let registers = registers - product.dot.map_or(0, Dot::temporaries);
     let blocking = Blocking::choose(e, &product, registers, l2_bytes, costs)?;
     let Blocking { rows, columns, depth, .. } = blocking;
     let width = blocking.panel_width();
@@ -181,7 +181,7 @@ impl<'a> Task<'_, 'a> {
                 Some(copy) => e.load(copy, &(&rows[i] * depth + &k), &[]),
                 None => product.read(e, A, &in_matrix[i], &in_depth, &[]),
             };
-            sums.add(e, load_a, &b);
+            sums.add_by(e, product.dot, load_a, &b);
         });
         // Earlier passes are added last, so that a deep product's rounding grows with their number and not the depth.
         e.when(&[&at.pass.number - 1], |e| {

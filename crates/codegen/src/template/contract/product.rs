@@ -3,6 +3,7 @@
 use crate::axes::Axes;
 use crate::fuse::Attention;
 use crate::kernel::{Array, TEXEL, Value};
+use crate::machine::Dot;
 use crate::pack::Packing;
 use crate::template::{Argument, Emitter};
 use crate::views::{Element, scatter};
@@ -22,6 +23,8 @@ pub struct Product<'a> {
     /// The rows and the columns: the free extents of A and of B.
     pub free: [Sym; 2],
     pub depth: Sym,
+    /// How it multiplies, if it is a product of bytes.
+    pub dot: Option<Dot>,
     /// The elements in one step of the depth. Only a product of bytes has more than one.
     pub each: usize,
     pub packed: [Option<Packing>; 2],
@@ -54,11 +57,12 @@ impl<'a> Product<'a> {
     }
 
     fn over(e: &Emitter<'a>, node: NodeId, accesses: &'a [Access; 2], axes: Axes) -> Self {
-        let each = if e.graph[node].dtype == DType::I32 { e.machine.dot().each() } else { 1 };
+        let dot = super::words::dot_for(e, node);
+        let each = dot.map_or(1, Dot::each);
         let (batches, depth) = (axes.size(&axes.batch), axes.size(&axes.summed).ceil_div(each));
         let free = axes.free.each_ref().map(|vars| axes.size(vars));
-        let (dtype, packed) = (e.graph[node].dtype, [None, None]);
-        Self { node, accesses, axes, dtype, batches, free, depth, each, packed, is_plane: false, batch: Sym::default() }
+        let (dtype, packed, batch) = (e.graph[node].dtype, [None, None], Sym::default());
+        Self { node, accesses, axes, dtype, batches, free, depth, dot, each, packed, is_plane: false, batch }
     }
 
     /// The likely batches, rows, columns and depth.

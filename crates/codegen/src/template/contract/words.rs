@@ -1,13 +1,26 @@
 //! A product of bytes as one of words. Each step of the depth is then a word of each operand, which holds several
 //! neighbours, and the schedules move words about as they do floats.
 
-use super::product::{A, Product};
+use super::product::{A, B, Product};
 use crate::kernel::{Expr, Type, Value};
 use crate::machine::Dot;
 use crate::template::{Argument, Emitter};
 use crate::views::{Element, scatter};
-use tensmith_graph::Op;
-use tensmith_plan::{DType, Scalar, Sym};
+use tensmith_graph::{Kind, NodeId, Op};
+use tensmith_plan::{Backend, DType, Isa, Scalar, Sym};
+
+/// The quickest way for this contraction to multiply, if it is one of bytes.
+pub fn dot_for(e: &Emitter, node: NodeId) -> Option<Dot> {
+    let (node, general) = (&e.graph[node], e.machine.dot());
+    let is_small = || {
+        let Kind::Constant(weights) = &e.graph[node.inputs[B]].kind else { return false };
+        general == Dot::Pairs
+            && matches!(e.machine.target.backend, Backend::Cpu { isa: Isa::Avx2 | Isa::Avx512 })
+            && e.graph[node.inputs[A]].dtype == DType::U8
+            && weights.bytes().iter().all(|&byte| (byte as i8).unsigned_abs() <= Dot::SMALL)
+    };
+    (node.dtype == DType::I32).then(|| if is_small() { Dot::Small } else { general })
+}
 
 /// The extents that the depth is made of, in words. A word stays within the innermost axis where that divides evenly.
 pub fn extents(mut bytes: Vec<Sym>, each: usize) -> Vec<Sym> {
@@ -19,12 +32,13 @@ pub fn extents(mut bytes: Vec<Sym>, each: usize) -> Vec<Sym> {
 }
 
 /// `sum` plus, in each lane, the products of the parts of one word of A and that lane's word of B.
-pub fn add_products(e: &mut Emitter, a: Value, b: Value, sum: Value) -> Value {
+pub fn add_products(e: &mut Emitter, dot: Dot, a: Value, b: Value, sum: Value) -> Value {
     let lanes = e.type_of(sum).lanes;
-    let helper = match e.machine.dot() {
+    let helper = match dot {
         Dot::Pairs => "dot_pairs",
+        Dot::Small => "dot_small",
         _ if e.machine.is_cpu() => "dot_bytes",
-        dot => {
+        _ => {
             let helper = if dot == Dot::Signed { "dot_signed" } else { "dot_mixed" };
             let in_lane = |lane| {
                 let operands = [a, b, sum].map(|value| e.extract(value, lane)).to_vec();
