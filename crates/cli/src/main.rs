@@ -1,38 +1,6 @@
-//! The `tensmith` command: a thin shell over the `tensmith` crate.
+//! The `tensmith` command as a program of its own.
 
-mod args;
-mod bench;
-mod build;
-mod check;
-mod devices;
-mod doctor;
-mod failure;
-mod fleet;
-mod inspect;
-mod progress;
-mod run;
-mod tensor_args;
-mod terminal;
-mod tune;
-
-use args::Command;
-use clap::Parser;
-use std::process::ExitCode;
-
-fn main() -> ExitCode {
+fn main() -> std::process::ExitCode {
     tensmith::serve_if_worker();
-    let result = match Command::parse() {
-        Command::Run(args) => run::main(&args),
-        Command::Bench(args) => bench::main(&args),
-        Command::Check(args) => check::main(&args),
-        Command::Tune(args) => tune::main(&args),
-        Command::Build(args) => build::main(&args),
-        Command::Inspect(args) => inspect::main(&args),
-        Command::Devices(args) => devices::main(&args),
-        Command::Doctor(args) => doctor::main(&args),
-        Command::Serve(args) => fleet::serve(args),
-        Command::Tracker(args) => fleet::track(args),
-        Command::Worker => return tensmith_remote::worker::serve(),
-    };
-    result.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
+    tensmith_cli::main(std::env::args_os())
 }
