@@ -248,8 +248,8 @@ def jit(function: Any = None, /, *, shapes: Shapes | None = None, device: Device
     others, or else to `device`. Python's numbers are data, so another value needs no new trace, unless the function
     needs to know them. Anything else is compiled in, and so are the arrays that the function captures.
 
-    `shapes` names the leading axes of arguments, by parameter or position: with `{"x": ["batch", None]}`, one trace and
-    one compile serve any number of rows.
+    `shapes` names the leading axes of arguments, by parameter or position: with `{"x": ["batch", None]}`, one trace
+    serves any number of rows, and they share kernels as lazy arrays do.
     """
     if function is None:
         return functools.partial(jit, shapes=shapes, device=device)

@@ -31,6 +31,7 @@ CASES = {
     "chain": lambda xp, x, y, n: (xp.zeros_like(x) - 5) * x + xp.exp(y) / 2,
     "broadcast": lambda xp, x, y, n: x[:, None, :] * y[None, :3] - y[0],
     "floor_division": lambda xp, x, y, n: n // 4 * 100 + n % -3,
+    "signs": lambda xp, x, y, n: xp.signbit(xp.sign(xp.round(x))),
     "bits": lambda xp, x, y, n: (n << 2 ^ ~n) >> 1,
     "wrapping": lambda xp, x, y, n: xp.astype(n, xp.uint8) * 77,
     "promotion": lambda xp, x, y, n: xp.astype(n, xp.uint8) + xp.astype(n, xp.int8),

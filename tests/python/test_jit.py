@@ -47,7 +47,7 @@ def test_a_named_size_serves_every_extent_here_and_in_an_artifact(device, tmp_pa
     layer.export(tmp_path / "layer.tsm", rows(2))
     model, before = ts.load(tmp_path / "layer.tsm", device=device), ts.counts(device).compiles
     assert model.inputs == [ts.Port("x", ts.float32, ("batch", 4))]
-    for x in map(rows, (2, 37, 5)):
+    for x in map(rows, (6, 37, 5)):
         y = np.maximum(x @ W, 0)
         for got in layer(x), model.run({"x": x}):
             np.testing.assert_allclose(got["mean"], y.mean(0), atol=1e-5)

@@ -86,9 +86,9 @@ INTERRUPTED = """
         time.sleep(0.5)
         os.kill(os.getpid(), signal.SIGINT)
 
-    x = ts.asarray(np.ones(1 << 20, "f4"), device=device)
+    x = ts.asarray(np.ones(1 << 17, "f4"), device=device)
     calls = {
-        "evaluate": lambda: ts.sum(ts.sin(x[:, None] * x), axis=1).numpy(),
+        "evaluate": lambda: [ts.sum(ts.sin(x[:, None] * x), axis=1).numpy() for _ in range(10**6)],
         "bench": lambda: model.bench(duration=1000),
     }
     model = ts.load(path, device=device) if work == "bench" else None

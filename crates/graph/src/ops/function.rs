@@ -61,7 +61,7 @@ impl Builder {
 
     /// -1, 0 or 1, and NaN for NaN.
     pub fn sign(&mut self, x: NodeId) -> Result<NodeId> {
-        self.compute(of(x).above(0.0).select(1.0, of(x).below(0.0).select(-1.0, x)))
+        self.compute(of(x).above(0.0).select(1.0, of(x).below(0.0).select(-1.0, of(x).then(Op::Abs))))
     }
 
     /// Whether the sign bit is set, as it is in minus zero.

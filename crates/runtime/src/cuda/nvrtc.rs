@@ -256,12 +256,16 @@ fn paths() -> Vec<PathBuf> {
     paths
 }
 
-/// The folders of NVIDIA's wheels that hold NVRTC, for the active environment and the `python3` on PATH.
+/// The folders of NVIDIA's wheels that hold NVRTC, for the environment that this program was started from, the
+/// active one, and that of the `python3` on PATH.
 fn wheel_folders() -> impl Iterator<Item = PathBuf> {
-    let python = host::find_program("python3").and_then(|python| Some(python.parent()?.parent()?.to_owned()));
+    let prefix = |program: PathBuf| Some(program.parent()?.parent()?.to_owned());
+    // An environment's interpreter is a link, which `current_exe` would follow out of it.
+    let own = std::env::args_os().next().and_then(|program| prefix(program.into()));
+    let python = host::find_program("python3").and_then(prefix);
     // A system Python's pip installs under one of these, not under its own prefix.
     let system = [std::env::home_dir().map(|home| home.join(".local")), Some("/usr/local".into())];
-    let prefixes = [host::path_variable("VIRTUAL_ENV"), python].into_iter().chain(system).flatten();
+    let prefixes = [own, host::path_variable("VIRTUAL_ENV"), python].into_iter().chain(system).flatten();
     prefixes
         .flat_map(|prefix| [prefix.join("lib"), prefix.join("lib64")])
         .flat_map(|lib| children(&lib, "python3"))
