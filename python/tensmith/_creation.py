@@ -1,5 +1,6 @@
 """Arrays made from Python's data, from other libraries' arrays, and from numbers."""
 
+import reprlib
 from typing import Any, Literal
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from . import _dlpack, _native
 from ._dtypes import dtype_of, float32
-from ._errors import SharingError, UsageError, checked
+from ._errors import ArgumentTypeError, SharingError, UsageError, checked
 from ._host import to_host
 from ._native import Array, Size, facts, many, ops
 from ._tree import MAX_DEPTH
@@ -65,6 +66,8 @@ def asarray(
         values = np.asarray(obj, None if dtype is None or copy is False else dtype_of(dtype))
         if dtype is None and is_python and values.dtype == "f8" and not isinstance(first, np.ndarray | np.generic):
             values = values.astype(float32)
+    if values.dtype.kind in "OSU" and not isinstance(obj, np.ndarray):
+        raise ArgumentTypeError(f"expected an array, or real numbers that fit 64 bits, but got {reprlib.repr(obj)}")
     if copy is False:
         return _converted(_shared(values, obj, device), dtype, None, False)
     if values.ndim == 0 and values.dtype.kind in "biuf":

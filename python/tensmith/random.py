@@ -9,6 +9,7 @@ from . import _native
 from ._creation import asarray
 from ._dtypes import float32, int64, uint64
 from ._errors import checked
+from ._manipulation import broadcast_shapes
 from ._native import Array, Size, ops
 from ._typing import Device, Extent, Operand, Shape
 
@@ -36,10 +37,10 @@ class Generator:
 
     @checked
     def uniform(
-        self, low: Operand = 0.0, high: Operand = 1.0, size: Shape = (), *, dtype: DTypeLike = float32
+        self, low: Operand = 0.0, high: Operand = 1.0, size: Shape | None = None, *, dtype: DTypeLike = float32
     ) -> Array:
-        """Floats between `low` and `high`."""
-        share = self._random.uniform(size, dtype)
+        """Floats between `low` and `high`. The default size is the shape that those broadcast to."""
+        share = self._random.uniform(self._shape(size, low, high), dtype)
         return (1 - share) * low + share * high
 
     @checked
@@ -49,10 +50,10 @@ class Generator:
 
     @checked
     def normal(
-        self, loc: Operand = 0.0, scale: Operand = 1.0, size: Shape = (), *, dtype: DTypeLike = float32
+        self, loc: Operand = 0.0, scale: Operand = 1.0, size: Shape | None = None, *, dtype: DTypeLike = float32
     ) -> Array:
-        """Floats with the mean `loc` and the standard deviation `scale`."""
-        return self._random.normal(size, dtype) * scale + loc
+        """Floats with the mean `loc` and the standard deviation `scale`, by default in their common shape."""
+        return self._random.normal(self._shape(size, loc, scale), dtype) * scale + loc
 
     @checked
     def integers(self, low: int, high: int | None = None, size: Shape = (), *, dtype: DTypeLike = int64) -> Array:
@@ -67,6 +68,15 @@ class Generator:
             return self._random.permutation(x)
         x = asarray(x, device=self._device)
         return ops.take((x, self._random.permutation(x.shape[0])), 0)
+
+    def _shape(self, size: Shape | None, *parameters: Operand) -> Shape:
+        """Parameters that were larger than it would share one draw among several elements."""
+        arrays = [each if isinstance(each, Array) else asarray(each, device=self._device) for each in parameters]
+        if size is None:
+            return broadcast_shapes(*(array.shape for array in arrays))
+        for array in arrays:
+            ops.broadcast_to(array, size)
+        return size
 
 
 def default_rng(seed: int | Array | None = None, *, device: Device | None = None) -> Generator:

@@ -106,6 +106,14 @@ def test_random_numbers_follow_their_seed_and_their_distribution(device):
     assert set(whole) == set(range(-2, 5))
 
 
+@pytest.mark.quick
+def test_each_element_of_a_parameter_has_its_own_draw():
+    rng, zeros = ts.random.default_rng(0, device="reference"), np.zeros(9, "f4")
+    assert [len(set(drawn.tolist())) for drawn in (rng.normal(zeros), rng.uniform(zeros, 1))] == [9, 9]
+    with pytest.raises(ts.InputError, match="broadcast"):
+        rng.normal(zeros, size=1)
+
+
 def test_a_chain_is_one_kernel_for_any_number_and_length(device):
     def run(length, scale):
         values = np.arange(length, dtype="f4")

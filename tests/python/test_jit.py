@@ -86,7 +86,8 @@ MISTAKES = {
     "mask": (lambda x, y: x[x > 0], {}, "no value"),
     "unequal_sizes": (lambda x, y: x + y, {"x": ["n"], "y": ["n"]}, "n=2"),
     "unequal_names": (lambda x, y: x + y, {"x": ["n"], "y": ["m"]}, "(?i)equal|=="),
-    "size_as_number": (lambda x, y: [*range(x.shape[0])], {"x": ["n"]}, "n"),
+    "size_as_number": (lambda x, y: [*range(x.shape[0])], {"x": ["n"]}, "size n is not known"),
+    "size_compared": (lambda x, y: x if x.shape[0] == 2 else y, {"x": ["n"]}, "size n is not known"),
     "unknown_argument": (lambda x, y: x, {"z": ["n"]}, "'z'"),
 }
 

@@ -68,10 +68,11 @@ pub fn working(dtype: DType) -> DType {
 /// The message for each number that kernels may write to the status buffer.
 pub fn faults(Fused { graph, faulting, .. }: &Fused) -> Vec<String> {
     let message = |node: &Node| {
-        let whose = node
-            .origin
-            .as_ref()
-            .map_or("a gather".into(), |o| format!("node {:?} ({})", o.name, o.operator.escape_debug()));
+        let whose = match &node.origin {
+            None => "a gather".into(),
+            Some(origin) if origin.name.is_empty() => origin.operator.escape_debug().to_string(),
+            Some(origin) => format!("node {:?} ({})", origin.name, origin.operator.escape_debug()),
+        };
         let extents: Vec<_> = node.space()[node.shape.len()..].iter().map(|n| n.text(&graph.signature.dims)).collect();
         format!("{whose} was given an index that is out of range for an axis of {} elements", extents.join(" or "))
     };

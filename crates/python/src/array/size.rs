@@ -3,15 +3,17 @@
 use super::Object;
 use super::convert::{Give, Take};
 use crate::error::{Failure, Result, guard};
+use pyo3::basic::CompareOp;
 use pyo3::prelude::*;
-use pyo3::types::PyInt;
+use pyo3::types::{PyBool, PyFloat, PyInt};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use tensmith::array::Size;
 
 /// An extent that is not known until a traced function is called. Equal names are equal sizes.
 ///
-/// It has integer arithmetic, and may stand in a shape, in a slice, or beside an array in an operation.
-#[pyclass(frozen, eq, hash, name = "Size", module = "tensmith")]
-#[derive(PartialEq, Hash)]
+/// It has integer arithmetic, and may stand in a shape, in a slice, or beside an array in an operation. To compare
+/// it with a number, or with another size that it is not known to equal, is an error.
+#[pyclass(frozen, name = "Size", module = "tensmith")]
 pub struct PySize(pub Size);
 
 impl PySize {
@@ -49,6 +51,26 @@ impl PySize {
 
     fn __bool__(&self) -> Result<bool> {
         Ok(self.0.get()? != 0)
+    }
+
+    fn __hash__(&self) -> u64 {
+        BuildHasherDefault::<DefaultHasher>::new().hash_one(&self.0)
+    }
+
+    fn __richcmp__<'py>(&self, other: &Object<'py>, comparison: CompareOp) -> Result<Object<'py>> {
+        let py = other.py();
+        if other.cast::<Self>().is_ok_and(|other| other.get().0 == self.0) {
+            return Ok(PyBool::new(py, comparison.matches(std::cmp::Ordering::Equal)).to_owned().into_any());
+        }
+        if other.is_instance_of::<Self>() || other.is_instance_of::<PyInt>() || other.is_instance_of::<PyFloat>() {
+            // Any answer would send the trace down a branch that is wrong for some calls.
+            self.0.get()?;
+        }
+        Ok(py.NotImplemented().into_bound(py))
+    }
+
+    fn __neg__<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
+        guard(|| (Size::from(0) - self.0.clone()).give(py))
     }
 
     fn __add__<'py>(&self, other: &Object<'py>) -> Result<Object<'py>> {
