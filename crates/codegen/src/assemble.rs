@@ -106,6 +106,13 @@ fn life(schedule: &Schedule, node: NodeId) -> std::ops::RangeInclusive<usize> {
     schedule.lives[node].clone().unwrap_or(0..=0)
 }
 
+/// A sibling is written along with its input, and may be read for as long as that is.
+fn occupied(graph: &Graph, schedule: &Schedule, node: NodeId) -> std::ops::RangeInclusive<usize> {
+    let writer = if let Kind::Sibling(_) = graph[node].kind { graph[node].inputs[0] } else { node };
+    let (own, writer) = (life(schedule, node), life(schedule, writer));
+    *writer.start()..=*own.end().max(writer.end())
+}
+
 /// Adds the buffers of inputs, outputs and intermediates, and says where each lives.
 fn place_tensors(fused: &Fused, schedule: &Schedule, buffers: &mut Vec<Buffer>) -> HashMap<Argument, BufferId> {
     let Fused { graph, groups, storage, machine, .. } = fused;
@@ -129,7 +136,7 @@ fn place_tensors(fused: &Fused, schedule: &Schedule, buffers: &mut Vec<Buffer>) 
     let inner: Vec<_> =
         groups.iter().map(|group| group.root).filter(|&root| !homes.contains_key(&Argument::Tensor(root))).collect();
     let lifetimes: Vec<_> =
-        inner.iter().map(|&root| Lifetime { bytes: bytes(root), steps: life(schedule, root) }).collect();
+        inner.iter().map(|&root| Lifetime { bytes: bytes(root), steps: occupied(graph, schedule, root) }).collect();
     let (sizes, shared) = memory::share(&lifetimes, machine);
     homes.extend(inner.iter().zip(shared).map(|(&root, home)| (Argument::Tensor(root), buffers.len() + home)));
     buffers.extend(sizes.into_iter().map(|bytes| Buffer { role: Role::Scratch, bytes }));

@@ -21,6 +21,7 @@ pub struct Layouts {
 
 pub fn choose(graph: &Graph, machine: &Machine) -> Layouts {
     let mut layouts = Layouts { orders: Vec::new(), reading_orders: Vec::new(), deliberate: Vec::new() };
+    let exposed = crate::views::exposed(graph);
     for (id, node) in graph.nodes.iter().enumerate() {
         let row_major: Vec<usize> = (0..node.shape.len()).collect();
         let whole = Access::inside(Sym::vars(&node.shape));
@@ -44,7 +45,7 @@ pub fn choose(graph: &Graph, machine: &Machine) -> Layouts {
             }
             _ => ((0, false), row_major.clone()),
         };
-        layouts.orders.push(if graph.outputs.contains(&id) { row_major } else { order.clone() });
+        layouts.orders.push(if exposed[id] { row_major } else { order.clone() });
         layouts.reading_orders.push(order);
         layouts.deliberate.push(deliberate);
     }

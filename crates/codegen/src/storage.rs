@@ -30,8 +30,9 @@ pub fn choose(graph: &Graph, groups: &[Group], layouts: Layouts, machine: &Machi
         node.inputs.iter().for_each(|&operand| halved[base(graph, operand)] = true);
     }
     let mut dtypes: Vec<DType> = graph.nodes.iter().map(|node| node.dtype).collect();
+    let exposed = crate::views::exposed(graph);
     // A scatter adds up in its result's own memory.
-    let is_free = |root| !graph.outputs.contains(&root) && !graph[root].kind.is_collective();
+    let is_free = |root: usize| !exposed[root] && !graph[root].kind.is_collective();
     for group in groups.iter().filter(|group| halved[group.root] && is_free(group.root)) {
         dtypes[group.root] = machine.multiplied_as(dtypes[group.root]);
     }

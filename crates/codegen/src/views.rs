@@ -68,6 +68,14 @@ pub fn is_plain_reduction(graph: &Graph, node: NodeId) -> bool {
     access.index.iter().zip(&input.shape).all(whole_axis) && Sym::product(&space) == input.elements()
 }
 
+/// For each node, whether it must lie in memory as the graph describes it: row-major, and in its own dtype.
+pub fn exposed(graph: &Graph) -> Vec<bool> {
+    let mut exposed = vec![false; graph.nodes.len()];
+    let customs = graph.nodes.iter().filter(|node| matches!(node.kind, Kind::Custom(_)));
+    customs.flat_map(|node| &node.inputs).chain(&graph.outputs).for_each(|&node| exposed[node] = true);
+    exposed
+}
+
 /// The items at these positions.
 pub fn pick<T: Clone>(items: &[T], positions: &[usize]) -> Vec<T> {
     positions.iter().map(|&position| items[position].clone()).collect()

@@ -3,6 +3,7 @@
 //! A node says how to compute one element. In its index expressions, variable `i` is its own axis `i`. Variables past
 //! its rank are the reduced axes of a `Reduce` or `Contract`, or the looked-up values of a `Gather`.
 
+use crate::custom::Custom;
 use crate::{Op, Reducer, Statement};
 use std::sync::Arc;
 use tensmith_plan::{DType, Scalar, Signature, Sym, Tensor};
@@ -106,6 +107,10 @@ pub enum Kind {
     Scatter {
         reducer: Option<Reducer>,
     },
+    /// The first result of a kernel that the user wrote.
+    Custom(Arc<Custom>),
+    /// That further result of its input, which is a `Custom`.
+    Sibling(usize),
 }
 
 impl Access {
@@ -128,7 +133,7 @@ impl Access {
 impl Kind {
     /// Whether its elements are made all together, so that none can be computed where it is read.
     pub fn is_collective(&self) -> bool {
-        matches!(self, Self::Scan { .. } | Self::Sort | Self::Scatter { .. })
+        matches!(self, Self::Scan { .. } | Self::Sort | Self::Scatter { .. } | Self::Custom(_) | Self::Sibling(_))
     }
 }
 

@@ -3,6 +3,7 @@
 //! Internal to Tensmith. The `tensmith` crate is the public API.
 
 mod builder;
+pub mod custom;
 mod error;
 mod expression;
 mod flow;

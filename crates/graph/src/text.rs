@@ -78,6 +78,8 @@ impl Graph {
                 if *reverse { " reverse" } else { "" },
                 if *exclusive { " exclusive" } else { "" }
             ),
+            Kind::Custom(custom) => format!("custom {} {inputs} over {}", custom.body.name, bounds(&custom.grid)),
+            Kind::Sibling(number) => format!("result {number} of {inputs}"),
             Kind::Sort => format!("sort {inputs}"),
             Kind::Scatter { reducer: Some(reducer) } => format!("scatter {reducer:?} {inputs}"),
             Kind::Scatter { reducer: None } => format!("scatter {inputs}"),

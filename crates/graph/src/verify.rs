@@ -41,7 +41,8 @@ impl Graph {
         let arity = match &node.kind {
             Kind::Input(_) | Kind::Variable(_) | Kind::Constant(_) | Kind::Iota(_) => 0,
             Kind::Map(op) => op.arity(),
-            Kind::View { .. } | Kind::Reduce { .. } | Kind::Scan { .. } | Kind::Sort => 1,
+            Kind::View { .. } | Kind::Reduce { .. } | Kind::Scan { .. } | Kind::Sort | Kind::Sibling(_) => 1,
+            Kind::Custom(custom) => custom.body.inputs,
             Kind::Scatter { .. } => 3,
             Kind::Concat { .. } => inputs.len().max(1),
             Kind::Gather { extents, .. } => 1 + extents.len(),
@@ -99,6 +100,22 @@ impl Graph {
                 let fits = matches!(inputs[0].dtype, DType::U32 | DType::U64) && inputs[0].shape == node.shape;
                 ensure!(fits && !node.shape.is_empty(), "its keys are not rows of u32 or u64 in its own shape");
                 ensure!(node.dtype == DType::I64, "a sort is i64");
+            }
+            Kind::Custom(custom) => {
+                let mut extents = custom.results.iter().flat_map(|(_, shape)| shape).chain(&custom.grid);
+                extents.try_for_each(|extent| self.verify_sym(extent, &[]))?;
+                ensure!(
+                    custom.results.first() == Some(&(node.dtype, node.shape.clone())),
+                    "it is not its first result"
+                );
+            }
+            Kind::Sibling(number) => {
+                let result =
+                    if let Kind::Custom(custom) = &inputs[0].kind { custom.results.get(*number) } else { None };
+                ensure!(
+                    *number > 0 && result == Some(&(node.dtype, node.shape.clone())),
+                    "its input has no such result"
+                );
             }
             Kind::Scatter { reducer } => verify_scatter(node, &inputs, reducer.is_some())?,
         }

@@ -72,6 +72,11 @@ pub struct Kernel {
     pub hopper: Hopper,
 }
 
+impl Kernel {
+    /// Where source holds a user's text under a `#line`, this is the file name of the generated text after it.
+    pub const GENERATED: &str = "<generated>";
+}
+
 /// What a launch needs for the features that CUDA has from `sm_90` on.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Hopper {

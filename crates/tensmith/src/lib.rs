@@ -58,7 +58,7 @@ mod tensor;
 pub mod tune;
 mod tvm;
 
-pub use array::{Array, Device};
+pub use array::{Array, Custom, Device};
 pub use bench::{BenchOptions, Benchmark};
 pub use build::Built;
 pub use device::{AbsentDevice, DeviceInfo, Devices, devices, devices_with};

@@ -76,8 +76,15 @@ pub fn fuse(graph: &Graph, machine: &Machine) -> Vec<Group> {
 fn store_collectives(graph: &Graph, stored: &mut Stored) {
     for (id, node) in graph.nodes.iter().enumerate().filter(|(_, node)| node.kind.is_collective()) {
         stored[id] = Some("its elements are made all together");
-        if node.kind == Kind::Sort && !is_in_memory(graph, stored, node.inputs[0]) {
-            stored[node.inputs[0]] = Some("a sort reads each key many times");
+        let reason = match node.kind {
+            Kind::Sort => "a sort reads each key many times",
+            Kind::Custom(_) => "a custom operator reads it",
+            _ => continue,
+        };
+        for &input in &node.inputs {
+            if !is_in_memory(graph, stored, input) {
+                stored[input] = Some(reason);
+            }
         }
     }
 }

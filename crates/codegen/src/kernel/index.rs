@@ -70,6 +70,15 @@ impl Builder<'_> {
         Sym::var(value.0, extent)
     }
 
+    pub fn index_dtype(&self) -> DType {
+        self.kernel.index_dtype()
+    }
+
+    /// Adds source that the kernel may call.
+    pub fn add_function(&mut self, text: String) {
+        self.kernel.functions += &text;
+    }
+
     pub fn keep_resident(&mut self, groups: usize) {
         self.kernel.resident_groups = Some(groups);
     }

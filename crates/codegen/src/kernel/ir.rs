@@ -187,6 +187,8 @@ pub struct Kernel {
     /// The type of each value and register.
     pub types: Vec<Type>,
     pub body: Vec<Stmt>,
+    /// Source that goes before the kernel's own.
+    pub functions: String,
 }
 
 impl Type {

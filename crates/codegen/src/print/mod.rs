@@ -1,6 +1,7 @@
 //! Prints a kernel as C, OpenCL C or CUDA C: one operation a line, in ASCII, with generated names only.
 
 mod cuda;
+pub mod custom;
 mod dialect;
 mod expr;
 mod prelude;
@@ -28,7 +29,7 @@ pub fn print(kernel: &Kernel, backend: Backend) -> Source {
         prelude: Prelude::default(),
         names: vec![String::new(); kernel.types.len()],
         named: 0,
-        text: String::new(),
+        text: kernel.functions.clone(),
         indent: 0,
     };
     printer.function();

@@ -178,7 +178,7 @@ fn multiply_async(blocks: usize, held: bool) -> String {
 fn family(name: &'static str) -> Option<&'static str> {
     match name {
         "fmaxf" => None,
-        _ if name.starts_with("atomic") => None,
+        _ if name.starts_with("atomic") || name == super::custom::NAME => None,
         "quick_exp" | "two_halves" => Some("quick"),
         "count_arrivals" | "await_phase" | "arrive" | "arrive_in_group" | "expect_bytes" | "expect_copies"
         | "copy_tile" | "copy_tile_to_pair" => Some("arrivals"),

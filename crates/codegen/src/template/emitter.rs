@@ -37,7 +37,7 @@ pub struct Emitter<'a> {
     pub graph: &'a Graph,
     pub group: &'a Group,
     pub storage: &'a Storage,
-    faulting: &'a [NodeId],
+    pub(super) faulting: &'a [NodeId],
     pub(super) knobs: Knobs,
     pub(super) images: Images,
     /// In the order of the kernel's own.
@@ -76,7 +76,7 @@ pub fn faults(Fused { graph, faulting, .. }: &Fused) -> Vec<String> {
         let extents: Vec<_> = node.space()[node.shape.len()..].iter().map(|n| n.text(&graph.signature.dims)).collect();
         format!("{whose} was given an index that is out of range for an axis of {} elements", extents.join(" or "))
     };
-    faulting.iter().map(|&id| message(&graph[id])).collect()
+    faulting.iter().map(|&id| message(&graph[id])).chain(super::custom::faults(&graph.nodes)).collect()
 }
 
 impl<'a> Emitter<'a> {

@@ -1,6 +1,7 @@
 //! Templates fix a kernel's loops. What is computed inside them comes from the graph, through the [`Emitter`].
 
 mod contract;
+mod custom;
 mod emitter;
 mod grid;
 mod images;
@@ -118,6 +119,10 @@ fn narrow_requirements(graph: &Graph, group: &Group) -> Option<Vec<Requirement>>
             Kind::Contract { accesses, .. } => accesses.iter().flat_map(|access| &access.index).collect(),
             _ => Vec::new(),
         };
+        if let Kind::Custom(custom) = &node.kind {
+            let shapes = custom.results.iter().map(|(_, shape)| shape).chain([&custom.grid]);
+            sizes.extend(shapes.map(Sym::product));
+        }
         if node.kind.is_collective() {
             sizes.extend(node.inputs.iter().map(|&input| graph[input].elements()));
         }

@@ -34,16 +34,16 @@ struct Sort<'a> {
     stage: usize,
 }
 
-pub fn emit(e: &mut Emitter, stage: usize) -> String {
+pub fn emit(e: &mut Emitter, stage: usize) -> Option<String> {
     let (node, run) = (&e.graph[e.group.root], first_run(e.graph, e.group.root, e.machine));
-    let Some((length, outer)) = node.shape.split_last() else { unreachable!("a sort has an axis") };
+    let (length, outer) = node.shape.split_last()?;
     let sort = Sort { keys: node.inputs[0], outer, length, stage };
     if stage == 0 {
         sort.count(e, run);
-        format!("runs of {run}")
+        Some(format!("runs of {run}"))
     } else {
         sort.merge(e, run << (stage - 1));
-        format!("merging runs of {}", run << (stage - 1))
+        Some(format!("merging runs of {}", run << (stage - 1)))
     }
 }
 

@@ -1,6 +1,6 @@
 //! What the templates of several launches share. They have no knobs, so the tuner passes them by.
 
-use super::{Emitted, Emitter, Schedule, emit_with, scatter, sort};
+use super::{Emitted, Emitter, Schedule, custom, emit_with, scatter, sort};
 use crate::fuse::Group;
 use crate::kernel::{Register, Stmt, Value};
 use crate::{Error, Fused};
@@ -13,27 +13,34 @@ const TASK: usize = 1 << 14;
 const ITEMS: usize = 128;
 
 pub fn is_staged(graph: &Graph, group: &Group) -> bool {
-    matches!(graph[group.root].kind, Kind::Sort | Kind::Scatter { .. }) && !graph[group.root].elements().is(0)
+    match graph[group.root].kind {
+        Kind::Sort | Kind::Scatter { .. } => !graph[group.root].elements().is(0),
+        Kind::Custom(_) | Kind::Sibling(_) => true,
+        _ => false,
+    }
 }
 
-/// The launches of a staged group, in order.
+/// The launches of a staged group, in order. A sibling has none, since its input's write it.
 pub fn emit_stages(fused: &Fused, group: &Group) -> Result<Vec<Emitted>, Error> {
     let (Fused { graph, machine, .. }, root) = (fused, group.root);
-    let is_sort = graph[root].kind == Kind::Sort;
-    let count = if is_sort { sort::stages(graph, root, machine) } else { scatter::stages(graph, root, machine) };
-    let emit = |stage| {
-        let run = |e: &mut Emitter| match is_sort {
-            true => ("sort", Some(sort::emit(e, stage))),
-            false => ("scatter", scatter::emit(e, stage)),
+    let each = |template, count: usize, emit: &dyn Fn(&mut Emitter, usize) -> Option<String>| {
+        let launch = |stage| {
+            let emitted = emit_with(fused, group, machine, &Schedule::new(), |e| (template, emit(e, stage)))?;
+            emitted.ok_or_else(|| Error(format!("internal error: stage {stage} of %{root} has no schedule")))
         };
-        let emitted = emit_with(fused, group, machine, &Schedule::new(), run)?;
-        emitted.ok_or_else(|| Error(format!("internal error: stage {stage} of %{root} has no schedule")))
+        (0..count).map(launch).collect::<Result<Vec<_>, _>>()
     };
-    let mut stages = (0..count).map(emit).collect::<Result<Vec<_>, _>>()?;
-    // A GPU's scatter sorts its updates, or numbers them with 32 bits.
-    let updates = graph[root].inputs.get(1).filter(|_| !machine.is_cpu()).map(|&positions| graph[positions].elements());
-    let length = if is_sort { graph[root].shape.last().cloned() } else { updates };
-    if let Some(low) = length.filter(|length| !length.is_at_most(MAX_SORTED)) {
+    let (mut stages, counted) = match &graph[root].kind {
+        Kind::Sort => (each("sort", sort::stages(graph, root, machine), &sort::emit)?, graph[root].shape.last()),
+        Kind::Scatter { .. } => {
+            // A GPU sorts the updates, or numbers them with 32 bits.
+            let updates = graph[graph[root].inputs[1]].shape.first().filter(|_| !machine.is_cpu());
+            (each("scatter", scatter::stages(graph, root, machine), &scatter::emit)?, updates)
+        }
+        Kind::Custom(custom) => return each("custom", custom::stages(custom), &|e, i| custom::emit(e, custom, i)),
+        _ => return Ok(Vec::new()),
+    };
+    if let Some(low) = counted.filter(|length| !length.is_at_most(MAX_SORTED)).cloned() {
         let reason = "that is the limit on the elements of a sort, and on the updates of a scatter on a GPU".into();
         stages[0].requirements.push(Requirement { low, high: MAX_SORTED.into(), reason });
     }

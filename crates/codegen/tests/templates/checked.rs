@@ -124,6 +124,11 @@ fn scans_sorts_and_scatters_run_clean() {
     assert_eq!(findings(&[("OCLGRIND_MAX_WGSIZE", "32")], body).unwrap_or_default(), "");
 }
 
+#[test]
+fn custom_operators_run_clean() {
+    assert_eq!(findings(&[], || crate::custom::check(&[3])).unwrap_or_default(), "");
+}
+
 fn defaults() {
     every_template().check_with(Precision::F32, &[&[1], &[17]]);
 }

@@ -2,6 +2,7 @@
 
 mod checked;
 mod contractions;
+mod custom;
 mod decisions;
 mod elements;
 mod emulated;

@@ -80,7 +80,8 @@ impl Builder {
     pub(super) fn work_out(&self, node: &mut Node) -> Option<Vec<Known>> {
         let space = fixed(&node.space())?;
         let (shape, extents) = space.split_at(node.shape.len());
-        if count(shape) > MAX_ELEMENTS {
+        // A custom node stays one even where it has no elements, for the sake of its siblings.
+        if count(shape) > MAX_ELEMENTS || matches!(node.kind, Kind::Custom(_)) {
             return None;
         }
         let mut point = vec![0; shape.len()];
@@ -106,6 +107,7 @@ impl Builder {
         let mut vars = point.to_vec();
         match &node.kind {
             Kind::Input(_) | Kind::Variable(_) | Kind::Constant(_) | Kind::Contract { .. } => None,
+            Kind::Custom(_) | Kind::Sibling(_) => None,
             Kind::Scan { .. } | Kind::Sort | Kind::Scatter { .. } => self.collective_element(node, i, point),
             Kind::Iota(value) => Known::ratio(value.at(&super::syms(point)), 1, DType::I64),
             Kind::Map(op) => {

@@ -28,7 +28,8 @@ impl Builder {
         }
         for id in 0..end {
             let node = self.node(id);
-            varies[id] |= node.dtype.is_float() && node.inputs.iter().any(|&input| varies[input]);
+            let maker = if let Kind::Sibling(_) = node.kind { self.node(node.inputs[0]) } else { node };
+            varies[id] |= node.dtype.is_float() && maker.inputs.iter().any(|&input| varies[input]);
         }
         let mut found = vec![None; end];
         for &(y, weight) in seeds {
@@ -53,14 +54,23 @@ impl Builder {
 
     /// Adds what the node `y` contributes to the gradients of its inputs.
     fn pass_back(&mut self, y: NodeId, varies: &[bool], found: &mut [Option<NodeId>]) -> Result<()> {
-        let Some(g) = found[y].filter(|_| varies[y]) else { return Ok(()) };
+        let inputs = self.node(y).inputs.clone();
+        // A custom operator's one rule is for all its results.
+        let custom = if let Kind::Custom(custom) = &self.node(y).kind { Some(custom.clone()) } else { None };
+        let g = found[y].filter(|_| varies[y]);
+        if (g.is_none() && custom.is_none()) || !inputs.iter().any(|&x| varies[x]) {
+            return Ok(());
+        }
         let named =
             |origin: &Arc<Origin>| Origin { operator: format!("{}_grad", origin.operator), name: origin.name.clone() };
         self.set_origin(self.node(y).origin.as_ref().map(named));
-        for (operand, x) in self.node(y).inputs.clone().into_iter().enumerate().filter(|&(_, x)| varies[x]) {
-            if let Some(part) = self.gradient(y, operand, g)? {
-                self.accumulate(&mut found[x], part)?;
-            }
+        let ruled = custom.map(|custom| self.custom_gradients(&custom, y, found)).transpose()?;
+        for (operand, x) in inputs.into_iter().enumerate().filter(|&(_, x)| varies[x]) {
+            let part = match (&ruled, g) {
+                (Some(parts), _) => parts.get(operand).copied().flatten(),
+                (None, g) => g.map_or(Ok(None), |g| self.gradient(y, operand, g))?,
+            };
+            part.map_or(Ok(()), |part| self.accumulate(&mut found[x], part))?;
         }
         Ok(())
     }
@@ -76,6 +86,8 @@ impl Builder {
         let (shape, space) = (self.shape(node.inputs[operand]), node.space());
         Ok(Some(match &node.kind {
             Kind::Input(_) | Kind::Constant(_) | Kind::Iota(_) | Kind::Variable(_) | Kind::Sort => return Ok(None),
+            // `pass_back` asks the operator's own rule.
+            Kind::Custom(_) | Kind::Sibling(_) => return Ok(None),
             Kind::Map(op) => return self.map_gradient(*op, y, operand, g),
             Kind::View { access, .. } => match self.reshaped_back(access, &shape, &space) {
                 Some(index) => self.view(g, shape, index)?,

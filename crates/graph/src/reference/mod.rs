@@ -75,6 +75,7 @@ pub(crate) fn evaluate(node: &Node, operands: &[Tensor], dims: &[i64]) -> Result
     match &node.kind {
         Kind::Input(_) | Kind::Variable(_) => Ok(operands[0].clone()),
         Kind::Constant(tensor) => Ok(tensor.clone()),
+        Kind::Custom(_) | Kind::Sibling(_) => Err(Error("the reference cannot run a custom operator".into())),
         _ if count(shape) == 0 => Ok(Tensor::zeros(node.dtype, shape)?),
         Kind::Iota(value) => step.each(|_, point| Ok(Scalar::int(DType::I64, value.eval_at(dims, point).into()))),
         Kind::Map(op) => {

@@ -59,6 +59,8 @@ fn fingerprint(node: &Node) -> u64 {
         Kind::Reduce { reducer, extents, access } => (reducer, extents, access).hash(&mut hasher),
         Kind::Gather { index, extents, .. } => (index, extents).hash(&mut hasher),
         Kind::Scan { reducer, axis, .. } => (reducer, axis).hash(&mut hasher),
+        Kind::Custom(custom) => (&custom.body.name, &custom.parameters).hash(&mut hasher),
+        Kind::Sibling(number) => number.hash(&mut hasher),
         Kind::Sort => {}
         Kind::Scatter { reducer } => reducer.hash(&mut hasher),
         Kind::Contract { extents, accesses } => (extents, accesses).hash(&mut hasher),

@@ -120,6 +120,7 @@ fn fixed_work(node: &Node) -> Option<[usize; 2]> {
         Kind::Contract { accesses, .. } => accesses.iter().flat_map(|access| &access.index).any(has_dims),
         Kind::Input(_) | Kind::Variable(_) | Kind::Constant(_) | Kind::Map(_) | Kind::Concat { .. } => false,
         Kind::Scan { .. } | Kind::Sort | Kind::Scatter { .. } => false,
+        Kind::Custom(_) | Kind::Sibling(_) => return None,
     };
     let space = fixed(&node.space()).filter(|_| !free)?;
     let (shape, extents) = space.split_at(node.shape.len());

@@ -44,10 +44,34 @@ fn number(text: &str) -> Option<(usize, &str)> {
     Some((digits.parse().ok()?, rest))
 }
 
+/// Source that a log knows by a name of its own.
+pub(crate) struct Part<'a> {
+    pub name: &'a str,
+    pub first_line: usize,
+    pub text: &'a str,
+}
+
+/// The parts that `#line` directives make of generated source, which is how it holds a user's text.
+pub(super) fn parts(source: &str) -> Vec<Part<'_>> {
+    let parts = source.split("\n#line ").skip(1).filter_map(|part| {
+        let (first_line, rest) = number(part)?;
+        let (name, text) = rest.strip_prefix(" \"")?.split_once("\"\n")?;
+        Some(Part { name, first_line, text })
+    });
+    parts.collect()
+}
+
 /// The failing line of `source` and those before it, with a caret.
 pub(super) fn excerpt(log: &str, source: &str) -> Option<String> {
-    let Position { line, column, message } = position(log)?;
-    let failing = source.lines().nth(line.checked_sub(1)?)?;
+    quote(position(log)?, &Part { name: "the source", first_line: 1, text: source })
+}
+
+fn quote(
+    Position { line, column, message }: Position,
+    &Part { name, first_line, text: source }: &Part,
+) -> Option<String> {
+    let before = line.checked_sub(first_line)?;
+    let failing = source.lines().nth(before)?;
     // With no column, the caret goes under the name that the message quotes, or else under the start of the line.
     let quoted = || message.rsplit(['"', '\'']).skip(1).step_by(2).find_map(|name| failing.find(name));
     let byte = column.map(|column| column.saturating_sub(1)).or_else(quoted);
@@ -55,8 +79,8 @@ pub(super) fn excerpt(log: &str, source: &str) -> Option<String> {
     let caret = failing.char_indices().take_while(|&(at, _)| at < byte).count();
 
     let (skipped, width) = (caret.saturating_sub(REACH), line.to_string().len());
-    let mut text = format!("line {line} of the source:\n");
-    for (number, code) in (1..).zip(source.lines()).take(line).skip(line.saturating_sub(CONTEXT_LINES + 1)) {
+    let mut text = format!("line {line} of {name}:\n");
+    for (number, code) in (first_line..=line).zip(source.lines()).skip(before.saturating_sub(CONTEXT_LINES)) {
         let code: String = code.chars().skip(skipped).take(2 * REACH).map(printable).collect();
         text += format!("  {number:width$} | {code}").trim_end();
         text.push('\n');
@@ -64,17 +88,19 @@ pub(super) fn excerpt(log: &str, source: &str) -> Option<String> {
     Some(text + &format!("  {:width$} | {}^", "", " ".repeat(caret - skipped)))
 }
 
-/// The same, from whichever of several files the first error names.
-pub(super) fn excerpt_among(log: &str, files: &[(String, &str)]) -> Option<String> {
-    let message = log.lines().find(|line| is_error(line))?;
-    let mention = |name: &str| {
-        let follows = |&(at, _): &(usize, &str)| message[at + name.len()..].starts_with([':', '(']);
-        message.match_indices(name).find(follows).map(|(at, _)| at)
-    };
-    // Of `a.cl` and `data.cl`, the longer starts first.
-    let (at, name, source) = files.iter().filter_map(|(name, source)| Some((mention(name)?, name, source))).min()?;
-    let text = excerpt(&format!("error: source{}", &message[at + name.len()..]), source)?;
-    Some(text.replacen("the source", name, 1))
+/// The same, from whichever part the first error names. For one inside a macro, gcc names its use in a later note.
+pub(super) fn excerpt_among(log: &str, parts: &[Part]) -> Option<String> {
+    let mut lines = log.lines().skip_while(|line| !is_error(line));
+    let (first, notes) = (lines.next()?, lines.take_while(|line| !is_error(line)));
+    [first].into_iter().chain(notes.filter(|note| note.contains("in expansion of macro"))).find_map(|message| {
+        let mention = |name: &str| {
+            let follows = |&(at, _): &(usize, &str)| message[at + name.len()..].starts_with([':', '(']);
+            message.match_indices(name).find(follows).map(|(at, _)| at)
+        };
+        // Of `a.cl` and `data.cl`, the longer starts first.
+        let (at, part) = parts.iter().filter_map(|part| Some((mention(part.name)?, part))).min_by_key(|(at, _)| *at)?;
+        quote(position_in(&message[at + part.name.len()..])?, part)
+    })
 }
 
 /// As much of a log as fits on a screen, indented, and always with its first error.
@@ -125,6 +151,18 @@ mod tests {
     fn a_log_that_points_at_no_line_of_the_source_gives_no_excerpt() {
         for log in ["", "error: internal", "f.c:0:1: error: x", "f.c:99:1: error: x", "stdint.h:2:1: error: x"] {
             assert_eq!(excerpt(log, SOURCE), None, "{log}");
+        }
+    }
+
+    #[test]
+    fn a_users_text_within_generated_source_is_quoted_by_its_own_lines() {
+        let source = format!("#define M oops\n#line 40 \"my.py\"\n{SOURCE}#line 1 \"rest\"\n");
+        for log in [
+            "my.py:41:11: error: 'oops' undeclared",
+            "f.c:1:11: error: 'oops' undeclared\nmy.py:41:11: note: in expansion of macro 'M'",
+        ] {
+            let expected = "line 41 of my.py:\n  40 | void f() {\n  41 |   int a = oops;\n     |           ^";
+            assert_eq!(excerpt_among(log, &parts(&source)).as_deref(), Some(expected), "{log}");
         }
     }
 

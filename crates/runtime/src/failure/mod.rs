@@ -3,7 +3,7 @@
 mod log;
 mod saved;
 
-pub(crate) use log::{lacks_resources, position};
+pub(crate) use log::{Part, lacks_resources, position};
 pub(crate) use saved::Recipe;
 pub use saved::shell_word;
 
@@ -12,9 +12,11 @@ use crate::{Cache, DeviceInfo, doctor};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::path::PathBuf;
+use tensmith_plan::Kernel;
 
 const REPORT_HELP: &str = "generated kernels should always build, so this is a fault in Tensmith or in the compiler; \
     please report it with the saved folder, and try another device meanwhile";
+const MEND_HELP: &str = "mend the first error; later ones may follow from it";
 
 /// A compiler refused a kernel.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -40,23 +42,28 @@ pub struct BuildError {
 
 impl BuildError {
     pub(crate) fn new(compiler: String, kernel: &str, code: &str, log: String) -> Self {
+        let (generated, users): (Vec<_>, Vec<_>) =
+            log::parts(code).into_iter().partition(|part| part.name == Kernel::GENERATED);
+        let (excerpt, help) = match log::excerpt_among(&log, &users) {
+            Some(excerpt) => (Some(excerpt), MEND_HELP),
+            None => (log::excerpt_among(&log, &generated).or_else(|| log::excerpt(&log, code)), REPORT_HELP),
+        };
         Self {
             compiler,
             kernel: kernel.into(),
             nodes: Vec::new(),
-            excerpt: log::excerpt(&log, code),
+            excerpt,
             device: None,
             folder: None,
-            help: doctor::help_for(&log).unwrap_or_else(|| REPORT_HELP.into()),
+            help: doctor::help_for(&log).unwrap_or_else(|| help.into()),
             code: code.into(),
             log,
         }
     }
 
-    /// For a user's own source. `files` has each one's text, under the name that the log gives it.
-    pub(crate) fn of_program(compiler: String, files: &[(String, &str)], log: String) -> Self {
-        let help =
-            doctor::help_for(&log).unwrap_or_else(|| "mend the first error; later ones may follow from it".into());
+    /// For source that is all a user's own.
+    pub(crate) fn of_program(compiler: String, files: &[Part], log: String) -> Self {
+        let help = doctor::help_for(&log).unwrap_or_else(|| MEND_HELP.into());
         Self { excerpt: log::excerpt_among(&log, files), help, ..Self::new(compiler, "", "", log) }
     }
 

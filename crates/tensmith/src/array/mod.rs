@@ -19,6 +19,7 @@
 
 mod cache;
 mod compute;
+mod custom;
 mod device;
 mod evaluate;
 mod foreign;
@@ -39,6 +40,7 @@ pub(crate) mod trace;
 mod traced;
 
 pub use compute::{axis, compute};
+pub use custom::{Custom, CustomBody};
 pub use device::{Counts, Device};
 pub use evaluate::evaluate;
 pub use grad::{Differentiated, differentiate, grad, value_and_grad};

@@ -79,6 +79,8 @@ fn each_kind_of_node_matches_finite_differences() {
         Kind::Scan { .. } => scans,
         Kind::Sort => |case: Case| case(&random(&[&[3, 5]]), &[5], &|b, x| Ok(b.sort(x[0], 1, true)?.0)),
         Kind::Scatter { .. } => scatters,
+        // The rule is the user's, and the reference cannot run the body. examples/custom_pool.py checks one on devices.
+        Kind::Custom(_) | Kind::Sibling(_) => |_: Case| (),
     }
 }
 
