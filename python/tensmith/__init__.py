@@ -16,6 +16,7 @@ from . import random as random
 from ._array import *
 from ._commands import *
 from ._creation import *
+from ._custom import *
 from ._devices import *
 from ._dtypes import *
 from ._elementwise import *
@@ -25,6 +26,7 @@ from ._kernels import *
 from ._manipulation import *
 from ._model import *
 from ._native import __version__ as __version__
+from ._program import *
 from ._searching import *
 from ._statistics import *
 

@@ -208,6 +208,24 @@ class Random:
     def integers(self, low: int, high: int, shape: Shape, dtype: DTypeLike) -> Array: ...
     def permutation(self, length: int | Size | Array) -> Array: ...
 
+# custom.rs
+
+@final
+class Custom:
+    def __new__(
+        cls, name: str, inputs: list[str], outputs: list[str], body: tuple[str, str, int], checked: bool, zeroed: bool
+    ) -> Custom: ...
+    def with_parameters(self, parameters: list[tuple[str, float]]) -> Custom: ...
+    @staticmethod
+    def arrays(values: Sequence[Operand]) -> tuple[Array, ...]: ...
+    def call(
+        self,
+        inputs: Sequence[Array],
+        results: list[tuple[Shape, DTypeLike]],
+        grid: Shape,
+        gradient: Callable[[Sequence[Array]], Any] | None,
+    ) -> tuple[Array, ...]: ...
+
 # error.rs
 
 class Panic(BaseException): ...
@@ -256,6 +274,24 @@ def start_workers_with(program: _Path, args: Sequence[str]) -> None: ...
 def set_main_thread(ident: int) -> None: ...
 def serve() -> int: ...
 def command(words: Sequence[str]) -> int: ...
+
+# program.rs
+
+@final
+class Kernel:
+    def describe(self) -> tuple[str, list[str], int, list[int] | None, int]: ...
+    def access(self, position: int) -> tuple[bool, bool]: ...
+    def launch(
+        self, arguments: list[object], global_size: list[int], local_size: list[int] | None, wait: bool
+    ) -> None: ...
+
+def build_program(
+    device: Device | None,
+    files: list[tuple[str, str]],
+    defines: list[tuple[str, str]],
+    options: list[str],
+    instances: list[str],
+) -> tuple[str, list[Kernel]]: ...
 
 # source.rs
 

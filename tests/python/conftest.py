@@ -33,6 +33,12 @@ def device(request):
     return present(request.param)
 
 
+@pytest.fixture(scope="session", params=[name for name in DEVICES if name.startswith(("opencl", "cuda"))])
+def kernel_device(request):
+    """One that builds a `Program`."""
+    return present(request.param)
+
+
 @pytest.fixture(scope="session")
 def opencl():
     return present("opencl")

@@ -16,10 +16,10 @@ use crate::blocking::{self, brief};
 use crate::error::{Failure, Result};
 use convert::{Give, operand_beside};
 use pyo3::prelude::*;
-use std::sync::Mutex;
+use pyo3::sync::MutexExt;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use tensmith::array::{Binary, Index, Number, Operand, Unary};
 use tensmith::{Array, DType};
-use tensmith_remote::lock;
 
 pub type Object<'py> = Bound<'py, PyAny>;
 
@@ -61,12 +61,18 @@ type Assign = fn(&mut Array, &[Index], Operand) -> tensmith::Result<()>;
 impl PyArray {
     /// Its present value.
     pub fn array(&self) -> Array {
-        lock(&self.0).clone()
+        self.hold().clone()
+    }
+
+    /// Keeps other threads from its value, as a kernel that writes it must. They wait without the GIL.
+    pub fn hold(&self) -> MutexGuard<'_, Array> {
+        let wait = |py: Python| self.0.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner);
+        self.0.try_lock().unwrap_or_else(|_| Python::attach(wait))
     }
 
     /// Gives it another value, as assignment does, and gives back the old one.
     pub fn replace(&self, array: Array) -> Array {
-        std::mem::replace(&mut lock(&self.0), array)
+        std::mem::replace(&mut self.hold(), array)
     }
 
     fn unary<'py>(&self, py: Python<'py>, function: Unary) -> Result<Object<'py>> {

@@ -80,12 +80,20 @@ impl Kernel {
     /// Checks the arguments against its parameters, runs it and waits for it.
     ///
     /// Only an array that is given as `&mut` changes. Its clones, and whatever was computed from it, keep the old value.
-    pub fn launch<'a>(&self, grid: &Grid, arguments: impl IntoIterator<Item = Argument<'a>>) -> Result<()> {
+    ///
+    /// # Safety
+    ///
+    /// Nothing checks a kernel's indices, and it may run in this process. It must stay within the memory it is given.
+    pub unsafe fn launch<'a>(&self, grid: &Grid, arguments: impl IntoIterator<Item = Argument<'a>>) -> Result<()> {
         self.run(grid, arguments.into_iter().collect(), true)
     }
 
     /// The same, but it does not wait. A crash is then the error of a later call on the device.
-    pub fn enqueue<'a>(&self, grid: &Grid, arguments: impl IntoIterator<Item = Argument<'a>>) -> Result<()> {
+    ///
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch).
+    pub unsafe fn enqueue<'a>(&self, grid: &Grid, arguments: impl IntoIterator<Item = Argument<'a>>) -> Result<()> {
         self.run(grid, arguments.into_iter().collect(), false)
     }
 

@@ -12,7 +12,8 @@
 //!
 //! let x = Array::from_slice(&[3], &[1.0f32, 2.0, 3.0], &device)?;
 //! let mut y = x.zeros_like()?;
-//! program.kernel("scale")?.launch(&Grid::new(&[3]), [(&x).into(), (&mut y).into(), 2.0.into()])?;
+//! // SAFETY: each of the three work-items touches its own element.
+//! unsafe { program.kernel("scale")?.launch(&Grid::new(&[3]), [(&x).into(), (&mut y).into(), 2.0.into()]) }?;
 //! assert_eq!(y.to_vec::<f32>()?, [3.0, 5.0, 7.0]);
 //! # Ok::<(), tensmith::Error>(())
 //! ```

@@ -1,9 +1,11 @@
 //! The public API, as a user calls it. One binary, to link once.
 
 mod arrays;
+mod custom;
 mod models;
 mod onnx;
 mod pictures;
+mod programs;
 mod tensor_files;
 
 use tensmith::{DType, Options, Port, Source};

@@ -18,7 +18,7 @@ fn reference() -> Device {
 }
 
 /// A missing driver is reported, and is a failure under CI.
-fn opencl() -> Option<Device> {
+pub fn opencl() -> Option<Device> {
     let opened = Device::open(&Options::new().device("opencl").no_records());
     let report = |error: &tensmith::Error| {
         assert!(std::env::var_os("CI").is_none(), "{error}");
