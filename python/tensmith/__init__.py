@@ -15,12 +15,14 @@ from . import nn as nn
 from . import random as random
 from ._array import *
 from ._commands import *
+from ._compute import *
 from ._creation import *
 from ._custom import *
 from ._devices import *
 from ._dtypes import *
 from ._elementwise import *
 from ._errors import *
+from ._grad import *
 from ._jit import *
 from ._kernels import *
 from ._manipulation import *

@@ -116,6 +116,9 @@ def mT(self: Array) -> Array:
 @_method
 def __array__(self: Array, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
     values = from_host(self._host())
+    if self._is_traced and values.dtype.kind not in "biu":
+        cause = "NumPy was given an array that is being differentiated, and no gradient can pass through NumPy"
+        raise UsageError(cause, "use tensmith's functions, or call numpy() to take the values as constants")
     is_fresh = values.flags.writeable
     if copy is False and (is_fresh or (dtype is not None and values.dtype != dtype)):
         raise SharingError(f"NumPy needs a copy of this array on {self.device}, so it cannot go with copy=False")
@@ -172,6 +175,8 @@ def __contains__(self: Array, value: Any) -> bool:
 
 @_method
 def __repr__(self: Array) -> str:
+    if _native.is_expression(self):
+        return f"Array(element of a compute, dtype={self.dtype})"
     if self._is_traced:
         return f"Array(traced, shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
     values = np.array2string(self.numpy(), separator=", ", prefix="Array(")
@@ -181,7 +186,7 @@ def __repr__(self: Array) -> str:
 
 @_method
 def __str__(self: Array) -> str:
-    return repr(self) if self._is_traced else str(self.numpy())
+    return repr(self) if self._is_traced or _native.is_expression(self) else str(self.numpy())
 
 
 @_method

@@ -173,6 +173,20 @@ facts: _Table[Any]
 def upload(host: Host, device: Device | None) -> Array: ...
 def evaluate(arrays: Sequence[object]) -> None: ...
 
+# array/compute.rs
+
+expressions: _Table[Array]
+
+def is_expression(value: object) -> bool: ...
+
+# array/grad.rs
+
+gradients: _Table[Array]
+
+def differentiate(
+    arguments: list[Array], function: Callable[[Sequence[Array]], tuple[Array, list[Array]]]
+) -> tuple[tuple[Array, ...], tuple[Array, ...]]: ...
+
 # array/jit.rs
 
 @final

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from numpy.typing import DTypeLike
 
+from ._compute import names_indices, reduce_over
 from ._creation import as_array
 from ._errors import UsageError, checked
 from ._manipulation import flat
 from ._native import Array, ops
-from ._typing import Axes, Operand
+from ._typing import Axes, Operand, Over
 
 __all__ = [
     "all",
@@ -36,54 +37,56 @@ def _cast(x: Operand, dtype: DTypeLike | None) -> Array:
     return as_array(x) if dtype is None else ops.astype(x, dtype)
 
 
-def _reduce(name: str, x: Operand, axis: Axes | None, keepdims: bool, *more: float) -> Array:
+def _reduce(name: str, x: Operand, axis: Over, keepdims: bool, *more: float) -> Array:
+    if axis is not None and names_indices(axis):
+        return reduce_over(name, x, axis, keepdims)
     return getattr(ops, name)(x, axis, keepdims, *more)  # type: ignore[no-any-return]
 
 
 @checked
-def sum(x: Operand, /, *, axis: Axes | None = None, dtype: DTypeLike | None = None, keepdims: bool = False) -> Array:
+def sum(x: Operand, /, *, axis: Over = None, dtype: DTypeLike | None = None, keepdims: bool = False) -> Array:
     """The sum. By default, integers and bools are summed in 64 bits."""
     return _cast(_reduce("sum", _cast(x, dtype), axis, keepdims), dtype)
 
 
 @checked
-def prod(x: Operand, /, *, axis: Axes | None = None, dtype: DTypeLike | None = None, keepdims: bool = False) -> Array:
+def prod(x: Operand, /, *, axis: Over = None, dtype: DTypeLike | None = None, keepdims: bool = False) -> Array:
     """The product. By default, integers and bools are multiplied in 64 bits."""
     return _cast(_reduce("prod", _cast(x, dtype), axis, keepdims), dtype)
 
 
 @checked
-def min(x: Operand, /, *, axis: Axes | None = None, keepdims: bool = False) -> Array:
+def min(x: Operand, /, *, axis: Over = None, keepdims: bool = False) -> Array:
     """The least element, or NaN if there is one. The axes must not be empty."""
     return _reduce("min", x, axis, keepdims)
 
 
 @checked
-def max(x: Operand, /, *, axis: Axes | None = None, keepdims: bool = False) -> Array:
+def max(x: Operand, /, *, axis: Over = None, keepdims: bool = False) -> Array:
     """The greatest element, or NaN if there is one. The axes must not be empty."""
     return _reduce("max", x, axis, keepdims)
 
 
 @checked
-def all(x: Operand, /, *, axis: Axes | None = None, keepdims: bool = False) -> Array:
+def all(x: Operand, /, *, axis: Over = None, keepdims: bool = False) -> Array:
     """Whether no element is zero."""
     return _reduce("all", x, axis, keepdims)
 
 
 @checked
-def any(x: Operand, /, *, axis: Axes | None = None, keepdims: bool = False) -> Array:
+def any(x: Operand, /, *, axis: Over = None, keepdims: bool = False) -> Array:
     """Whether some element is not zero."""
     return _reduce("any", x, axis, keepdims)
 
 
 @checked
-def count_nonzero(x: Operand, /, *, axis: Axes | None = None, keepdims: bool = False) -> Array:
+def count_nonzero(x: Operand, /, *, axis: Over = None, keepdims: bool = False) -> Array:
     """How many elements are not zero."""
     return _reduce("count_nonzero", x, axis, keepdims)
 
 
 @checked
-def mean(x: Operand, /, *, axis: Axes | None = None, keepdims: bool = False) -> Array:
+def mean(x: Operand, /, *, axis: Over = None, keepdims: bool = False) -> Array:
     """The mean, as a float."""
     return _reduce("mean", x, axis, keepdims)
 

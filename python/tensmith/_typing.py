@@ -14,3 +14,5 @@ Device: TypeAlias = str | DeviceInfo
 Extent: TypeAlias = int | Size
 Shape: TypeAlias = Extent | Sequence[Extent]
 Axes: TypeAlias = int | Sequence[int]
+# What a reduction runs over: some of an array's axes, None for all of them, or indices from `axis`.
+Over: TypeAlias = Axes | Array | Sequence[Array] | None

@@ -1,9 +1,11 @@
 //! Arrays: the class, and the functions of the namespace.
 
+mod compute;
 pub mod convert;
 mod device;
 mod dlpack;
 mod functions;
+mod grad;
 mod index;
 mod jit;
 mod kernels;
@@ -150,9 +152,11 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     tensmith::array::run_slow_work_with(blocking::take_over);
     module.add_class::<PyArray>()?;
     module.add_class::<size::PySize>()?;
+    compute::register(module)?;
     device::register(module)?;
     dlpack::register(module)?;
     functions::register(module)?;
+    grad::register(module)?;
     jit::register(module)?;
     kernels::register(module)?;
     network::register(module)?;

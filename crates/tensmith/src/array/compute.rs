@@ -32,7 +32,8 @@ pub fn compute<const RANK: usize>(
     element: impl FnOnce([Array; RANK]) -> Result<Array>,
 ) -> Result<Array> {
     let axes = shape.into_iter().map(axis).collect::<Result<Vec<_>>>()?;
-    element(std::array::from_fn(|i| axes[i].clone()))?.tabulate(&Vec::from_iter(&axes), None)
+    element(std::array::from_fn(|i| axes[i].clone()))?
+        .tabulate(&Vec::from_iter(&axes), || Device::shared(&Options::new()))
 }
 
 /// A new `I64` index that runs over `0..extent`, for a reduction inside [`compute`].
@@ -96,8 +97,8 @@ impl Array {
 
     /// The array of this expression's values as these axes run, for a [`compute`] whose rank is not a constant.
     ///
-    /// With no `device`, it is where the arrays that it reads are, or else on the default one.
-    pub fn tabulate(&self, axes: &[&Array], device: Option<&Device>) -> Result<Array> {
+    /// It is where the arrays that it reads are. Only if there are none is `device` called.
+    pub fn tabulate(&self, axes: &[&Array], device: impl FnOnce() -> Result<Device>) -> Result<Array> {
         let (body, axes) = (self.expression()?, axes_of(axes)?);
         let mut inputs: Vec<Array> = Vec::new();
         for array in body.tensors() {
@@ -120,8 +121,7 @@ impl Array {
         let shape: Vec<_> = axes.into_iter().map(|axis| Size(axis.extent)).collect();
         let fixed: Vec<_> = inputs.iter().flat_map(Array::shape).chain(&shape).cloned().collect();
         let (dims, work) = (fragment.dims().into_iter().map(Size).collect(), fragment.work());
-        let device = device.or(inputs.first().map(Array::device)).cloned();
-        let device = device.map_or_else(|| Device::shared(&Options::new()), Ok)?;
+        let device = inputs.first().map_or_else(device, |input| Ok(input.device().clone()))?;
         let operation = Operation::new("compute", fragment, |b, x, fragment| b.insert(fragment, x.nodes, x.sizes));
         let operation = operation.sizes(dims).pin(&fixed).work(work).giving(Type::new(self.dtype(), shape));
         Ok(operation.apply_many(&device, inputs)?.swap_remove(0))
@@ -137,14 +137,14 @@ impl Array {
         self.astype(summed_in(self.dtype()))?.combined_over(Reducer::Product, axes)
     }
 
-    /// The same for the least value. Of bools, that is whether all are true.
+    /// The same for the least value. Of bools, that is whether all are true. For numbers, no axis may be empty.
     pub fn min_over(&self, axes: &[&Array]) -> Result<Array> {
-        self.combined_over(Reducer::Min, axes)
+        self.chosen_over("min", Reducer::Min, axes)
     }
 
     /// The same for the greatest value. Of bools, that is whether any is true.
     pub fn max_over(&self, axes: &[&Array]) -> Result<Array> {
-        self.combined_over(Reducer::Max, axes)
+        self.chosen_over("max", Reducer::Max, axes)
     }
 
     /// The same for the mean, which is a float.
@@ -152,6 +152,13 @@ impl Array {
         let count = axes_of(axes)?.into_iter().fold(Size::from(1), |count, axis| count * Size(axis.extent));
         let wide = self.dtype().promote(DType::F32)?;
         (self.astype(wide)?.sum_over(axes)? / count)?.astype(self.dtype().or_float())
+    }
+
+    fn chosen_over(&self, name: &str, reducer: Reducer, axes: &[&Array]) -> Result<Array> {
+        if self.dtype() != DType::Bool && axes_of(axes)?.iter().any(|axis| axis.extent.is(0)) {
+            return Err(Error::new(ErrorKind::Input, format!("{name} has nothing to choose from: an axis is empty")));
+        }
+        self.combined_over(reducer, axes)
     }
 
     fn combined_over(&self, reducer: Reducer, axes: &[&Array]) -> Result<Array> {

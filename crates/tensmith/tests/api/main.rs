@@ -2,6 +2,7 @@
 
 mod arrays;
 mod custom;
+mod gradients;
 mod models;
 mod onnx;
 mod pictures;

@@ -29,7 +29,12 @@ fn each_operation_matches_finite_differences() {
     };
     let mut random = Random(3);
     for (op, domain) in cases {
-        let Some(domain) = domain else { continue };
+        let Some(domain) = domain else {
+            let (mut b, x) = with_inputs(&vec![vector(&[1.0]); op.arity()], &[]);
+            let is_special = matches!(op, Op::Cast | Op::Bitcast | Op::Detach);
+            assert!(is_special || b.map(op, &x).is_err(), "{op:?} takes floats, so it needs a domain");
+            continue;
+        };
         let mut inputs: Vec<_> = (0..op.arity()).map(|_| random.tensor(&[8], domain)).collect();
         if op == Op::Select {
             inputs[0] =
