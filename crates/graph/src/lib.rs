@@ -29,7 +29,6 @@ pub use flow::{Assignment, Schedule, Statement};
 pub use ir::{Access, Graph, Kind, Node, NodeId, Origin};
 pub use narrow::lower_narrow;
 pub use op::{Op, Reducer};
-pub use ops::{BlockFormat, Codes};
 pub use ops::{
     Activation, Attention, Coordinates, Formula, Interpolation, Outside, PadMode, Padding, Pooling, ResizeTo, Rounding,
     Scan, Scatter, Transposed, Window, of,
@@ -38,6 +37,7 @@ pub use ops::{
     AttentionSteps, Comparison, Crop, Dft, Forest, Fork, LinearAttention, Next, Resize, RoiAlign, Sampling, Surround,
     Total,
 };
+pub use ops::{BlockFormat, Codes};
 pub use ops::{Cell, Gate, Recurrence, Unique};
 pub use simplify::simplify;
 pub use strided::Stride;

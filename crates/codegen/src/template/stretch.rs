@@ -46,7 +46,8 @@ impl Stretch {
         let is_narrow = e.storage.dtypes[e.group.root].size() < 4 && self.gathers.len() <= 2 && !is_phone;
         let lanes = e.pick("lanes", [1, 4, 8], if is_narrow { 8 } else { 4 });
         let spare = e.machine.estimate(&root.elements()) / lanes / (e.machine.units() * ITEMS_A_UNIT);
-        let depth = e.pick("rows", powers_for(e.machine.estimate(&rows), 4, 64), floor_power_of_two(spare.clamp(4, 32)));
+        let depth =
+            e.pick("rows", powers_for(e.machine.estimate(&rows), 4, 64), floor_power_of_two(spare.clamp(4, 32)));
         let most = e.machine.group_size(256);
         let size = e.pick("items", [64, 256].map(|size| size.min(most)), most.min(128));
         e.choose_images(false);

@@ -2,7 +2,8 @@
 #define on_hopper(instruction) asm volatile(instruction ::: "memory")
 // A tile in 128-byte swizzle: 8,192 bytes between blocks of 64 along the free axis, and 1,024 between groups of 8 rows.
 __device__ __forceinline__ unsigned long long describe_tile(const u16 *start) {
-  return (unsigned)__cvta_generic_to_shared(start) >> 4 | 512ULL << 16 | 64ULL << 32 | 1ULL << 62;
+  // In a cluster, an address holds its group's rank above the 18 bits that a description takes.
+  return ((unsigned)__cvta_generic_to_shared(start) & 0x3FFFF) >> 4 | 512ULL << 16 | 64ULL << 32 | 1ULL << 62;
 }
 #else
 // Built for any target but sm_90a, the same source still gives the right result, slowly.
