@@ -136,6 +136,8 @@ impl<'a> Builder<'a> {
             },
             Expr::Texel(..) => Some(self.scopes[self.depth()].reached_from),
             Expr::Read(_) | Expr::Exchange(..) | Expr::LoadBlocks(..) | Expr::MatrixMultiply(_) => None,
+            // The compiler knows what it means only in the branch right after it.
+            Expr::Call("is_elected", _) => None,
             _ => Some(0),
         };
         let key = (expr, ty);

@@ -51,7 +51,9 @@ fn plan(graph: &Graph, id: NodeId, layouts: &Layouts, machine: &Machine, first: 
         (true, _) if length >= 1 << 15 && results < 2 * machine.units() => 1 << 12,
         (false, true) if length >= 256 && length.saturating_mul(results) >= 1 << 17 => 32,
         (false, false) if length >= 256 && results < machine.units() * 512 => {
-            32.max(length.isqrt() / 2).next_power_of_two()
+            // No more parts than keep the device busy, since each is written and read again.
+            let parts = (machine.units() * 2048 / results.max(1)).min(2 * length.isqrt());
+            32.max(length / parts).next_power_of_two()
         }
         _ if is_area => 1 << 12,
         _ => return None,

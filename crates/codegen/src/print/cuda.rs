@@ -13,7 +13,8 @@ impl Printer<'_> {
             let list = |sizes: &[Sym]| sizes.iter().map(|size| size.text(&dims)).collect::<Vec<_>>().join(", ");
             let (offset, extents, strides) = (offset.text(&dims), list(extents), list(strides));
             self.line(format!("// map{i}: in{argument} + {offset}, [{extents}] by [1, {strides}], tiles of {tile:?}"));
-            self.prelude.call("copy_tile");
+            let prefetch = self.prelude.call("prefetch_map");
+            self.line(format!("{prefetch}(map{i});"));
         }
         if hopper.starts_early {
             self.line(r#"asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");"#);

@@ -180,8 +180,9 @@ fn family(name: &'static str) -> Option<&'static str> {
         "fmaxf" => None,
         _ if name.starts_with("atomic") || name == super::custom::NAME => None,
         "quick_exp" | "two_halves" => Some("quick"),
+        "warp_number" | "is_elected" => Some("uniform"),
         "count_arrivals" | "await_phase" | "arrive" | "arrive_in_group" | "expect_bytes" | "expect_copies"
-        | "copy_tile" | "copy_tile_to_pair" => Some("arrivals"),
+        | "prefetch_map" | "copy_tile" | "copy_tile_to_pair" => Some("arrivals"),
         _ => Some(name),
     }
 }
@@ -193,6 +194,7 @@ fn helper(dialect: Dialect, name: &str) -> &'static str {
         "read_halves" => include_str!("helpers/read_halves.cl"),
         "half_products" => include_str!("helpers/half_products.cl"),
         "arrivals" => include_str!("helpers/arrivals.cu"),
+        "uniform" => include_str!("helpers/uniform.cu"),
         "pin" => include_str!("helpers/pin.cu"),
         "quick" => include_str!("helpers/quick.cu"),
         "dot_mixed" if dialect == Dialect::Cuda => include_str!("helpers/dot_mixed.cu"),

@@ -17,6 +17,7 @@ use tensmith_plan::{DType, Scalar, Sym};
 /// Up to this many steps are written out, so that guards fold and values stay in registers from one pass to the next.
 const UNROLLED_STEPS: usize = 9;
 const WARP: usize = 32;
+const FEW_ITEMS_A_UNIT: usize = 128;
 /// How many items' values are combined in each round through local memory.
 const RADIX: usize = 16;
 
@@ -159,8 +160,10 @@ impl Rows {
             scatter(&mut vars, &self.order, position);
             visit(e, &vars, inside);
         };
-        // A GPU hides its memory's latency only with several loads in flight.
-        let unroll = (!e.machine.is_cpu()).then_some(8);
+        // A GPU hides its memory's latency only with several loads in flight, and with many where items are few.
+        let is_few = e.machine.estimate(&e.graph[e.group.root].elements()) <= e.machine.units() * FEW_ITEMS_A_UNIT;
+        let is_plain = matches!(walk, Walk::Serial) && self.extents.len() == 1 && e.group.nodes.len() <= 2;
+        let unroll = (!e.machine.is_cpu()).then_some(if is_few && is_plain { 32 } else { 8 });
         match walk {
             Walk::Serial => {
                 e.nest(&self.extents, &[], UNROLLED_STEPS, unroll, &|e, position| visit_at(e, position.to_vec(), &[]))

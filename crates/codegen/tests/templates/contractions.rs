@@ -1,9 +1,9 @@
 mod attention;
 
 use crate::suite::Suite;
-use tensmith_codegen::Precision;
+use tensmith_codegen::{Precision, compile};
 use tensmith_graph::{Op, Padding, Window, of};
-use tensmith_plan::{DType, Sym};
+use tensmith_plan::{DType, Sym, Target};
 
 fn products() -> Suite {
     let mut s = Suite::default();
@@ -125,6 +125,22 @@ fn products_hold_at_odd_sizes() {
 #[test]
 fn products_hold_in_half_precision() {
     products().check_with(Precision::F16, &[&[]]);
+}
+
+#[test]
+fn pairs_of_groups_share_an_operand() {
+    let suite = || {
+        let mut s = Suite::default();
+        s.case("two tiles down", |s| {
+            let (a, b) = (s.data(DType::F16, &[256, 256]), s.data(DType::F16, &[256, 128]));
+            s.matmul(a, b)
+        });
+        s
+    };
+    let target = Target { units: 1, ..Target::profile("sm_90").unwrap() };
+    let (_, report) = compile(suite().finish(), &target, Precision::F16).unwrap();
+    assert!(report.kernels[0].schedule.ends_with("in pairs"), "{}", report.kernels[0].schedule);
+    suite().check_on_gpus(Precision::F16, &[&[]], &[None]);
 }
 
 #[test]

@@ -21,6 +21,9 @@ __device__ __forceinline__ void expect_copies(void *barrier) {
   asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" :: "r"(local_address(barrier)) : "memory");
 }
 struct alignas(64) TileMap { unsigned long long bits[16]; };
+__device__ __forceinline__ void prefetch_map(const TileMap &map) {
+  if (threadIdx.x == 32) asm volatile("prefetch.tensormap [%0];" :: "l"(&map) : "memory");
+}
 __device__ __forceinline__ void copy_tile(void *to, void *barrier, const TileMap &map, int x, int y, int z) {
   asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%2, {%3, %4, %5}], [%1];"
                :: "r"(local_address(to)), "r"(local_address(barrier)), "l"(&map), "r"(x), "r"(y), "r"(z) : "memory");

@@ -14,9 +14,9 @@ use crate::template::Emitter;
 use crate::template::knobs::{powers, powers_for};
 use tensmith_plan::{DType, Sym};
 
-/// The default tiles, and their stages.
-const TILES: [([usize; 2], usize); 5] =
-    [([128, 256], 4), ([128, 128], 5), ([128, 64], 6), ([64, 128], 6), ([64, 64], 6)];
+/// The default tiles and stages.
+const TILES: [[usize; 2]; 5] = [[128, 256], [128, 128], [128, 64], [64, 128], [64, 64]];
+const STAGES: usize = 4;
 /// Tiles run in bands of this many rows, so that those in flight together share more of their operands.
 const BAND: usize = 8;
 /// Room for the barriers, and for what the driver keeps for each group.
@@ -35,12 +35,13 @@ pub struct Shape {
 impl Shape {
     /// The cheapest that fits, with its cost.
     pub fn default(e: &Emitter, product: &Product) -> Option<(Self, usize)> {
-        let shapes = TILES.iter().map(|&(tile, stages)| Self { tile, stages, shared: None });
+        let shapes = TILES.iter().map(|&tile| Self { tile, stages: STAGES, shared: None });
         let costs = shapes.filter(|shape| shape.fits(e, product)).map(|it| (it, it.tiling().cost(e, product, 96)));
         let (shape, cost) = costs.min_by_key(|(_, cost)| *cost)?;
         let (larger, [batches, m, n, _]) = (usize::from(shape.tile[B] >= shape.tile[A]), product.estimates(e));
         let tiles = [m.div_ceil(shape.tile[A]), n.div_ceil(shape.tile[B])];
-        let is_busy = batches.saturating_mul(tiles[A]).saturating_mul(tiles[B]) > e.machine.units() / 2;
+        // A pair starts later, which one round of tiles does not repay.
+        let is_busy = batches.saturating_mul(tiles[A]).saturating_mul(tiles[B]) > e.machine.units();
         let paired = Self { shared: Some(larger), ..shape };
         Some((if is_busy && tiles[1 - larger] % 2 == 0 && paired.fits(e, product) { paired } else { shape }, cost))
     }
@@ -49,7 +50,7 @@ impl Shape {
         let [_, m, n, _] = product.estimates(e);
         let tile = [("tile_rows", A, m, 128), ("tile_columns", B, n, 256)]
             .map(|(name, side, size, most)| e.pick(name, powers_for(size, 64, most), self.tile[side]));
-        let stages = e.pick("stages", [3, 4, 6], self.stages);
+        let stages = e.pick("stages", [3, 4, 6, 8], self.stages);
         let can_pair = [A, B].into_iter().all(|side| tile_copy::is_possible(e, product, side));
         let shared = e.pick("shared", 0..=2 * usize::from(can_pair), self.shared.map_or(0, |side| side + 1));
         Self { tile, stages, shared: shared.checked_sub(1) }
@@ -126,14 +127,18 @@ impl Walk {
 
     /// The loading crew's work. One item drives the copy engine, and all load what that cannot.
     fn load(&self, e: &mut Emitter, ring: &Ring, product: &Product, operands: &[(Staged, Option<TileCopy>); 2]) {
-        let (leader, by_items) = ([-(e.item().0 % CREW)], operands.iter().any(|(_, copy)| copy.is_none()));
+        let by_items = operands.iter().any(|(_, copy)| copy.is_none());
+        let narrowed = |e: &mut Emitter, to_one: bool, body: &dyn Fn(&mut Emitter)| match to_one {
+            true => wgmma::in_one_item(e, self.shape.multipliers() / WARP, body),
+            false => body(e),
+        };
         let by_engine = || operands.iter().filter_map(|(staged, copy)| Some((staged, copy.as_ref()?)));
         let bytes: usize = by_engine().map(|(staged, _)| staged.extent() * SWIZZLED_ROW * DType::F16.size()).sum();
-        e.when(if by_items { &[] } else { &leader }, |e| {
+        narrowed(e, !by_items, &|e| {
             self.tiles(e, product, |e, product, corner, before| {
                 e.repeat(&self.steps, Some(1), |e, step| {
                     let (stage, k) = (ring.wait(e, State::Free, &(&before + &step)), step * SWIZZLED_ROW);
-                    e.when(if by_items { &leader } else { &[] }, |e| {
+                    narrowed(e, by_items, &|e| {
                         if bytes > 0 {
                             ring.call(e, "expect_bytes", State::Full, &stage, Some(bytes.into()));
                         }
@@ -165,7 +170,7 @@ pub fn emit(e: &mut Emitter, product: &mut Product, default: Shape) -> Option<St
     let span = [A, B].map(|side| tile[side] * if shared == Some(1 - side) { 2 } else { 1 });
     let counts = [product.batches.clone(), product.free[A].ceil_div(span[A]), product.free[B].ceil_div(span[B])];
     let stride = resident * (e.machine.units() / together).max(1);
-    let (group, item) = e.launch(Sym::product(&counts).lesser(stride) * together, multipliers + CREW);
+    let (group, _) = e.launch(Sym::product(&counts).lesser(stride) * together, multipliers + CREW);
     e.keep_resident(resident);
     let ((first, rank), steps) = (group.divide(&together.into()), product.depth.ceil_div(SWIZZLED_ROW));
     let walk = Walk { shape, counts, first, stride, rank, steps };
@@ -180,7 +185,8 @@ pub fn emit(e: &mut Emitter, product: &mut Product, default: Shape) -> Option<St
 
     // The widest sums need registers that the loaders can spare.
     let loaders_keep = (tile == [128, 256]).then_some(if by_engine < 2 { 72 } else { 40 });
-    e.when(&[&item - multipliers], |e| {
+    let warp = wgmma::warp(e);
+    e.when(&[&warp - multipliers / WARP], |e| {
         loaders_keep.into_iter().for_each(|count| e.signal(Signal::ShedRegisters(count)));
         walk.load(e, &ring, product, &operands);
         e.signal(Signal::Exit);
@@ -201,7 +207,7 @@ pub fn emit(e: &mut Emitter, product: &mut Product, default: Shape) -> Option<St
         });
         wgmma::wait(e, &sums);
         release_before(e, &walk.steps);
-        let rows = e.named(&(&item / WARP), multipliers / WARP) * SQUARE;
+        let rows = e.named(&warp, multipliers / WARP) * SQUARE;
         area.finish(e, product, &sums, [row + rows, column], span, |_, _, sum| sum);
     });
     let pairs = if shared.is_some() { ", in pairs" } else { "" };

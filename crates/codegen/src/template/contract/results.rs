@@ -46,6 +46,8 @@ impl Area {
     ) {
         let (&Self { array, rows, width }, (warp, member)) = (self, e.item().0.divide(&WARP.into()));
         let address = |row: &Sym, column: &Sym| (&warp * rows + row) * (width + PADDING) + column;
+        let is_narrow = e.storage.dtypes[e.group.root].size() < 4 && product.free[B].is_multiple_of(8);
+        let lanes = if is_narrow && (rows * width).is_multiple_of(8 * WARP) { 8 } else { 4 };
         let parts = sums.0[0].len() * 8 / width;
         e.repeat(&parts.into(), Some(1), |e, part| {
             // Registers cannot be indexed, so each part has a branch.
@@ -63,9 +65,9 @@ impl Area {
                 });
             }
             e.signal(Signal::WarpBarrier);
-            e.repeat(&(rows * width / 4 / WARP).into(), Some(4), |e, round| {
-                let (row, vector) = (round * WARP + &member).divide(&(width / 4).into());
-                let column = vector * 4 + lane(4);
+            e.repeat(&(rows * width / lanes / WARP).into(), Some(4), |e, round| {
+                let (row, vector) = (round * WARP + &member).divide(&(width / lanes).into());
+                let column = vector * lanes + lane(lanes);
                 let sum = e.load(array, &address(&row, &column), &[]);
                 product.finish_in_tile(e, [&(&corner[A] + row), &(&corner[B] + &part * width + column)], tile, sum);
             });

@@ -2,6 +2,7 @@
 //! and when it is free again. Steps are counted from the start of the kernel.
 
 use super::mma::WARP;
+use super::wgmma::in_one_item;
 use crate::kernel::{Array, Operand, Place, Signal, Stmt};
 use crate::template::Emitter;
 use tensmith_plan::{DType, Sym};
@@ -22,10 +23,12 @@ pub struct Ring {
 impl Ring {
     /// A stage is full after `fillers` arrivals, and free when `readers` items of each group have done with it.
     pub fn new(e: &mut Emitter, stages: usize, fillers: usize, readers: usize, groups: usize) -> Self {
-        let (ring, item) = (Self { stages, barriers: e.local(DType::U64, 2 * stages), groups }, e.item().0);
-        e.when(&[Sym::from(stages - 1) - &item], |e| {
-            ring.call(e, "count_arrivals", State::Full, &item, Some(fillers.into()));
-            ring.call(e, "count_arrivals", State::Free, &item, Some((readers / WARP * groups).into()));
+        let ring = Self { stages, barriers: e.local(DType::U64, 2 * stages), groups };
+        in_one_item(e, 0, |e| {
+            for stage in (0..stages).map(Sym::from) {
+                ring.call(e, "count_arrivals", State::Full, &stage, Some(fillers.into()));
+                ring.call(e, "count_arrivals", State::Free, &stage, Some((readers / WARP * groups).into()));
+            }
         });
         if groups > 1 {
             e.pair_groups();

@@ -11,6 +11,7 @@ use tensmith_plan::DType;
 
 /// The most sums that an item has registers for.
 const MAX_SUMS: usize = 128;
+const SHALLOW: usize = 128;
 /// A group's tile, and its warps down and across.
 const WARP_TILES: [([usize; 2], [usize; 2]); 7] = [
     ([128, 128], [2, 2]),
@@ -51,8 +52,10 @@ pub fn default(e: &Emitter, product: &Product) -> Option<Defaults> {
         .flat_map(|&(tile, warps)| (2..=most_stages).rev().map(move |stages| shape(tile, depth, stages, warps)));
     // Warps that multiply and load in turn need a second group on the multiprocessor to fill their waits.
     let fits = |shape: &Shape| fits(e, product, shape, if shape.0.stages > 2 { 2 } else { 1 });
+    // A shallow product mostly waits for its consumers' loads and stores, and many small groups overlap those.
+    let overlaps = |(tiling, _): &Shape| k > SHALLOW || tiling.tile[A] * tiling.tile[B] <= 64 * 64;
     let cost = |(tiling, _): &Shape| tiling.cost(e, product, 96);
-    let by_warps = shapes.filter(fits).min_by_key(cost)?;
+    let by_warps = shapes.filter(fits).filter(overlaps).min_by_key(cost)?;
     let suits_hopper = k >= 256 && [A, B].into_iter().all(|side| product.is_in_whole_pieces(e, side));
     let on_hopper = (e.machine.sm() == Some(90)).then(|| hopper::Shape::default(e, product)).flatten();
     let on_hopper = on_hopper.map(|(shape, own)| (shape, suits_hopper && own / 3 < cost(&by_warps) / 2));

@@ -4,9 +4,9 @@
 use super::Sums;
 use super::mma::{SQUARE, WARP};
 use super::stages::Staged;
-use crate::kernel::{Operand, Place, Signal, Stmt, Value};
+use crate::kernel::{Expr, Operand, Place, Signal, Stmt, Type, Value};
 use crate::template::Emitter;
-use tensmith_plan::Sym;
+use tensmith_plan::{DType, Sym};
 
 /// The items that multiply together, and their rows.
 pub const CREW: usize = 4 * WARP;
@@ -18,9 +18,26 @@ pub enum First<'a> {
     Held(&'a [Value]),
 }
 
+/// This item's warp, in a form that the compiler knows its whole warp to share.
+pub fn warp(e: &mut Emitter) -> Sym {
+    let (number, items) = (e.emit(Type::scalar(DType::I32), Expr::Call("warp_number", Vec::new())), e.item().1);
+    e.as_index(number, items / WARP)
+}
+
+/// Runs the body in one item of that warp.
+pub fn in_one_item<'a>(e: &mut Emitter<'a>, of_warp: usize, body: impl FnOnce(&mut Emitter<'a>)) {
+    let distance = warp(e) - of_warp;
+    e.when(&[distance.clone(), -distance], |e| {
+        let elected = e.emit(Type::scalar(DType::Bool), Expr::Call("is_elected", Vec::new()));
+        e.open_if(elected);
+        body(e);
+        e.close();
+    });
+}
+
 /// Starts to multiply a whole stage.
 pub fn multiply(e: &mut Emitter, a: First, b: &Staged, stage: &Sym, sums: &Sums) {
-    let (rows, zero) = (e.item().0 / CREW * CREW_ROWS, Sym::default());
+    let (rows, zero) = (warp(e) / (CREW / WARP) * CREW_ROWS, Sym::default());
     let staged = |e: &mut Emitter, operand: &Staged, x: &Sym, k: usize| {
         let offset = e.index(&operand.address_before_swizzle(stage, x, &k.into()));
         (Operand::Place(Place { array: operand.array, offset, lanes: 8, aligned: true }), !operand.along_depth)
