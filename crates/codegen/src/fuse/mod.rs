@@ -2,6 +2,7 @@
 
 mod attention;
 mod consumers;
+mod extremes;
 mod limits;
 mod producers;
 mod stretch;
@@ -42,6 +43,7 @@ pub fn fuse(graph: &Graph, machine: &Machine) -> Vec<Group> {
     regions.all.iter().for_each(|region| stored[region.root] = Some(region.ends_because));
     store_collectives(graph, &mut stored);
     graph.outputs.iter().for_each(|&output| stored[output] = Some("it is an output"));
+    extremes::store_compared(graph, &regions, &mut stored);
     producers::store_repeated(graph, &regions, machine, &mut stored);
     limits::store_oversized(graph, &regions, &mut stored);
 
