@@ -167,14 +167,14 @@ pub(crate) fn variants(
     tuned: &Tuned,
     report: &mut Report,
 ) -> Result<Vec<Emitted>, Error> {
-    if let Some((_, schedule)) = tuned.get(PINNED).and_then(|entries| entries.last())
-        && let Some(emitted) = template::emit(fused, group, &fused.machine, schedule)?
+    if template::is_staged(&fused.graph, group) {
+        return template::emit_stages(fused, group);
+    }
+    if let Some((_, pins)) = tuned.get(PINNED).and_then(|entries| entries.last())
+        && let Some(emitted) = pinned(fused, group, pins)?
     {
         report.keys.insert(PINNED.into());
         return Ok(vec![emitted]);
-    }
-    if template::is_staged(&fused.graph, group) {
-        return template::emit_stages(fused, group);
     }
     let found = (!tuned.is_empty()).then(|| tuned.get_key_value(&kernel_key(fused, group))).flatten();
     report.keys.extend(found.map(|(key, _)| key.clone()));
@@ -206,6 +206,26 @@ pub(crate) fn variants(
         variants.push(emitted);
     }
     Ok(variants)
+}
+
+/// The kernel with these values, if any of its schedules has them. The other knobs move as little as they must.
+fn pinned(fused: &Fused, group: &Group, pins: &Schedule) -> Result<Option<Emitted>, Error> {
+    let emit = |schedule: &Schedule| template::emit(fused, group, &fused.machine, schedule);
+    if let Some(emitted) = emit(pins)? {
+        return Ok(Some(emitted));
+    }
+    let mut space = template::space(fused, group, &fused.machine);
+    space.retain(|schedule| pins.iter().all(|(name, value)| schedule.get(name) == Some(value)));
+    if space.is_empty() {
+        return Ok(None);
+    }
+    let usual = emit(&Schedule::new())?.map(|emitted| emitted.knobs).unwrap_or_default();
+    let distance = |schedule: &&Schedule| -> f64 {
+        let ratios =
+            schedule.iter().filter_map(|(name, &value)| Some((value + 1) as f64 / (usual.get(name)? + 1) as f64));
+        ratios.map(|ratio| ratio.ln().abs()).sum()
+    };
+    space.iter().min_by(|a, b| distance(a).total_cmp(&distance(b))).map_or(Ok(None), emit)
 }
 
 fn misfit(schedule: &Schedule, label: &str) -> Error {
