@@ -28,9 +28,9 @@ def compute(
 ) -> Array:
     """The array whose element at each index is `element(*index)`. The function is called once, with symbolic indices.
 
-    It may do arithmetic on them, index arrays with one integer for each axis, call any elementwise function, choose with
-    `where`, and reduce over an `axis`. A computed position never counts from the end: one outside the array is an error,
-    unless a `where` discards what was read.
+    It may do arithmetic on them, index arrays with one integer for each axis, call any elementwise function, choose
+    with `where`, and reduce over an `axis`. A computed position never counts from the end: one outside the array is an
+    error, unless a `where` discards what was read.
 
     The result is lazy, and fuses, tunes and differentiates like any other. By default it is on the device of the arrays
     that it reads.

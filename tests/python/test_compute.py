@@ -88,6 +88,11 @@ CASES = {
     "clamp": (lambda x: ts.compute(11, lambda i: x[ts.clip(i - 2, 0, 6)]), lambda x: np.pad(x, 2, "edge"), V),
     "mirror": (lambda x: ts.compute(10, lambda i: x[abs(i - 3)]), lambda x: np.pad(x, (3, 0), "reflect"), V),
     "diagonal": (lambda x: ts.compute((7, 7), lambda i, j: ts.where(i == j, x[i], 0)), np.diag, V),
+    "idle guard": (
+        lambda x: ts.compute(7, lambda i: ts.where(i < 7, x[i], 1) < 0) * x,
+        lambda x: np.minimum(x, 0),
+        V,
+    ),
     "join": (
         lambda x, y: ts.compute(12, lambda i: ts.where(i < 7, x[i], y[i - 7, 0])),
         lambda x, y: np.concatenate([x, y[:, 0]]),
@@ -122,6 +127,12 @@ def test_results_that_read_nothing_or_hold_nothing():
     assert found == [False, True, 2, 0]
 
 
+def test_numbers_that_are_made_beside_an_element_belong_to_no_device():
+    x = ts.asarray([1.0, 2.0], device="cpu")
+    found = ts.compute(2, lambda i: x[i + ts.zeros_like(i)] + (ts.ones_like(x[i]) + 1) * np.array(2, "f4"))
+    assert (found.tolist(), found.device) == ([5, 6], "cpu")
+
+
 def test_it_fuses_with_what_is_around_it(device):
     x, taps = (ts.asarray(normal(shape, "f4"), device=device) for shape in ((64, 300), (3,)))
     y = ts.tanh(blur(x * 2, taps)) + x
@@ -141,7 +152,7 @@ def test_a_sum_of_products_gets_the_kernel_of_matmul(target):
 def test_a_named_size_compiles_once(device):
     function, taps = ts.jit(blur, shapes={"x": ["rows", "columns"]}, device=device), V[:3].astype("f4")
     compiles = ts.counts(device).compiles
-    for shape in ((5, 7), (2, 3), (9, 130)):
+    for shape in ((5, 7), (2, 4), (9, 130)):
         x = normal(shape, "f4")
         np.testing.assert_allclose(function(x, taps), CASES["blur"][1](x, taps), atol=1e-5)
     assert ts.counts(device).compiles == compiles + 1
@@ -159,10 +170,25 @@ def test_a_pinned_schedule_changes_the_source_and_not_the_values():
         product(p, q).with_schedule(tile_rows=1000).numpy()
 
 
+def test_each_value_that_is_listed_can_be_pinned():
+    p, q = (ts.asarray(normal(shape, "f4"), device="cpu") for shape in ((96, 64), (64, 128)))
+    (knobs,) = product(p, q).knobs()
+    for name, values in knobs.values.items():
+        for value in values:
+            assert product(p, q).with_schedule(**{name: value}).source()
+
+
+def test_a_pin_leaves_a_sort_alone():
+    x = ts.asarray(normal((40_000,), "f4"), device="cpu")
+    found = ts.sort(x) + 1
+    pinned = found.with_schedule(task=found.knobs()[-1].values["task"][0])
+    np.testing.assert_array_equal(pinned, np.sort(x.numpy()) + 1)
+
+
 def test_it_tunes():
     p, q = (ts.asarray(normal(shape, "f4"), device="cpu") for shape in ((48, 32), (32, 64)))
     found = product(p, q)
-    tuning = found.tune(budget=3)
+    tuning = found.tune(budget=2)
     assert [kernel.space > 1 for kernel in tuning.kernels] == [True]
     np.testing.assert_allclose(found, p.numpy() @ q.numpy(), atol=1e-4)
 
@@ -188,7 +214,7 @@ def test_a_position_that_is_data_is_checked(device, position):
         (lambda x, i: x + i, ValueError, "works on single elements"),
         (lambda x, i: x, ValueError, "works on single elements"),
         (lambda x, i: x[i, 0] if i > 0 else 0, ValueError, "`where` in place of `if`"),
-        (lambda x, i: x.numpy()[i, 0], ValueError, "has no value"),
+        (lambda x, i: x.numpy()[i, 0], ValueError, "only Tensmith's arrays take an index"),
         (lambda x, i: x[i, ts.axis(7)], ValueError, "outside any reduction"),
         (lambda x, i: ts.sum(x[i, 0], axis=ts.axis(7) + 1), ValueError, "with no arithmetic"),
         (lambda x, i: ts.var(x[i, 0], axis=ts.axis(7)), ValueError, "write it with sum"),

@@ -31,13 +31,14 @@ impl<S> Lowering<'_, S> {
         }
         let mut kept = self.axes_of(&inner);
         kept.retain(|axis| !axes.contains(axis));
+        let (last, kept) = (kept.last().cloned(), self.node_axes(kept));
         let space = [&kept[..], axes].concat();
         self.builder.check_size(DType::U8, &extents(axes))?;
         let (kind, inputs) = if let [only] = &inner[..] {
             let only = self.filled_with(only, reducer.identity(dtype))?;
             (Kind::Reduce { reducer, extents: extents(axes), access: only.read_by(&space) }, vec![only.node])
         } else {
-            let operands = self.operands(inner, &kept, dtype)?;
+            let operands = self.operands(inner, last.as_ref(), dtype)?;
             let accesses = operands.each_ref().map(|operand| operand.read_by(&space));
             (Kind::Contract { extents: extents(axes), accesses }, operands.map(|operand| operand.node).into())
         };
@@ -71,7 +72,7 @@ impl<S> Lowering<'_, S> {
     }
 
     /// Multiplies the factors into the two smallest operands. The second gives the columns.
-    fn operands(&mut self, factors: Vec<Value>, kept: &[Axis], dtype: DType) -> Result<[Value; 2]> {
+    fn operands(&mut self, factors: Vec<Value>, last: Option<&Axis>, dtype: DType) -> Result<[Value; 2]> {
         let side = |choice: usize, bit: usize| {
             let chosen = factors.iter().enumerate().filter(|(i, _)| choice >> i & 1 == bit);
             chosen.map(|(_, factor)| factor.clone()).collect::<Vec<_>>()
@@ -85,7 +86,7 @@ impl<S> Lowering<'_, S> {
         let mut operands = [a?, b?];
         // As in the built-in operators, a sliding window comes first, and otherwise the last axis is the columns.
         let slides = |value: &Value| value.access.index.iter().any(|index| index.terms().len() > 1);
-        operands.sort_by_key(|operand| (!slides(operand), kept.last().is_some_and(|axis| operand.uses(axis))));
+        operands.sort_by_key(|operand| (!slides(operand), last.is_some_and(|axis| operand.uses(axis))));
         Ok(operands)
     }
 

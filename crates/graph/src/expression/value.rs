@@ -55,6 +55,13 @@ impl<S> Lowering<'_, S> {
         axes
     }
 
+    /// The axes of a node that depends on these. If that is as many as the result does, they include the result's axes
+    /// of one, so that no view comes between such a node and what fuses with it.
+    pub fn node_axes(&self, axes: Vec<Axis>) -> Vec<Axis> {
+        let is_whole = !axes.is_empty() && self.outputs.iter().filter(|axis| !axis.extent.is(1)).eq(&axes);
+        if is_whole { self.outputs.to_vec() } else { axes }
+    }
+
     pub fn lookup(&self, axis: &Axis) -> Option<&Lookup> {
         self.lookups.iter().find(|lookup| lookup.axis == *axis)
     }
@@ -80,6 +87,7 @@ impl<S> Lowering<'_, S> {
             (self.axes_of([value]), lookups.iter().map(|lookup| lookup.axis.clone()).collect());
         let mut axes = self.axes_of(lookups.iter().map(|lookup| &lookup.position).chain([value]));
         axes.retain(|axis| !picked.contains(axis));
+        let axes = self.node_axes(axes);
         let mut inputs = vec![self.spread(value, &old)?];
         for lookup in &lookups {
             inputs.push(self.spread(&lookup.position, &axes)?);
@@ -102,7 +110,7 @@ impl<S> Lowering<'_, S> {
                 let due = self.due_lookups(&key.2);
                 let operands: Vec<_> =
                     key.2.iter().map(|operand| self.gathered(operand, &due)).collect::<Result<_>>()?;
-                let axes = self.axes_of(&operands);
+                let axes = self.node_axes(self.axes_of(&operands));
                 let inputs: Vec<_> =
                     operands.iter().map(|operand| self.spread(operand, &axes)).collect::<Result<_>>()?;
                 Value::over(self.builder.push(Kind::Map(op), &inputs, dtype, extents(&axes))?, &axes)
@@ -126,7 +134,8 @@ impl<S> Lowering<'_, S> {
         }
         let inputs: Vec<_> =
             operands.iter().map(|operand| self.builder.broadcast(operand.node, &shape)).collect::<Result<_>>()?;
-        Ok(Some(Value { node: self.builder.push(Kind::Map(op), &inputs, dtype, shape)?, ..first.clone() }))
+        let node = self.builder.push(Kind::Map(op), &inputs, dtype, shape)?;
+        Ok(Some(Value { node, access: first.access.clone(), fill: None }))
     }
 
     /// The lookups that must be done before an operation. One can wait if it picks more positions than there are, and

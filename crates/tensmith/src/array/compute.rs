@@ -182,7 +182,7 @@ impl Array {
                 Expr::map(tensmith_graph::Op::Cast, vec![Expr::extent(call.step.sizes[0].0.clone())], dtype)
             }
             // A number that was made to go beside an index is on no real device.
-            (_, State::Ready(_)) if self.ndim() == 0 && *self.device() == nowhere()? => {
+            _ if self.ndim() == 0 && !self.is_traced() && *self.device() == nowhere()? => {
                 Ok(Expr::number(self.to_tensor()?.0.get(0)))
             }
             _ if self.ndim() == 0 => Expr::read(self.clone(), dtype, Vec::new()),
@@ -229,7 +229,10 @@ fn nowhere() -> Result<Device> {
 /// Why an expression cannot be evaluated.
 pub(super) fn has_no_value() -> Error {
     Error::new(ErrorKind::Usage, "an index or an element of a compute stands for every position, so it has no value")
-        .with_help("choose with `where` in place of `if`, and join conditions with & and |")
+        .with_help(
+            "choose with `where` in place of `if`, and join conditions with & and |; \
+            only Tensmith's arrays take an index, and only its elementwise functions take an element",
+        )
 }
 
 fn axes_of(arrays: &[&Array]) -> Result<Vec<Axis>> {
