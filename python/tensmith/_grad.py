@@ -21,9 +21,9 @@ P = ParamSpec("P")
 def grad(function: Callable[P, Any], /, argnums: int | Sequence[int] = 0, *, has_aux: bool = False) -> Callable[P, Any]:
     """The function that gives the gradient of `function`, whose result must be one float with no axes.
 
-    `argnums` is the position of the argument to differentiate by, or several positions for a tuple of gradients. Such an
-    argument is a float array or a number, or tuples, lists, dicts and dataclasses of them, and its gradient is alike.
-    Other arguments and captured arrays are constants.
+    `argnums` is the position of the argument to differentiate by, or several positions for a tuple of gradients. Such
+    an argument is a float array or a number, or tuples, lists, dicts and dataclasses of them, and its gradient is
+    alike. Other arguments and captured arrays are constants.
 
     With `has_aux`, `function` gives a pair `(value, aux)`, and the result is `(gradient, aux)`.
 

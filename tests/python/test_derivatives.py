@@ -119,6 +119,28 @@ def test_a_function_matches_finite_differences(name):
         assert_matches_differences(function, *floats)
 
 
+# These are smooth at zeros and at ties, though what they are made of may have corners there.
+SMOOTH = """
+    asin asinh atan atanh cos cosh erf exp expm1 sin sinh square tan tanh gelu sigmoid silu softplus logaddexp multiply
+    sum prod mean var logsumexp cumulative_prod softmax log_softmax layer_norm rms_norm group_norm
+"""
+
+
+@pytest.mark.parametrize("name", SMOOTH.split())
+def test_a_smooth_function_matches_them_at_zeros_and_ties(name):
+    for arguments, options in CASES[name]:
+        function, floats = bound(name, arguments, options)
+        assert_matches_differences(function, *map(with_zeros, floats))
+
+
+def test_lengths_and_powers_match_them_at_zeros():
+    assert_matches_differences(lambda x: [ts.vector_norm(x), ts.std(x), ts.hypot(x, 1.0), x**2, x**4], with_zeros(A))
+
+
+def with_zeros(x):
+    return np.where(np.arange(x.size).reshape(x.shape) % 2, x, 0)
+
+
 INDICES = [np.s_[1], np.s_[::-2, None, 1:], np.s_[..., [3, 0, 2]], np.s_[[0, 1], :, [2, 2]], CUBE > 0]
 
 

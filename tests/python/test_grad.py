@@ -8,6 +8,7 @@ import pytest
 
 import tensmith as ts
 from differences import normal
+from tensmith import nn
 
 X = np.array([0.5, -1.0, 2.0], "f4")
 
@@ -121,6 +122,30 @@ def test_a_function_may_branch_loop_and_assign():
     assert x.tolist() == np.abs(X).tolist()
 
 
+def test_a_maximum_finds_its_elements_however_multiplies_and_adds_fuse(device):
+    x, bias = normal((8, 4, 16, 16), "f4"), normal((4, 1, 1), "f4")
+
+    def function(x):
+        # The product's second use keeps a C compiler from fusing it into the sum, but only in the backward kernel.
+        y = x * 0.3
+        return ts.sum(ts.max(y + bias, axis=0)) + ts.sum(y * y)
+
+    want = 0.3 * (x == x.max(axis=0)) + 0.18 * x
+    np.testing.assert_allclose(ts.jit(ts.grad(function), device=device)(x), want, atol=1e-6)
+
+
+def test_corners_have_the_gradients_that_the_manual_gives():
+    def slope(function, *values):
+        return ts.grad(lambda x: ts.sum(function(x)))(on_cpu(list(values))).tolist()
+
+    assert (slope(ts.max, 2.0, 1.0, 2.0), slope(nn.relu, 0.0)) == ([0.5, 0, 0.5], [0.5])
+    for function in (ts.abs, lambda x: ts.hypot(x, x), ts.vector_norm, ts.std, ts.sign, ts.floor):
+        assert slope(function, 0.0, 0.0) == [0, 0]
+    assert slope(lambda x: ts.where(x > 0, ts.sqrt(x), 0), -1.0, 0.0, 4.0) == [0, 0, 0.25]
+    assert slope(ts.logsumexp, -np.inf, 1.0, 1.0) == [0, 0.5, 0.5]
+    assert slope(nn.softplus, -1e4, 1e4) == slope(lambda x: ts.logaddexp(x, 0.0), -np.inf, np.inf) == [0, 1]
+
+
 def test_a_stopped_gradient_is_a_constant():
     assert ts.grad(lambda x: ts.sum(x * ts.stop_gradient({"x": x})["x"]))(on_cpu(X)).tolist() == X.tolist()
     assert ts.grad(lambda x: ts.sum(x * x.numpy()))(on_cpu(X)).tolist() == X.tolist()
@@ -142,6 +167,16 @@ def test_a_stopped_gradient_is_a_constant():
         (lambda x: ts.grad(lambda x: float(cubes(x)))(x), TypeError, "the function gives float"),
         (lambda x: ts.grad(lambda x: (cubes(x), x))(x), TypeError, "has_aux=True"),
         (lambda x: ts.grad(cubes, has_aux=True)(x), TypeError, "must give a pair"),
+        (
+            lambda x: ts.grad(lambda x: ts.sum(ts.linspace(x[0], 1, 4)))(x),
+            ValueError,
+            "plain number and has no gradient",
+        ),
+        (
+            lambda x: ts.grad(lambda x: ts.sum(nn.pad(x, 1, value=x[0])))(x),
+            ValueError,
+            "plain number and has no gradient",
+        ),
         (lambda x: ts.grad(lambda x: ts.sum(x * np.sin(x)))(x), ValueError, "no gradient can pass through NumPy"),
     ],
 )

@@ -78,11 +78,13 @@ impl Builder {
         })
     }
 
-    /// `max(x, 0) + log(1 + exp(-|x|))`, which cannot overflow.
+    /// `max(x, 0) + log(1 + exp(-|x|))`, which cannot overflow. Both halves take the same side at zero, so that every
+    /// derivative is right there.
     fn softplus(&mut self, x: NodeId) -> Result<Formula> {
-        let small = self.compute(of(x).then(Op::Abs).then(Op::Neg).then(Op::Exp))?;
+        let is_positive = self.compute(of(x).above(0.0))?;
+        let small = self.compute(of(is_positive).select(of(x).then(Op::Neg), x).then(Op::Exp))?;
         let sum = self.compute(of(small) + 1.0)?;
         // The last term puts back the digits of `small` that the sum rounded away.
-        Ok(of(x).with(Op::Max, 0.0) + (of(sum).then(Op::Log) + (of(small) - (of(sum) - 1.0)) / sum))
+        Ok(of(is_positive).select(x, 0.0) + (of(sum).then(Op::Log) + (of(small) - (of(sum) - 1.0)) / sum))
     }
 }

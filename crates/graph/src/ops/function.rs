@@ -3,7 +3,6 @@
 use super::{Formula, of};
 use crate::error::Result;
 use crate::{Builder, NodeId, Op};
-use std::f64::consts::LN_2;
 use tensmith_plan::DType;
 
 impl Builder {
@@ -53,10 +52,13 @@ impl Builder {
     /// `log(exp(a) + exp(b))`, without overflow.
     pub fn log_add_exp(&mut self, a: NodeId, b: NodeId) -> Result<NodeId> {
         self.expect_float(a, "logaddexp")?;
+        // One choice for both keeps every derivative right at a tie, where a maximum and a magnitude have corners.
+        let leads = self.compute(of(a).above(b))?;
+        let (high, low) = (self.compute(of(leads).select(a, b))?, of(leads).select(b, a));
+        let usual = of(high) + (low - high).then(Op::Exp).then(Op::Log1p);
         // Taking an infinity from itself would give NaN.
-        let tie = of(a) * 0.5 + of(b) * 0.5 + LN_2;
-        let excess = (of(a) - b).then(Op::Abs).then(Op::Neg).then(Op::Exp).then(Op::Log1p);
-        self.compute(of(a).equals(b).select(tie, of(a).with(Op::Max, b) + excess))
+        let is_unbounded = of(a).equals(b).with(Op::And, self.is_inf(a)?);
+        self.compute(is_unbounded.select(of(a) * 0.5 + of(b) * 0.5, usual))
     }
 
     /// -1, 0 or 1, and NaN for NaN.
@@ -88,6 +90,10 @@ impl Builder {
         let least = of(wanted).with(Op::ShiftRight, top).with(Op::ShiftLeft, top) + 1.0;
         let next = self.compute(of(x).equals(0.0).select(least, stepped))?;
         let next = self.bitcast(next, self.dtype(x))?;
+        // Bits have no gradient. Taking away a zero that is made from `x` gives it that of `x`.
+        let zero = of(self.stop_gradient(x)?) - x;
+        let tied = self.compute(of(next) - zero)?;
+        let next = of(tied).then(Op::Abs).above(0.0).select(tied, next);
         let differ = of(rises).with(Op::Or, of(x).above(toward));
         self.compute(differ.select(next, of(x).equals(toward).select(toward, of(x) + toward)))
     }

@@ -127,9 +127,28 @@ impl Take for Number {
             || value.call_method0(intern!(value.py(), "item")).map_err(|_| Failure::wrong_type("a number", value));
         match plain_number(value)? {
             Some(number) => Ok(number),
-            None => plain_number(&item()?)?.ok_or_else(|| Failure::wrong_type("a real number", value)),
+            None => {
+                constant(plain_number(&item()?)?.ok_or_else(|| Failure::wrong_type("a real number", value))?, value)
+            }
         }
     }
+}
+
+impl Take for f64 {
+    fn from_python(value: &Object) -> Result<Self> {
+        constant(value.extract()?, value)
+    }
+}
+
+/// The number that was read from `value`, unless that would silently lose a gradient.
+fn constant<T>(number: T, value: &Object) -> Result<T> {
+    let array = value.cast::<PyArray>().map(|array| array.get().array());
+    if array.is_ok_and(|array| array.is_traced() && array.dtype().is_float()) {
+        let cause = "this argument is a plain number and has no gradient, but it got an array that is being \
+                     differentiated; pass float() of it to take it as a constant";
+        return Err(Failure::new("UsageError", cause));
+    }
+    Ok(number)
 }
 
 impl Take for Size {
@@ -186,7 +205,7 @@ macro_rules! plain {
         }
     )*};
 }
-plain!(f64, i64, isize, u64, usize, String);
+plain!(i64, isize, u64, usize, String);
 
 impl Take for bool {
     fn from_python(value: &Object) -> Result<Self> {

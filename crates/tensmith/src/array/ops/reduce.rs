@@ -51,7 +51,12 @@ impl Array {
 
     /// The square root of [`Array::var`].
     pub fn std(&self, axes: impl Into<Axes>, correction: f64, keepdims: bool) -> Result<Array> {
-        self.spread(axes.into(), correction, keepdims)?.sqrt()?.astype(self.dtype().or_float())
+        self.spread(axes.into(), correction, keepdims)?.root()?.astype(self.dtype().or_float())
+    }
+
+    /// The square root of a sum of squares. At zero, where that has a corner, the gradient is zero and not NaN.
+    fn root(&self) -> Result<Array> {
+        self.equal(0)?.select(0, self.sqrt()?)
     }
 
     fn spread(&self, axes: Axes, correction: f64, keepdims: bool) -> Result<Array> {
@@ -65,13 +70,14 @@ impl Array {
     /// The `order`th root of the sum of the magnitudes to that power. Infinite orders give the greatest and the least
     /// magnitude, and zero counts the elements that are not zero.
     pub fn vector_norm(&self, order: f64, axes: impl Into<Axes>, keepdims: bool) -> Result<Array> {
-        let sizes = self.astype(self.dtype().promote(DType::F32)?)?.abs()?;
+        let wide = self.astype(self.dtype().promote(DType::F32)?)?;
+        let sizes = wide.abs()?;
         let norm = match order {
             f64::INFINITY => sizes.max(axes, keepdims),
             f64::NEG_INFINITY => sizes.min(axes, keepdims),
             0.0 => sizes.not_equal(0)?.sum(axes, keepdims),
             1.0 => sizes.sum(axes, keepdims),
-            2.0 => sizes.square()?.sum(axes, keepdims)?.sqrt(),
+            2.0 => wide.square()?.sum(axes, keepdims)?.root(),
             _ => sizes.pow(order)?.sum(axes, keepdims)?.pow(1.0 / order),
         };
         norm?.astype(self.dtype().or_float())
