@@ -89,7 +89,7 @@ impl OpenClStream {
         start: impl FnOnce(&Queue) -> Result<Event>,
     ) -> Result<()> {
         let mut state = lock(&self.state);
-        let event = start(self.queue(&mut state.queue)?)?;
+        let event = self.queue(&mut state.queue).and_then(start).map_err(|error| self.judge(error))?;
         state.commands.push_back(Command { event, label, _staged: staged });
         if state.commands.len() >= 2 * BATCH {
             // A failure shows in the event's status.
@@ -97,6 +97,17 @@ impl OpenClStream {
             self.retire(&mut state, BATCH);
         }
         Ok(())
+    }
+
+    /// A stray access on a GPU ruins the whole context, with a status that milder failures have too. So a copy is tried.
+    fn judge(&self, error: Error) -> Error {
+        let copy = || Memory::buffer(&self.context, 4, false)?.write(&Queue::new(&self.context, 0)?, &[0; 4]);
+        match error {
+            Error::Driver(cause) if copy().is_err() => {
+                Error::lost(cause, Some("the driver cannot recover from this; only a new process can use it".into()))
+            }
+            error => error,
+        }
     }
 
     /// Checks the oldest commands, which have been waited for. An event may be the only sign of a failure.
@@ -201,7 +212,10 @@ impl Stream for OpenClStream {
         let mut state = lock(&self.state);
         let count = state.commands.len();
         let finished = state.queue.as_ref().filter(|_| count > 0).map_or(Ok(()), Queue::finish);
+        let finished =
+            finished.map_err(|error| lock(&self.backlog).suspects().iter().fold(error, |error, it| error.within(it)));
         self.retire(&mut state, count);
-        state.failure.take().map_or(finished, Err).inspect_err(|_| state.queue = None)
+        let outcome = state.failure.take().map_or(finished, Err).inspect_err(|_| state.queue = None);
+        outcome.map_err(|error| self.judge(error))
     }
 }
