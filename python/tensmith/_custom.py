@@ -1,7 +1,6 @@
 """Operators whose kernels are written once, in a small dialect of C, for every device."""
 
 import linecache
-import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any, TypeVar
 from . import _native
 from ._errors import ArgumentTypeError, UsageError, checked
 from ._native import Array
+from ._sources import Source, read
 from ._typing import Operand
 
 __all__ = ["Custom"]
@@ -41,7 +41,7 @@ class Custom:
         name: str,
         inputs: Sequence[str],
         outputs: Sequence[str],
-        body: str | os.PathLike[str],
+        body: Source,
         *,
         parameters: Mapping[str, float] | None = None,
         shape: Any = None,
@@ -119,11 +119,11 @@ class Custom:
         self._build()
 
 
-def _located(body: str | os.PathLike[str], name: str) -> tuple[str, str, int]:
+def _located(body: Source, name: str) -> tuple[str, str, int]:
     """The text, and the file and line where it starts. A string is looked for in the files of the callers."""
+    name, text = read(name, body)
     if not isinstance(body, str):
-        path = Path(body)
-        return path.read_text(encoding="utf-8"), path.name, 1
+        return text, name, 1
     frame = sys._getframe().f_back
     while frame is not None:
         if not str(frame.f_globals.get("__name__")).startswith("tensmith."):

@@ -1,26 +1,25 @@
 """Hand-written OpenCL C and CUDA C."""
 
 import operator
-import os
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Literal, SupportsIndex
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _native
 from ._creation import asarray
-from ._errors import ArgumentTypeError, FileError, UsageError, checked
+from ._errors import ArgumentTypeError, UsageError, checked
 from ._host import to_host
 from ._native import Array
+from ._sources import Source, files
 from ._typing import Device
 
 __all__ = ["Kernel", "Program", "image", "local", "sampler"]
 
-Source = str | os.PathLike[str]
 Sizes = SupportsIndex | Sequence[SupportsIndex]
 
 
@@ -59,18 +58,27 @@ def image(x: Array, /, *, normalized: bool = False) -> Special | Array:
 def sampler(
     *, normalized: bool = False, linear: bool = False, edge: Literal["nearest", "zero", "repeat", "mirror"] = "nearest"
 ) -> Special:
-    """A `sampler_t` argument: whether coordinates run from 0 to 1, whether texels are blended, and what lies outside."""
+    """A `sampler_t`: whether coordinates run from 0 to 1, whether texels are blended, and what lies outside."""
     return Special("sampler", (bool(normalized), bool(linear), edge))
 
 
 def _sizes(name: str, sizes: Sizes) -> list[int]:
     try:
-        extents = [operator.index(size) for size in (sizes if np.iterable(sizes) else [sizes])]  # type: ignore[list-item]
+        extents = [operator.index(size) for size in (sizes if np.iterable(sizes) else [sizes])]
     except TypeError:
         raise ArgumentTypeError(f"{name} is {sizes!r}; expected one to three integers") from None
     if min(extents, default=0) < 0:
         raise UsageError(f"{name} is {sizes!r}, which has a negative extent")
     return extents
+
+
+def _plain(array: NDArray[Any]) -> NDArray[Any]:
+    """Records as a row of numbers if they are vectors, and else of bytes."""
+    if not array.dtype.names:
+        return array
+    first, *others = (array.dtype[name] for name in array.dtype.names)
+    is_vector = first.isbuiltin and others == [first] * len(others) and array.itemsize % first.itemsize == 0
+    return array.ravel().view(first if is_vector else np.uint8)
 
 
 class Kernel:
@@ -103,7 +111,7 @@ class Kernel:
         self._native.launch(given, *sizes, wait)
         for position, argument in enumerate(arguments if uploads else ()):
             if isinstance(argument, np.ndarray) and self._native.access(position)[1] and argument.flags.writeable:
-                np.copyto(argument, uploads[id(argument)].numpy())
+                np.copyto(argument, uploads[id(argument)].numpy().view(argument.dtype).reshape(argument.shape))
 
     def _sorted(self, position: int, argument: object, uploads: dict[int, Array]) -> object:
         if type(argument) in (Array, int, float, bool, type(None)):
@@ -112,7 +120,7 @@ class Kernel:
             return argument.kind, argument.content
         if isinstance(argument, np.ndarray) and self._native.access(position)[0]:
             if id(argument) not in uploads:
-                uploads[id(argument)] = asarray(argument, device=self._device, copy=True)
+                uploads[id(argument)] = asarray(_plain(argument), device=self._device, copy=True)
             return uploads[id(argument)]
         if isinstance(argument, np.ndarray | np.generic):
             return ("bytes", argument.tobytes()) if argument.dtype.names else ("typed", to_host(argument))
@@ -131,28 +139,6 @@ class Kernel:
         return f"<Kernel {self.name}({', '.join(self.parameters)}) on {self._device}>"
 
 
-def _read(name: str, source: object) -> tuple[str, str]:
-    if isinstance(source, str):
-        return name, source
-    if not isinstance(source, os.PathLike):
-        raise ArgumentTypeError(f"a source is a {type(source).__name__}; expected its text, or a pathlib.Path")
-    try:
-        # Old kernels have Latin-1 in their comments.
-        return Path(source).name, Path(source).read_text("utf-8", errors="replace")
-    except OSError as error:
-        raise FileError(f"cannot read {os.fspath(source)!r}: {error.strerror}") from None
-
-
-def _files(sources: Source | Sequence[Source] | Mapping[str, str]) -> list[tuple[str, str]]:
-    if isinstance(sources, Mapping):
-        return [(name, _read(name, source)[1]) for name, source in sources.items()]
-    if not isinstance(sources, list | tuple):
-        return [_read("source", sources)]
-    files = [_read(f"source{number}", source) for number, source in enumerate(sources, 1)]
-    names = [name for name, _ in files]
-    return [(f"{i}/{name}" if names.count(name) > 1 else name, text) for i, (name, text) in enumerate(files, 1)]
-
-
 def _body(value: object) -> str:
     return "1" if value is None else str(int(value) if isinstance(value, bool | np.bool_) else value)
 
@@ -168,7 +154,7 @@ class Program:
     @checked
     def __init__(
         self,
-        source: Source | Sequence[Source] | Mapping[str, str],
+        source: Source | Sequence[Source] | Mapping[str, Source],
         *,
         device: Device | None = None,
         defines: Mapping[str, object] | None = None,
@@ -178,7 +164,7 @@ class Program:
         if not isinstance(defines, Mapping | None):
             raise ArgumentTypeError(f"defines is a {type(defines).__name__}; expected a dict")
         self._recipe = (
-            _files(source),
+            files(source),
             [(name, _body(value)) for name, value in (defines or {}).items()],
             shlex.split(options) if isinstance(options, str) else list(options),
             [instances] if isinstance(instances, str) else list(instances),

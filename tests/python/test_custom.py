@@ -8,7 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import nvrtc
 import tensmith as ts
+from support import missing
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "custom_pool.py"
 X = np.array([[0.5, -1.0, 2.0], [3.0, 0.25, -0.75]], "f4")
@@ -26,9 +28,11 @@ def test_the_pooling_example_checks_itself(device, monkeypatch, capsys):
     assert capsys.readouterr().out.count("matches") == 7
 
 
-def test_the_manuals_example_runs(script):
-    manual = (EXAMPLE.parents[1] / "docs" / "custom.md").read_text()
-    script(manual.split("```python\n")[1].split("```")[0], TENSMITH_DEVICE="cpu")
+def test_the_pooling_example_and_its_gradient_build_for_absent_devices(tmp_path):
+    nvrtc.find() or missing("NVRTC is not installed")
+    pool, targets = runpy.run_path(str(EXAMPLE))["pool"], ["sm_90", "mali-g52"]
+    slope = ts.jit(ts.grad(lambda x: ts.sum(pool(x) ** 2)))
+    assert slope.export(tmp_path / "pool.tsm", ts.zeros((1, 3, 8, 8), device="cpu"), targets=targets) == targets
 
 
 def test_several_outputs_come_from_one_kernel_and_may_go_unused(device):
@@ -102,7 +106,8 @@ def test_a_build_error_shows_the_users_line_and_the_next_call_works(device):
         (ts.Custom("typo", ["x"], ["y"], body)(x + 1) * 2).numpy()
     line = line_of("// misspelt")
     assert f"line {line} of test_custom.py" in str(caught.value)
-    assert f"{line} |         y(0, 0) = valeu;" in str(caught.value) and "report it" not in str(caught.value)
+    assert f"{line} |         y(0, 0) = valeu;" in str(caught.value)
+    assert "report it" not in str(caught.value)
     np.testing.assert_array_equal(x + 1, X + 1)
 
 
@@ -123,6 +128,7 @@ def test_the_c_compiler_refuses_what_the_others_would(body, tmp_path):
         ("} void other() {", "this } closes nothing"),
         ("/* open", "this comment has no end"),
         ('y(0) = "é";', "no use for '\"'"),
+        ("y[0] = 1;", r"an element is written y\(i, j\)"),
         ("static int count;", "static cannot be used"),
         ("add_to(x(0), 1);", "add_to takes an element of an output"),
         ("y(0) = size(z);", "size takes an argument's name"),
@@ -135,6 +141,20 @@ def test_what_is_not_in_the_dialect_is_refused_at_once(body, said):
         ts.Custom("mine", ["x"], ["y"], body + " // not in this file")
 
 
+def test_a_body_that_crashes_an_isolated_cpu_is_an_error(script):
+    source = """
+        import pytest
+        import tensmith as ts
+
+        device = ts.open_device("cpu", isolate=True)
+        poke = ts.Custom("poke", ["at"], ["y"], "y(at(0)) = 7;", checked=False)
+        with pytest.raises(ts.DeviceError, match="SIGSEGV.* poke"):
+            poke(ts.asarray([1 << 44], device=device)).numpy()
+        assert poke(ts.asarray([0], device=device)).numpy().tolist() == [7]
+    """
+    script(source)
+
+
 def test_bad_names_and_calls_are_explained():
     for inputs, parameters in [(["y"], {}), (["max"], {}), (["a b"], {}), (["x"], {"x": 1}), (["x"], {"int": 1})]:
         with pytest.raises(ts.Error, match="cannot name an argument or parameter"):
@@ -143,6 +163,7 @@ def test_bad_names_and_calls_are_explained():
     plain = ts.Custom("plain", ["x"], ["y"], SCALE, parameters={"BY": 2})
     for call, said in [
         (lambda: plain(x, x), r"takes the inputs \(x\), but was given 2"),
+        (lambda: ts.Custom("lost", ["x"], ["y"], Path("absent.c")), "cannot read 'absent.c'"),
         (lambda: plain(x, By=1), "has no parameter By; it has BY"),
         (lambda: plain(ts.asarray(X, device="reference")), "the reference cannot run"),
         (lambda: ts.grad(lambda x: ts.sum(plain(x)))(x), "plain has no gradient"),

@@ -1,13 +1,15 @@
 """Hand-written kernels. One source serves OpenCL and CUDA, through a few macros."""
 
+import ctypes
 import pickle
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 
+import nvrtc
 import tensmith as ts
+from support import missing
 
 DIALECT = """
 #ifdef __CUDACC__
@@ -40,6 +42,8 @@ KERNEL values(GLOBAL float *out, unsigned char small, long large, float3 v, int2
     out[0] = small; out[1] = large >> 32; out[2] = v.x + v.y * v.z; out[3] = w.x - w.y;
     out[4] = s.count * s.scale; out[5] = absent == 0;
 }
+KERNEL records(GLOBAL Settings *s, GLOBAL float2 *v) { s[ITEM].scale *= s[ITEM].count; v[ITEM].y += v[ITEM].x; }
+KERNEL say(int number) { printf("kernel says %d\\n", number); }
 KERNEL flip(GLOBAL int *x, int width LOCAL_PARAMETER(tile)) {
     LOCAL_ARRAY(tile);
     tile[LANE] = x[ROW * width + ITEM];
@@ -94,6 +98,20 @@ def test_a_numpy_array_is_copied_in_and_back(program):
     assert y.tolist() == [[3.5, 1], [5.5, 1]]
 
 
+def test_numpy_records_serve_for_pointers_to_structs_and_vectors(program):
+    settings = np.array([(2, 0.5), (3, 1.5)], [("count", "i4"), ("scale", "f4")])
+    vectors = np.array([[(1, 2), (3, 4)]], [("x", "f4"), ("y", "f4")])
+    program.records(settings[::-1], vectors, global_size=2)
+    assert (settings.tolist(), vectors.tolist()) == ([(2, 1), (3, 4.5)], [[(1, 3), (3, 7)]])
+
+
+def test_what_a_kernel_prints_is_shown(program, capfd):
+    program.say(42, global_size=1)
+    # In this process a driver prints through the C library, which holds text back from a file.
+    ctypes.CDLL(None).fflush(None)
+    assert capfd.readouterr().out == "kernel says 42\n"
+
+
 def test_scalars_vectors_structs_and_null_pointers(program):
     out, settings = ts.zeros(6, device=program.device), np.array((3, 0.5), [("count", "i4"), ("scale", "f4")])
     program.values(out, np.int64(200), 5 << 32, (1, 2, 3.5), np.int32([9, 2]), settings, None, global_size=1)
@@ -111,10 +129,18 @@ def test_local_memory_and_groups_are_sized_at_launch(program):
 def test_a_launch_that_does_not_fit_is_refused_and_changes_nothing(program):
     x, ints = floats(program, 1, 2), ts.zeros(2, dtype=ts.int32, device=program.device)
     axpy, flip, limit = program.axpy, program.flip, program.flip.max_group_size
-    wrong_values = lambda *start: program.values(x, *start, *(1, 1, (1, 2, 3), (1, 2), bytes(8), None)[len(start) :], global_size=1)
+
+    def wrong_values(*start):
+        rest = (1, 1, (1, 2, 3), (1, 2), bytes(8), None)[len(start) :]
+        program.values(x, *start, *rest, global_size=1)
+
     for error, words, call in [
         (TypeError, "takes 3 arguments, but was given 2", lambda: axpy(x, x, global_size=2)),
-        (TypeError, "argument 1 of kernel axpy .* array of f32, .* array of i32", lambda: axpy(ints, x, 1, global_size=2)),
+        (
+            TypeError,
+            "argument 1 of kernel axpy .* array of f32, .* array of i32",
+            lambda: axpy(ints, x, 1, global_size=2),
+        ),
         (TypeError, "argument 2 .* takes an array", lambda: axpy(x, 2.0, 1, global_size=2)),
         (TypeError, "argument 3 .* takes 1 f32 value, but was given an array", lambda: axpy(x, x, x, global_size=2)),
         (TypeError, "is a str", lambda: axpy(x, x, "1", global_size=2)),
@@ -138,9 +164,13 @@ def test_a_launch_that_does_not_fit_is_refused_and_changes_nothing(program):
 
 
 def test_a_build_error_shows_the_users_own_line(kernel_device, tmp_path):
-    (path := tmp_path / "mine.txt").write_text(KERNELS.replace("a * x[ITEM]", "a * oops"))
-    with pytest.raises(ts.CompileError, match=r"line 3 of mine.txt:\n(.*\n)*  3 \| KERNEL axpy.*oops.*\n +\| +\^"):
-        ts.Program([DIALECT, path], device=kernel_device, defines={"OFFSET": 1})
+    (folder := tmp_path / "my kernels").mkdir()
+    (folder / "dialect.h").write_text(DIALECT)
+    (path := folder / "mine.txt").write_text('#include "dialect.h"\n' + KERNELS.replace("a * x[ITEM]", "a * oops"))
+    with pytest.raises(ts.CompileError, match=r"line 4 of mine.txt:\n(.*\n)*  4 \| KERNEL axpy.*oops.*\n +\| +\^"):
+        ts.Program(["// first\n", path], device=kernel_device, defines={"OFFSET": 1})
+    with pytest.raises(ts.UsageError, match="looks like a file's name"):
+        ts.Program(str(path.with_suffix(".cl")), device=kernel_device)
     with pytest.raises(ts.UsageError, match="one whole line"):
         ts.Program(DIALECT, device=kernel_device, defines={"N": "1\n#error"})
 
@@ -164,7 +194,9 @@ def test_images_samplers_and_a_required_group(opencl):
             int2 at = (int2)(get_global_id(0), get_global_id(1));
             write_imagef(to, at, read_imagef(from, how, convert_float2(at) + (float2)(1.0f, 0.5f)));
         }
-        kernel void pick(read_only image3d_t from, global uint *out) { *out = read_imageui(from, (int4)(3, 2, 1, 0)).x; }""",
+        kernel void pick(read_only image3d_t from, global uint *out) {
+            *out = read_imageui(from, (int4)(3, 2, 1, 0)).x;
+        }""",
         device=opencl,
     )
     pixels = np.random.default_rng(1).integers(0, 256, (3, 5, 4), dtype=np.uint8)
@@ -183,9 +215,16 @@ def test_images_samplers_and_a_required_group(opencl):
         program.blend(out[..., :3], ts.sampler(), out, global_size=(4, 3))
 
 
-def test_the_manuals_examples_run(opencl, script):
-    manual = (Path(__file__).parents[2] / "docs" / "kernels.md").read_text()
-    script("".join(block.split("```")[0] for block in manual.split("```python\n")[1:]))
+def test_a_kernel_with_more_local_memory_than_the_device_is_refused(opencl):
+    source = """kernel void large(global int *x) {
+        local int all[1 << 26];
+        all[x[0]] = 1;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        x[0] = all[x[1]];
+    }"""
+    # A GPU's compiler refuses it. PoCL's does not, and would abort at the launch.
+    with pytest.raises((ts.LimitError, ts.CompileError), match=r"local memory|shared data"):
+        ts.Program(source, device=opencl).large(np.zeros(2, np.int32), global_size=1)
 
 
 CUDA = """
@@ -199,6 +238,11 @@ __global__ void __launch_bounds__(128) total(const float4 *__restrict__ x, float
 }
 }
 """
+
+
+def test_the_cuda_sources_here_build_where_there_is_no_gpu(tmp_path):
+    (path := tmp_path / "all.cu").write_text("#define OFFSET 0.5f" + DIALECT + KERNELS + CUDA)
+    assert nvrtc.Nvrtc(nvrtc.find() or missing("NVRTC is not installed")).errors(path, "sm_90a") is None
 
 
 @pytest.fixture(scope="module")

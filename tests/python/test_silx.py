@@ -23,7 +23,7 @@ def silx(opencl):
 
 @pytest.fixture(scope="module")
 def sorting(silx):
-    return silx("preprocess.cl", "bitonic.cl", "medfilt.cl", NIMAGE=1)
+    return silx("bitonic.cl", "medfilt.cl")
 
 
 def noise(program, *shape):

@@ -137,6 +137,8 @@ impl Body {
             let argument = |name: &str| self.arguments.iter().position(|argument| argument == name);
             if is_refused(word) {
                 return Err(self.fault(token, &format!("{word} cannot be used, since it differs between devices")));
+            } else if text(i + 1) == "[" && argument(word).is_some() {
+                return Err(self.fault(token, &format!("an element is written {word}(i, j), or flat({word}, i)")));
             } else if is_called && !is_callable(word) && argument(word).is_none() {
                 return Err(self.fault(token, &format!("{word} is neither an argument nor a function of the dialect")));
             } else if is_called && ["extent", "size", "rank", "flat", "type"].contains(&word) {

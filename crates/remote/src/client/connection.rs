@@ -18,6 +18,9 @@ pub trait Link: Read + Write + Send {
     /// A call was answered, perhaps with an error that the link can add to.
     fn complete(&mut self, _error: Option<&mut Error>) {}
 
+    /// From now on, what the other end prints is to reach this process's stdout, if the link has it.
+    fn show_output(&mut self) {}
+
     /// Whether the other end is known to be gone. It must not wait.
     fn has_ended(&mut self) -> bool {
         false
@@ -120,6 +123,12 @@ impl Connection {
     /// Fails as a call would, if it is known to be over.
     pub fn check_open(&self) -> Result<()> {
         self.is_over().then(|| self.ending()).flatten().map_or(Ok(()), |why| Err(lost_earlier(&why)))
+    }
+
+    pub fn show_output(&self) {
+        if let Ok(line) = &mut *lock(&self.state) {
+            line.channel.stream().show_output();
+        }
     }
 
     /// Whether a request could be sent without waiting.

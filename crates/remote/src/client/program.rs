@@ -17,6 +17,9 @@ impl RemoteProgram {
         let expect = |reply, _| if let Reply::Built(id, prototypes) = reply { Some((id, prototypes)) } else { None };
         let job = Job::Build(Box::new(sources.clone()));
         let (id, prototypes) = connection.work(job, &[], "building a program", &Labels::default(), expect)?;
+        if sources.files.iter().chain(&sources.defines).any(|(_, text)| text.contains("printf")) {
+            connection.show_output();
+        }
         Ok(Self { connection, id, prototypes })
     }
 }

@@ -99,6 +99,10 @@ impl Link for WorkerLink {
         }
     }
 
+    fn show_output(&mut self) {
+        self.patience.output.show();
+    }
+
     fn has_ended(&mut self) -> bool {
         self.patience.process.has_ended()
     }

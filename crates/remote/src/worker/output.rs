@@ -5,6 +5,7 @@ use crate::socket::wait_for;
 use rustix::event::PollFlags;
 use std::collections::VecDeque;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 const KEPT_BYTES: usize = 8 << 10;
@@ -16,6 +17,8 @@ pub(super) struct Output {
     tail: Mutex<Tail>,
     /// Whether to pass it all on to stderr.
     echo: bool,
+    /// Whether to pass it on to stdout instead, since a user's kernel prints.
+    is_shown: AtomicBool,
 }
 
 #[derive(Default)]
@@ -31,7 +34,7 @@ impl Output {
         let (pipe, writer) = io::pipe()?;
         rustix::io::ioctl_fionbio(&pipe, true)?;
         let echo = std::env::var_os("TENSMITH_LOG").is_some_and(|value| !value.is_empty() && value != "0");
-        let output = Arc::new(Self { pipe, tail: Mutex::default(), echo });
+        let output = Arc::new(Self { pipe, tail: Mutex::default(), echo, is_shown: false.into() });
         let reader = output.clone();
         std::thread::Builder::new()
             .name("tensmith-output".into())
@@ -46,8 +49,10 @@ impl Output {
             Ok(count) => &buffer[..count],
             Err(error) => return matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted),
         };
-        if self.echo {
-            // A closed stderr is no reason to stop reading.
+        // A closed stream is no reason to stop reading.
+        if self.is_shown.load(Relaxed) {
+            let _ = io::stdout().write_all(bytes).and_then(|()| io::stdout().flush());
+        } else if self.echo {
             let _ = io::stderr().write_all(bytes);
         }
         tail.total += bytes.len() as u64;
@@ -59,9 +64,15 @@ impl Output {
 
     /// Makes sure that what the worker has printed so far is shown, even if this process exits next.
     pub fn flush(&self) {
-        if self.echo {
+        if self.echo || self.is_shown.load(Relaxed) {
             self.read();
         }
+    }
+
+    /// Passes on to stdout all that comes after this.
+    pub fn show(&self) {
+        self.read();
+        self.is_shown.store(true, Relaxed);
     }
 
     /// A position to give to [`Output::since`].

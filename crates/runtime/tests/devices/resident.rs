@@ -129,11 +129,28 @@ fn a_kernel_that_fails_unwatched_spoils_its_results_and_no_earlier_ones() {
 }
 
 #[test]
+fn a_kernel_that_ruins_its_context_loses_the_device() {
+    with_fake_as(
+        |fake| fake.pose_as_gpu(256),
+        |fake, device| {
+            let mut step = load(&device, increment(&*device, "")).unwrap();
+            let sound = step.call(&[vector(&[1]).into()]).unwrap();
+            fake.once(Site::Launch, Fault::FailedEvent);
+            step.call(&sound).unwrap();
+            fake.always(Site::Allocate, Fault::OUT_OF_RESOURCES);
+            let error = device.wait().unwrap_err();
+            assert!(matches!(&error, Error::Lost { cause, .. } if cause.contains("kernel add")), "{error}");
+        },
+    );
+}
+
+#[test]
 fn nvrtc_describes_a_programs_kernels_and_its_errors() {
     const SOURCE: &str = "struct Pair { int a; double b; };\n typedef float real;\n\
         extern \"C\" __global__ void plain(const real *__restrict__ x, volatile unsigned *y, float3 v, Pair p, size_t n) {}\n\
         namespace deep { __global__ void mangled(void *any, char4 *c, bool b) {} }\n\
         static __global__ void none() {}\n\
+        __global__ void norm(double *x) {}\n\
         template <class U> __global__ void scale(U *x, U by) { *x *= by * T; }";
     let sources = |text: &str| Sources {
         files: vec![("first.cu".into(), "// nothing\n\n".into()), ("mine.cu".into(), text.into())],
@@ -149,9 +166,9 @@ fn nvrtc_describes_a_programs_kernels_and_its_errors() {
     let plain = "plain(const float*, unsigned*, float3, a struct of 16 bytes, unsigned long long)";
     assert_eq!(
         texts.collect::<Vec<_>>(),
-        ["deep::mangled(void*, char4*, bool)", "none()", plain, "scale<short>(short*, short)"]
+        ["deep::mangled(void*, char4*, bool)", "none()", "norm(double*)", plain, "scale<short>(short*, short)"]
     );
-    let kinds: Vec<_> = kernels[2].1.iter().map(|parameter| parameter.kind).collect();
+    let kinds: Vec<_> = kernels[3].1.iter().map(|parameter| parameter.kind).collect();
     assert!(
         !kinds[0].writes() && kinds[1].writes() && matches!(kinds[2], ParameterKind::Value { bytes: Some(12), .. })
     );

@@ -1,7 +1,8 @@
 //! Custom operators from Rust. The Python tests go through the dialect and the devices.
 
-use tensmith::array::{CustomBody, grad};
-use tensmith::{Array, Custom, DType, Device, ErrorKind, Result};
+use crate::assert_fails;
+use tensmith::array::{CustomBody, Jit, Size, Spec, grad};
+use tensmith::{Array, Custom, DType, Device, ErrorKind, Model, Options, Result, Tensors};
 
 fn define(name: &str, outputs: &[&str], body: &str) -> Result<Custom> {
     // SAFETY: these bodies reach memory only through their arguments, whose indices are checked.
@@ -24,6 +25,20 @@ fn a_gradient_reaches_the_input_through_a_later_output() {
         (&outputs[0] * &outputs[1])?.sum(.., false)
     });
     assert_eq!(slope(&[numbers(&[-2.0, 1.0, 3.0])]).unwrap()[0].to_vec::<f32>().unwrap(), [-12.0, 3.0, 27.0]);
+}
+
+#[test]
+fn an_artifact_holds_it_for_every_size_and_still_checks_its_indices() -> Result<()> {
+    let pick = define("pick", &["y"], "y(item(0)) = x(x(item(0)));")?;
+    let (function, folder) = (Jit::new(|x: &[Array]| pick.call(&[(&x[0] - 1)?])), tempfile::tempdir().unwrap());
+    let (path, any_length) = (folder.path().join("pick.tsm"), Spec::new(&[Size::named("n")?], DType::F32)?);
+    function.trace_for(&[any_length], &Device::new("cpu")?)?.to_source(&["x"], &["y"])?.build(&[], &path)?;
+
+    let mut model = Model::load(&path, &Options::new().device("cpu"))?;
+    let mut run = |x: &[f32]| model.run(&Tensors::from([("x", numbers(x).to_tensor()?)]));
+    assert_eq!(run(&[2.0, 3.0, 1.0])?["y"].as_slice::<f32>().unwrap(), [2.0, 0.0, 1.0]);
+    assert_fails(run(&[2.0]), "mine.rs:40: the operator pick read outside its input x");
+    Ok(())
 }
 
 #[test]

@@ -75,8 +75,7 @@ fn build(nvrtc: &Nvrtc, sources: &Sources, source: &str, sm: u32) -> Result<(Vec
     for instance in &sources.instances {
         kernels.push((instance.clone(), program.lowered(instance)?));
     }
-    let question =
-        |(name, _): &(String, String)| format!("tensmith_answer<tensmith_signature<decltype(&{name})>::tensmith_type>");
+    let question = |(name, _): &(String, String)| format!("tensmith_answer<decltype(tensmith_signature(&{name}))>");
     let questions: Vec<_> = kernels.iter().map(question).collect();
     let answers = compile(&format!("{source}{SIGNATURES}"), &questions)?;
     let line = |((name, symbol), question): (&(String, String), &String)| {

@@ -1,5 +1,5 @@
-// Follows a user's source. The mangled name of tensmith_answer<tensmith_signature<decltype(&kernel)>::tensmith_type>
-// holds a number for each of the kernel's parameters. Every name is prefixed, as the user's macros are still defined.
+// Follows a user's source. The mangled name of tensmith_answer<decltype(tensmith_signature(&kernel))> holds a number
+// for each of the kernel's parameters. Every name is prefixed, as the user's macros are still defined.
 #line 1 "tensmith_signatures.cu"
 struct __half;
 struct __nv_bfloat16;
@@ -41,8 +41,7 @@ template <class tensmith_T> struct tensmith_parameter<const tensmith_T *> {
 };
 
 template <long long...> struct tensmith_codes {};
-template <class> struct tensmith_signature;
-template <class... tensmith_T> struct tensmith_signature<void (*)(tensmith_T...)> {
-  typedef tensmith_codes<tensmith_parameter<tensmith_T>::tensmith_code...> tensmith_type;
-};
+// A call passes over functions of the same name that give a value, such as CUDA's own `norm`.
+template <class... tensmith_T>
+__device__ tensmith_codes<tensmith_parameter<tensmith_T>::tensmith_code...> tensmith_signature(void (*)(tensmith_T...));
 template <class> __global__ void tensmith_answer() {}

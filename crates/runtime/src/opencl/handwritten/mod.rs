@@ -17,7 +17,13 @@ use std::ffi::{CString, c_void};
 use std::ptr::{from_ref, null};
 
 /// One for each prototype.
-pub(super) struct Handwritten(Vec<Object>);
+pub(super) struct Handwritten(Vec<Kernel>);
+
+struct Kernel {
+    object: Object,
+    /// Of its own local arrays.
+    local_bytes: u64,
+}
 
 pub(super) fn build(context: &Context, sources: &Sources) -> Result<(Handwritten, Vec<Prototype>)> {
     if let Some(instance) = sources.instances.first() {
@@ -43,7 +49,14 @@ impl Kernels<OpenClStream> for Handwritten {
         Dispatch { kernel, global, local, .. }: &Dispatch,
         arguments: &[Argument<View<Memory>>],
     ) -> Result<()> {
-        let (context, api, kernel) = (&*stream.context, stream.context.api, self.0[*kernel].handle);
+        let (context, api, Kernel { object, local_bytes }) = (&*stream.context, stream.context.api, &self.0[*kernel]);
+        let (kernel, name, most) = (object.handle, &prototype.name, context.found.info.target.local_bytes);
+        // PoCL builds such a kernel, and then aborts.
+        if *local_bytes > most {
+            let cause =
+                format!("kernel {name} declares {local_bytes} bytes of local memory, but the device has {most}");
+            return Err(Error::Limit(cause));
+        }
         // The driver keeps these for as long as a queued command needs them.
         let (mut pictures, mut samplers) = (Vec::new(), Vec::new());
         for (index, (argument, parameter)) in arguments.iter().zip(&prototype.parameters).enumerate() {
@@ -73,7 +86,7 @@ impl Kernels<OpenClStream> for Handwritten {
             outcome.map_err(|error| error.within(&prototype.place(index)))?;
         }
 
-        let (label, local) = (describe(&prototype.name, &[]).into(), prototype.group(global, local.as_deref()));
+        let (label, local) = (describe(name, &[]).into(), prototype.group(global, local.as_deref()));
         let (rank, global, local) = (global.len() as u32, global.as_ptr(), local.as_ref().map_or(null(), Vec::as_ptr));
         // SAFETY: every argument is set, both sizes have `rank` axes, and on success the call gives an event.
         stream.launch(&label, |queue| unsafe {

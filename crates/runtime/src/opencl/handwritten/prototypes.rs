@@ -1,6 +1,6 @@
 //! Asks the driver for each kernel's parameters and limits.
 
-use super::images;
+use super::{Kernel, images};
 use crate::library::{Handle, text};
 use crate::opencl::Context;
 use crate::opencl::api::{self as cl, Object, create};
@@ -58,7 +58,7 @@ pub(super) fn read<'a>(
     context: &Context,
     program: &Program,
     extended: impl FnOnce(&str) -> Result<Program<'a>>,
-) -> Result<Vec<(Object, Prototype)>> {
+) -> Result<Vec<(Kernel, Prototype)>> {
     let api = context.api;
     // SAFETY: the program is built, and `query` passes `room` bytes.
     let names = api.query("clGetProgramInfo", |room, value, size| unsafe {
@@ -78,7 +78,9 @@ pub(super) fn read<'a>(
     let typedefs = probe(context, unknown.map(|declared| declared.type_name.clone()).collect(), extended);
     let describe = |(name, declared, object): (String, Vec<Declared>, Object)| {
         let parameters = declared.iter().map(|declared| declared.parameter(&typedefs)).collect();
-        prototype(context, object.handle, name, parameters).map(|prototype| (object, prototype))
+        let local_bytes = number(&group_info(context, object.handle, cl::KERNEL_LOCAL_MEM_SIZE)?);
+        let kernel = Kernel { object, local_bytes };
+        prototype(context, &kernel, name, parameters).map(|prototype| (kernel, prototype))
     };
     kernels.into_iter().map(describe).collect()
 }
@@ -102,10 +104,9 @@ fn required_group(context: &Context, kernel: Handle) -> Result<Option<[usize; 3]
     Ok(<[usize; 3]>::try_from(sides).ok().filter(|sides| !sides.contains(&0)))
 }
 
-fn prototype(context: &Context, kernel: Handle, name: String, parameters: Vec<Parameter>) -> Result<Prototype> {
-    let (info, ask) =
-        (&context.found.info, |question| group_info(context, kernel, question).map(|bytes| number(&bytes)));
-    let max_group = ask(cl::KERNEL_WORK_GROUP_SIZE)? as usize;
+fn prototype(context: &Context, kernel: &Kernel, name: String, parameters: Vec<Parameter>) -> Result<Prototype> {
+    let (info, handle) = (&context.found.info, kernel.object.handle);
+    let max_group = number(&group_info(context, handle, cl::KERNEL_WORK_GROUP_SIZE)?) as usize;
     let firm_max_group = match info.target.processor {
         Processor::Gpu { max_group, .. } if info.driver.starts_with("NVIDIA") => max_group as usize,
         _ => max_group,
@@ -115,8 +116,8 @@ fn prototype(context: &Context, kernel: Handle, name: String, parameters: Vec<Pa
         parameters,
         max_group,
         firm_max_group,
-        required_group: required_group(context, kernel)?,
-        spare_local_bytes: info.target.local_bytes.saturating_sub(ask(cl::KERNEL_LOCAL_MEM_SIZE)?),
+        required_group: required_group(context, handle)?,
+        spare_local_bytes: info.target.local_bytes.saturating_sub(kernel.local_bytes),
         has_dynamic_local: false,
     })
 }
