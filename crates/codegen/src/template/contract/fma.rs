@@ -35,13 +35,27 @@ pub struct Shape {
 }
 
 impl Shape {
+    /// Small tiles in slices, if whole ones would leave the device short of items.
+    fn sliced(e: &Emitter, product: &Product) -> Option<Self> {
+        let ([batches, m, n, k], dtype) = (product.estimates(e), held(e));
+        let (tile, blocks, depth, slices) = match batches.saturating_mul(m).saturating_mul(n) / e.machine.units() {
+            _ if k < 96 => return None,
+            ..512 if k >= 256 => ([16, 32], [1, 1], 64, 8),
+            ..1536 => ([16, 32], [1, 1], 32, 4),
+            ..4096 => ([32, 32], [2, 1], 32, if k >= 256 { 4 } else { 2 }),
+            _ => return None,
+        };
+        Some(Self { tile, blocks, depth, slices, dtype }).filter(|shape| shape.fits(e))
+    }
+
     /// The cheapest of the defaults that fits the device.
     pub fn default(e: &Emitter, product: &Product) -> Option<Self> {
         let dtype = held(e);
         let shapes = TILES
             .iter()
             .flat_map(|&(tile, blocks)| [16, 8].map(|depth| Self { tile, blocks, depth, slices: 1, dtype }));
-        shapes.filter(|shape| shape.fits(e)).min_by_key(|shape| shape.tiling().cost(e, product, 24))
+        let whole = || shapes.filter(|shape| shape.fits(e)).min_by_key(|shape| shape.tiling().cost(e, product, 24));
+        Self::sliced(e, product).or_else(whole)
     }
 
     fn pick(self, e: &mut Emitter, product: &Product) -> Self {
