@@ -131,7 +131,7 @@ need_etcd() {
 
 # Builds the Python package and installs it into .venv. It shares the command's release build, so little is compiled.
 need_package() {
-    PATH=$PWD/.venv/bin:$PATH .venv/bin/pip install --quiet --no-build-isolation --no-deps --force-reinstall . >&2
+    PATH=$PWD/.venv/bin:$PATH .venv/bin/pip install --quiet --no-build-isolation --no-deps --force-reinstall "$@" . >&2
 }
 
 # Makes .venv, and points TENSMITH_NVRTC at its copy of NVRTC unless that is set already.

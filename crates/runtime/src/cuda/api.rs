@@ -4,6 +4,7 @@ use crate::fork::Unforkable;
 use crate::library::{self, Handle, Missing, call, symbols, text_at};
 use crate::{Error, Result};
 use std::ffi::{c_char, c_void};
+use std::path::PathBuf;
 use std::ptr::null;
 
 pub const ERROR_OUT_OF_MEMORY: i32 = 2;
@@ -80,12 +81,15 @@ symbols! {
 
 pub static DRIVER: Unforkable<Api> = Unforkable::new("CUDA");
 
+pub fn paths() -> Vec<PathBuf> {
+    vec!["libcuda.so.1".into(), "libcuda.so".into()]
+}
+
 impl Api {
     /// The driver, initialised.
     pub fn get() -> Result<&'static Self> {
         let load = || {
-            let paths = vec!["libcuda.so.1".into(), "libcuda.so".into()];
-            let (api, _) = library::load("the CUDA driver", paths, INSTALL_HELP, Self::resolve)?;
+            let (api, _) = library::load("the CUDA driver", paths(), INSTALL_HELP, Self::resolve)?;
             // SAFETY: the flags must be zero.
             unsafe { call!(api, cuInit(0)) }.map_err(|error| Missing {
                 cause: format!("no CUDA device can be used: {error}"),

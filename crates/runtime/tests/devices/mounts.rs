@@ -19,8 +19,9 @@ pub fn with_mounts(body: impl Fn(&Path)) {
     }
     let folder = tempfile::tempdir().unwrap();
     let library = folder.path().join("mounts.so");
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/devices/mounts.c");
-    assert!(succeeds(Command::new("cc").args(["-shared", "-fPIC", source, "-ldl", "-o"]).arg(&library)));
+    let source = folder.path().join("mounts.c");
+    fs::write(&source, include_str!("mounts.c")).unwrap();
+    assert!(succeeds(Command::new("cc").args(["-shared", "-fPIC"]).arg(source).args(["-ldl", "-o"]).arg(&library)));
     in_children(1, &["env", &format!("LD_PRELOAD={}", library.display()), &format!("{SIMULATED}=1")], &body);
 
     if succeeds(Command::new("unshare").args(["-rm", "mount", "-t", "tmpfs", "tmpfs"]).arg(folder.path())) {

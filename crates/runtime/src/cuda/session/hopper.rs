@@ -1,6 +1,6 @@
 //! Launches kernels that use what CUDA has from `sm_90` on: tile maps, and starting before the last kernel has ended.
 
-use crate::cuda::api::{Address, Api};
+use crate::cuda::api::{Address, Api, paths};
 use crate::library::{self, Handle, Missing, symbols};
 use crate::{Error, Result};
 use std::ffi::c_void;
@@ -52,9 +52,7 @@ symbols! {
 fn functions() -> std::result::Result<&'static Functions, &'static Missing> {
     static FOUND: OnceLock<std::result::Result<Functions, Missing>> = OnceLock::new();
     let help = "kernels for sm_90 and later need a driver for CUDA 12";
-    let load = || {
-        library::load("the CUDA driver", vec!["libcuda.so.1".into()], help, Functions::resolve).map(|(found, _)| found)
-    };
+    let load = || library::load("the CUDA driver", paths(), help, Functions::resolve).map(|(found, _)| found);
     FOUND.get_or_init(load).as_ref()
 }
 
