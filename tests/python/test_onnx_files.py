@@ -44,6 +44,27 @@ def test_axes_that_are_an_input_are_followed_from_run_to_run():
         ts.inspect(model, target="x86-64-v3")
 
 
+def test_extents_that_decide_a_rank_or_a_count_are_followed_from_run_to_run():
+    body = "y = Squeeze(x) rows = SplitToSequence(x) count = SequenceLength(rows)"
+    model = parse(f"g (float[n, ?] x) => (float[] y, int64 count) {{ {body} }}")
+    loaded = ts.load(model, "reference")
+    for x in [X, X[:1], X[:, :1], X]:
+        outputs = loaded.run({"x": x})
+        assert_array_equal(outputs["y"], x.squeeze(), strict=True)
+        assert outputs["count"] == len(x)
+    with pytest.raises(ts.ModelError, match="pin the free dimensions"):
+        ts.inspect(model, target="x86-64-v3")
+    with pytest.raises(ts.InputError, match="2x3"):
+        ts.load(model, "reference", dims={"n": 1}).run({"x": X})
+
+
+def test_a_squeeze_with_no_axes_keeps_a_size_that_is_data_or_fails():
+    model = parse("g (float[n] x) => (int64[] y) { found = NonZero(x) y = Squeeze(found) }")
+    assert [run(model, x=x)["y"].tolist() for x in (X[0], 0 * X[0])] == [[0, 1, 2], []]
+    with pytest.raises(ts.Error, match='Squeeze "y"'):
+        run(model, x=X[0, :1])
+
+
 def test_functions_nest_and_take_attributes_defaults_and_absent_inputs():
     model = parse("""
         g (float[2, 3] x) => (float[2, 3] a, float[2, 3] b) <float top = {2}> {
@@ -95,17 +116,19 @@ def test_sparse_weights_that_do_not_fit_their_shape_are_refused(indices, shape, 
         run(with_sparse_weights(indices, shape), x=X)
 
 
-def test_external_weights_may_lie_past_four_gigabytes(tmp_path):
-    model, offset = parse("g (float[2, 3] x) => (float[2, 3] y) { y = Mul(x, w) }"), (1 << 32) + 4096
-    weight = model.graph.initializer.add(name="w", dims=X.shape, data_type=1, data_location=onnx.TensorProto.EXTERNAL)
-    for key, value in {"location": "weights.bin", "offset": offset, "length": X.nbytes}.items():
+def test_an_external_weight_may_pass_two_gigabytes_and_lie_past_four(tmp_path):
+    model = parse("g (int64[n] rows) => (float[n, 3] y) { y = Gather(w, rows) }")
+    rows, offset = 180_000_000, (1 << 32) + 4096
+    weight = model.graph.initializer.add(name="w", dims=[rows, 3], data_type=1, data_location=onnx.TensorProto.EXTERNAL)
+    for key, value in {"location": "weights.bin", "offset": offset, "length": rows * 12}.items():
         weight.external_data.add(key=key, value=str(value))
     (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
-    # The gap takes no room on disk.
+    # The gaps take no room on disk.
     with open(tmp_path / "weights.bin", "wb") as file:
-        file.seek(offset)
-        file.write(X.tobytes())
-    assert_array_equal(run(tmp_path / "model.onnx", x=X)["y"], X * X)
+        for row, values in zip([0, rows - 1], X, strict=True):
+            file.seek(offset + row * 12)
+            file.write(values.tobytes())
+    assert_array_equal(ts.load(tmp_path / "model.onnx", "cpu").run({"rows": np.array([0, -1])})["y"], X)
 
 
 def test_inspect_shows_what_the_host_reads():

@@ -94,6 +94,18 @@ def test_older_forms_keep_their_meaning(opset):
     assert_as_onnxruntime(OLD_FORMS[opset], opset, "reference")
 
 
+def test_pads_that_are_data_may_add_or_crop_on_every_axis(device):
+    modes = ["constant", "edge", "reflect", "wrap"]
+    body = " ".join(f'{mode} = Pad<mode = "{mode}">(x, pads)' for mode in modes)
+    text = f"g (float[n, 3, 4, 5] x, int64[8] pads) => ({', '.join(f'float[] {mode}' for mode in modes)}) {{ {body} }}"
+    model = ts.load(onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 19]> {text}'), device)
+    for n, pads in [(2, [0, 0, 1, 3, 0, 0, 2, 9]), (1, [2, -1, 1, -2, 1, 2, -1, -1]), (0, [0, 1, 0, 0, 0, 0, 0, 0])]:
+        x, pairs = np.arange(1, 60 * n + 1, dtype="f4").reshape(n, 3, 4, 5), np.reshape(pads, (2, 4)).T
+        kept = x[tuple(slice(max(-before, 0), min(after, 0) or None) for before, after in pairs)]
+        for mode, got in model.run({"x": x, "pads": ints(*pads)}).items():
+            np.testing.assert_array_equal(got, np.pad(kept, pairs.clip(0), mode), mode, strict=True)
+
+
 def trees(voters, targets, leaf_weights):
     """One tree of two forks, and one of one."""
     fork, leaf = ["BRANCH_LEQ", "BRANCH_GT"], "LEAF"

@@ -9,6 +9,8 @@ pub struct Error {
     help: Option<String>,
     /// The tensor whose values had to be known, if that is the cause.
     pub(crate) unknown: Option<NodeId>,
+    /// Whether fixing the inputs' free dimensions would mend it.
+    pub(crate) needs_extents: bool,
     pub(crate) waiting: Option<Box<Waiting>>,
 }
 
@@ -16,7 +18,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), help: None, unknown: None, waiting: None }
+        Self { message: message.into(), help: None, unknown: None, needs_extents: false, waiting: None }
     }
 
     pub(crate) fn with_help(self, help: impl Into<String>) -> Self {
@@ -27,6 +29,11 @@ impl Error {
     pub(crate) fn unknown(x: Option<NodeId>, what: &str) -> Self {
         let error = Self::new(format!("its {what} cannot be worked out before the model runs"));
         Self { unknown: x, ..error }.with_help("that must come from constants, from shapes, or from small inputs")
+    }
+
+    /// For a node that cannot be lowered while an extent is free.
+    pub(crate) fn free_extent(message: impl Into<String>) -> Self {
+        Self { needs_extents: true, ..Self::new(message) }.with_help("pin the free dimensions")
     }
 
     /// What the model waits for, if [`import_for`](crate::import_for) may succeed where this failed.

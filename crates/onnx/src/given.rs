@@ -1,11 +1,13 @@
 //! Models that cannot become a graph until their inputs are seen.
 //!
 //! Ranks are static, so an input whose values choose axes has to be known, as does the form of one whose rank is not
-//! declared, or that is a sequence or an optional. Such a model is imported for the inputs of one run.
+//! declared, or that is a sequence or an optional, and any extent that decides a rank or a sequence's length. Such a
+//! model is imported for the inputs of one run.
 
 use crate::error::{Error, Result, ensure};
 use crate::file::dtype;
 use crate::file::proto::{Dimension, TensorShapeProto, TypeProto, ValueInfoProto};
+use crate::inputs;
 use crate::limits::MAX_LIST;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use tensmith_plan::{Port, Signature, Sym, Tensor};
@@ -22,6 +24,8 @@ pub struct Assumptions {
     pub(crate) values: Given,
     /// Every name given, with the axes that were of one for those whose form came from the tensor.
     pub(crate) forms: BTreeMap<String, Option<Vec<bool>>>,
+    /// The shape of every input, if their free dimensions had to be pinned.
+    pub(crate) shapes: BTreeMap<String, Vec<usize>>,
 }
 
 /// Why a model waits for its inputs, and what it declares of them and of its outputs.
@@ -29,6 +33,8 @@ pub struct Assumptions {
 pub struct Waiting {
     /// The inputs whose values are needed.
     pub values: BTreeSet<String>,
+    /// Whether the extents of their free dimensions are.
+    pub extents: bool,
     pub declared: Signature,
 }
 
@@ -49,15 +55,26 @@ impl Assumptions {
         self.forms.keys().eq(given.keys())
             && forms.all(|(form, tensor)| form.as_ref().is_none_or(|form| *form == ones(tensor)))
             && self.values.iter().all(|(name, value)| same(value, &given[name]))
+            && self.shapes.iter().all(|(name, shape)| shape == given[name].shape())
     }
 
-    /// Takes the values of these inputs as constant. False if that adds none.
-    pub(crate) fn learn(&mut self, names: &BTreeSet<String>, given: &Given) -> bool {
-        let before = self.values.len();
-        let small =
-            names.iter().filter_map(|name| given.get_key_value(name)).filter(|(_, value)| value.len() <= MAX_LIST);
+    /// Takes what the model waits for as constant. False if that adds nothing.
+    pub(crate) fn learn(&mut self, waiting: &Waiting, given: &Given) -> bool {
+        let before = self.values.len() + self.shapes.len();
+        let wanted = waiting.values.iter().filter_map(|name| given.get_key_value(name));
+        let small = wanted.filter(|(_, value)| value.len() <= MAX_LIST);
         self.values.extend(small.map(|(name, value)| (name.clone(), value.clone())));
-        self.values.len() > before
+        if waiting.extents {
+            self.shapes.extend(given.iter().map(|(name, value)| (name.clone(), value.shape().to_vec())));
+        }
+        self.values.len() + self.shapes.len() > before
+    }
+
+    /// The free dimensions of an input, once they are named, with the extents that they are taken to have.
+    pub(crate) fn pins(&self, input: &mut ValueInfoProto) -> Vec<(String, usize)> {
+        let Some(shape) = self.shapes.get(&input.name) else { return Vec::new() };
+        let free = inputs::dimensions(input).iter().zip(shape).filter(|(dim, _)| dim.dim_value.is_none());
+        free.map(|(dim, &extent)| (dim.dim_param.clone(), extent)).collect()
     }
 
     pub(crate) fn form(&mut self, input: &ValueInfoProto, given: Option<&Given>) -> Result<Form> {

@@ -57,6 +57,9 @@ pub fn import(
     graph.input.retain(|input| !scope.unread.contains_key(&input.name));
     let mut forms: Vec<_> = graph.input.iter().map(|input| assumed.form(input, given)).collect();
     inputs::name_dimensions(forms.iter_mut().flatten().flat_map(Form::tensors).collect(), pins)?;
+    let seen = forms.iter_mut().flatten().flat_map(Form::tensors).flat_map(|input| assumed.pins(input));
+    // The last pin of a name is the one that counts.
+    let pins: Vec<_> = seen.chain(pins.iter().cloned()).collect();
 
     let mut importer = Importer {
         source,
@@ -68,11 +71,12 @@ pub fn import(
         failures: 0,
         problems: Problems::default(),
         wanted: BTreeSet::new(),
+        wants_extents: false,
         waits: 0,
         is_hopeless: false,
     };
     for (input, form) in graph.input.iter_mut().zip(forms) {
-        let value = form.and_then(|form| importer.add_input(input, form, pins, assumed));
+        let value = form.and_then(|form| importer.add_input(input, form, &pins, assumed));
         importer.define(0, "input", &input.name, value);
     }
     graph.node.into_iter().for_each(|node| importer.add_node(&node));
@@ -83,7 +87,8 @@ pub fn import(
         .filter(|output| listed.insert(&output.name))
         .for_each(|output| importer.add_output(&output.name));
     importer.problems.into_result().map_err(|mut error| {
-        let waiting = || Waiting { values: importer.wanted, declared: declared(&graph.input, &graph.output) }.into();
+        let (values, extents) = (importer.wanted, importer.wants_extents);
+        let waiting = || Waiting { values, extents, declared: declared(&graph.input, &graph.output) }.into();
         error.waiting = (importer.waits > 0 && !importer.is_hopeless).then(waiting);
         error
     })?;
@@ -104,8 +109,9 @@ pub struct Importer<'a> {
     traced: Vec<Traced>,
     failures: usize,
     problems: Problems,
-    /// The inputs whose values would help, and how many problems would go if the inputs were given.
+    /// The inputs whose values would help, whether their extents would, and how many problems would go if the inputs were given.
     wanted: BTreeSet<String>,
+    wants_extents: bool,
     waits: usize,
     /// Whether some problem would stay.
     is_hopeless: bool,
@@ -204,6 +210,8 @@ impl Importer<'_> {
                 self.wanted.extend(names);
                 self.waits += 1;
             }
+            self.wants_extents |= error.needs_extents;
+            self.waits += usize::from(error.needs_extents);
             // A node of its subgraph may be what waits.
             self.is_hopeless |= self.waits == waits;
             self.problems.add(&origin.operator, &origin.name, error);

@@ -43,7 +43,7 @@ pub fn name_dimensions(mut inputs: Vec<&mut ValueInfoProto>, pins: &[(String, us
     Err(Error::new(format!("the model has no free dimension named {name:?}; {has}")))
 }
 
-fn dimensions(input: &mut ValueInfoProto) -> &mut [Dimension] {
+pub fn dimensions(input: &mut ValueInfoProto) -> &mut [Dimension] {
     let shape = input.r#type.as_mut().and_then(|kind| kind.tensor_type.as_mut()?.shape.as_mut());
     shape.map_or(&mut [], |shape| &mut shape.dim)
 }

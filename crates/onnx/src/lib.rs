@@ -75,7 +75,7 @@ pub fn import_for(
         };
         match import::import(source, dims, Some(given), &mut assumed) {
             Ok((graph, traced)) => return Ok((graph, traced, assumed)),
-            Err(error) if error.waiting().is_some_and(|waiting| assumed.learn(&waiting.values, given)) => {}
+            Err(error) if error.waiting().is_some_and(|waiting| assumed.learn(waiting, given)) => {}
             Err(error) => return Err(error),
         }
     }

@@ -16,6 +16,7 @@ pub(crate) struct Deferred {
     stamp: Option<(u64, SystemTime)>,
     /// Why not.
     cause: String,
+    needs_extents: bool,
 }
 
 /// The compiled forms of a deferred model.
@@ -31,13 +32,15 @@ pub(crate) struct Forms {
 
 impl Deferred {
     pub(crate) fn new(location: Location, error: &tensmith_onnx::Error) -> Self {
-        Self { stamp: stamp(&location), location, cause: error.to_string() }
+        let needs_extents = error.waiting().is_some_and(|waiting| waiting.extents);
+        Self { stamp: stamp(&location), location, cause: error.to_string(), needs_extents }
     }
 
     /// For work that has no inputs.
     pub(crate) fn refusal(&self) -> Error {
-        let help =
-            "it can be run, checked and tuned on given inputs; for this, make those inputs constants in the file";
+        let cure =
+            if self.needs_extents { "pin the free dimensions" } else { "make those inputs constants in the file" };
+        let help = format!("it can be run, checked and tuned on given inputs; for this, {cure}");
         Error::new(ErrorKind::Model, &self.cause).with_help(help)
     }
 

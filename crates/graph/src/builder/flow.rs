@@ -186,7 +186,8 @@ impl Builder {
         Ok(())
     }
 
-    fn is_measured(&self, size: &Sym) -> bool {
+    /// Whether it depends on data, and not only on the inputs' shapes.
+    pub fn is_measured(&self, size: &Sym) -> bool {
         size.mentions(&|atom| matches!(atom, Atom::Dim(dim) if self.control.dims.binary_search(dim).is_ok()))
     }
 

@@ -3,7 +3,7 @@
 use super::of;
 use crate::builder::has_modest_numbers;
 use crate::error::{Result, ensure};
-use crate::{Access, Builder, NodeId};
+use crate::{Access, Builder, NodeId, Op};
 use tensmith_plan::sym::MAX_DIM;
 use tensmith_plan::{DType, Scalar, Sym};
 
@@ -18,6 +18,22 @@ pub enum PadMode {
     /// The mirror image, with the edge not repeated.
     Reflect,
     Wrap,
+}
+
+impl PadMode {
+    /// The element that stands at a position on an axis of that extent, or beyond it.
+    fn inside(self, i: &Sym, extent: &Sym) -> Sym {
+        match self {
+            Self::Constant(_) | Self::Value(_) => i.clone(),
+            Self::Edge => i.greater(0).lesser(extent - 1),
+            Self::Wrap => i % extent,
+            Self::Reflect => {
+                let period = (extent - 1) * 2;
+                let phase = i % &period;
+                phase.lesser(period - &phase)
+            }
+        }
+    }
 }
 
 impl Builder {
@@ -41,14 +57,32 @@ impl Builder {
                 let inside = self.pad_with(inside, &pads, Scalar::int(DType::Bool, 0))?;
                 self.compute(of(inside).select(padded, value))
             }
-            PadMode::Edge => self.pad_from_inside(x, &pads, |i, extent| i.greater(0).lesser(extent - 1)),
-            PadMode::Wrap => self.pad_from_inside(x, &pads, |i, extent| i % extent),
-            PadMode::Reflect => self.pad_from_inside(x, &pads, |i, extent| {
-                let period = (extent - 1) * 2;
-                let phase = i % &period;
-                phase.lesser(period - &phase)
-            }),
+            PadMode::Edge | PadMode::Wrap | PadMode::Reflect => self.pad_from_inside(x, &pads, mode),
         }
+    }
+
+    /// As [`Builder::pad`], on one axis and by two `I64`s with no axes. The new extent is one dimension, so that the
+    /// sizes of a tensor that is padded on many axes stay short.
+    pub fn pad_by(&mut self, x: NodeId, axis: usize, [before, after]: [NodeId; 2], mode: PadMode) -> Result<NodeId> {
+        let (extent, mut pads) = (self.extent(x, axis)?, vec![[Sym::default(), Sym::default()]; self.rank(x)]);
+        if let [Some(before), Some(after)] = [before, after].map(|count| self.known_item(count)) {
+            pads[axis] = [before, after];
+            return self.pad(x, &pads, mode);
+        }
+        let old = self.extent_value(&extent, DType::I64)?;
+        let [added, skipped] = [of(before), 0.0 - of(before)].map(|count| count.with(Op::Max, 0.0));
+        let total = of(old) + before + after;
+        if matches!(mode, PadMode::Constant(_) | PadMode::Value(_)) {
+            let [added, skipped, total] = self.measure_all([added, skipped, total])?;
+            let before = added - skipped;
+            pads[axis] = [before.clone(), total - extent - before];
+            return self.pad(x, &pads, mode);
+        }
+        let kept = of(old) + of(before).with(Op::Min, 0.0) + of(after).with(Op::Min, 0.0);
+        let [added, skipped, kept, total] = self.measure_all([added, skipped, kept, total])?;
+        // An empty axis may stay empty.
+        self.require(total.lesser(1), &kept, &|_| format!("pad axis {axis} with its own elements"))?;
+        self.remap(x, axis, total, |i| mode.inside(&(i - added), &kept.greater(1)) + skipped)
     }
 
     fn pad_with(&mut self, x: NodeId, pads: &[[Sym; 2]], fill: Scalar) -> Result<NodeId> {
@@ -60,8 +94,8 @@ impl Builder {
         self.padded_view(x, shape, Access { index, padded }, fill)
     }
 
-    /// Crops, then pads with the elements that `inside` finds for a position on an axis of some extent.
-    fn pad_from_inside(&mut self, x: NodeId, pads: &[[Sym; 2]], inside: impl Fn(&Sym, &Sym) -> Sym) -> Result<NodeId> {
+    /// Crops, then pads with the elements that are left.
+    fn pad_from_inside(&mut self, x: NodeId, pads: &[[Sym; 2]], mode: PadMode) -> Result<NodeId> {
         let crops: Vec<_> = pads.iter().map(|pair| pair.clone().map(|pad| pad.lesser(0))).collect();
         let mut x = self.pad_with(x, &crops, Scalar::int(self.dtype(x), 0))?;
         for (axis, pair) in pads.iter().enumerate() {
@@ -69,7 +103,7 @@ impl Builder {
             if !(before.is(0) && after.is(0)) {
                 let extent = self.extent(x, axis)?;
                 self.require(1, &extent, &|_| format!("pad axis {axis} with its own elements"))?;
-                x = self.remap(x, axis, &extent + &before + after, |i| inside(&(i - before), &extent))?;
+                x = self.remap(x, axis, &extent + &before + after, |i| mode.inside(&(i - before), &extent))?;
             }
         }
         Ok(x)

@@ -60,7 +60,7 @@ impl Builder {
         }
     }
 
-    fn known_item(&self, item: NodeId) -> Option<Sym> {
+    pub(super) fn known_item(&self, item: NodeId) -> Option<Sym> {
         self.known_integers(item)?.pop()
     }
 
@@ -72,19 +72,7 @@ impl Builder {
         }
     }
 
-    /// The same where they may be. Each that is data is the difference of two dimensions.
-    pub fn signed_sizes(&mut self, list: NodeId) -> Result<Vec<Sym>> {
-        let items = self.list_items(list)?;
-        let size = |item| {
-            self.known_item(item).map(Ok).unwrap_or_else(|| {
-                let sides = [of(item), 0.0 - of(item)].map(|side| side.with(Op::Max, 0.0));
-                self.measure_all(sides).map(|[above, below]| above - below)
-            })
-        };
-        items.into_iter().map(size).collect()
-    }
-
-    fn measure_all<const N: usize>(&mut self, values: [Formula; N]) -> Result<[Sym; N]> {
+    pub(super) fn measure_all<const N: usize>(&mut self, values: [Formula; N]) -> Result<[Sym; N]> {
         let mut parts = Vec::new();
         for value in values {
             let value = self.compute(value)?;

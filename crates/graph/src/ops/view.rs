@@ -33,6 +33,18 @@ impl Builder {
         self.view(x, shape, index)
     }
 
+    /// Drops the axes whose extents are fixed at one. Ranks are static, so a run fails where a free one is one too.
+    pub fn squeeze_ones(&mut self, x: NodeId) -> Result<NodeId> {
+        let shape = self.shape(x);
+        for extent in shape.iter().filter(|extent| extent.as_const().is_none()) {
+            let distance = (extent - 1).greater(Sym::from(1) - extent);
+            self.require(1, distance, &|builder| {
+                format!("keep an axis of {}, so that is not 1", builder.text(extent))
+            })?;
+        }
+        self.squeeze(x, &Vec::from_iter((0..shape.len()).filter(|&axis| shape[axis].is(1))))
+    }
+
     /// The same elements in row-major order. One extent may be -1, and is then what the others leave.
     pub fn reshape(&mut self, x: NodeId, shape: &[impl Clone + Into<Sym>]) -> Result<NodeId> {
         let (old, asked) = (self.shape(x), syms(shape));

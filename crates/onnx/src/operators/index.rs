@@ -114,25 +114,26 @@ fn pad_mode(node: &NodeProto) -> Result<Option<PadMode>> {
 }
 
 fn pad(c: &mut Call) -> Result<NodeId> {
-    let counts = match c.data_list(1) {
-        Some(list) => c.graph.signed_sizes(list)?,
-        None => c.required_list("pads", 1)?,
-    };
-    let rank = c.shape()?.len();
+    let (x, rank) = (c.input(0)?, c.shape()?.len());
     let axes = c.axes(3, rank)?.unwrap_or_else(|| (0..rank).collect());
-    ensure!(
-        counts.len() == 2 * axes.len(),
-        "it has {} pads, but needs two for each of {} axes",
-        counts.len(),
-        axes.len()
-    );
-    let mut pads = vec![[Sym::default(), Sym::default()]; rank];
-    for (i, &axis) in axes.iter().enumerate() {
-        pads[axis] = [counts[i].clone(), counts[axes.len() + i].clone()];
-    }
     let value = c.optional(2).filter(|&value| !Sym::product(&c.graph.shape(value)).is(0));
     let fill = PadMode::Constant(Scalar::float(DType::F64, c.node.float("value", 0.0)?));
-    Ok(c.graph.pad(c.input(0)?, &pads, pad_mode(c.node)?.or(value.map(PadMode::Value)).unwrap_or(fill))?)
+    let mode = pad_mode(c.node)?.or(value.map(PadMode::Value)).unwrap_or(fill);
+    if let Some(list) = c.data_list(1) {
+        let pairs = paired(&c.graph.list_items(list)?, axes.len())?;
+        return Ok(axes.into_iter().zip(pairs).try_fold(x, |x, (axis, pair)| c.graph.pad_by(x, axis, pair, mode))?);
+    }
+    let mut pads = vec![[Sym::default(), Sym::default()]; rank];
+    for (&axis, pair) in axes.iter().zip(paired(&c.required_list("pads", 1)?, axes.len())?) {
+        pads[axis] = pair;
+    }
+    Ok(c.graph.pad(x, &pads, mode)?)
+}
+
+/// Each axis's count before and after, from all of the former and then all of the latter.
+fn paired<T: Clone>(counts: &[T], axes: usize) -> Result<Vec<[T; 2]>> {
+    ensure!(counts.len() == 2 * axes, "it has {} pads, but needs two for each of {axes} axes", counts.len());
+    Ok((0..axes).map(|i| [counts[i].clone(), counts[axes + i].clone()]).collect())
 }
 
 fn triangle(c: &mut Call) -> Result<NodeId> {

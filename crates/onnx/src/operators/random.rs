@@ -2,7 +2,7 @@
 
 use super::{Operator, row};
 use crate::call::Call;
-use crate::error::{Result, ensure};
+use crate::error::{Error, Result, ensure};
 use tensmith_graph::{NodeId, Op, Reducer, of};
 use tensmith_plan::{DType, Scalar, Sym, Tensor};
 
@@ -19,7 +19,8 @@ pub const TABLE: &[Operator] = &[
 ];
 
 fn shape(c: &Call) -> Result<Vec<Sym>> {
-    Ok(c.node.ints_or_none("shape")?.into_iter().map(Sym::from).collect())
+    let extents = c.node.ints("shape")?.ok_or_else(|| Error::new("the attribute shape is missing"))?;
+    Ok(extents.iter().copied().map(Sym::from).collect())
 }
 
 fn like(c: &Call) -> Result<DType> {

@@ -20,7 +20,7 @@ type Choose = fn(f32, f32) -> f32;
 pub const TABLE: &[Operator] = &[
     row("Resize", 4, RESIZE, resize).provided(|node| interpolation(node).and(coordinates(node)).map(drop)).limits(
         "`cubic` takes floats only. Blended integers are truncated, or rounded with `antialias`. \
-         `keep_aspect_ratio_policy` needs fixed extents.",
+         With `keep_aspect_ratio_policy`, the model is compiled for each size of its inputs.",
     ),
     row("GridSample", 2, "align_corners mode padding_mode", grid_sample)
         .limits("At most three spatial axes for `cubic`, and six for `linear`."),
@@ -142,9 +142,12 @@ fn spread<T>(mut all: Vec<T>, axes: &[usize], values: impl IntoIterator<Item = T
 /// Scales every one of `axes` alike, by the one of their ratios that `choose` prefers.
 fn in_proportion(shape: &[Sym], axes: &[usize], sizes: &[Sym], choose: Choose) -> Result<ResizeTo> {
     let pair = |(&axis, size): (&usize, &Sym)| Some((shape[axis].as_const()? as f32, size.as_const()? as f32));
-    let pairs: Vec<_> = axes.iter().zip(sizes).map(pair).collect::<Option<_>>().ok_or_else(|| {
-        Error::new("keeping the aspect ratio needs fixed extents").with_help("pin the free dimensions")
-    })?;
+    let pairs: Vec<_> = axes
+        .iter()
+        .zip(sizes)
+        .map(pair)
+        .collect::<Option<_>>()
+        .ok_or_else(|| Error::free_extent("keeping the aspect ratio needs fixed extents"))?;
     let scale = pairs.iter().map(|(from, to)| to / from).reduce(choose).unwrap_or(1.0);
     let scaled = pairs.iter().map(|(from, _)| (Sym::from((from * scale).round() as i64), scale));
     Ok(ResizeTo::Both(spread(shape.iter().map(|extent| (extent.clone(), 1.0)).collect(), axes, scaled)))

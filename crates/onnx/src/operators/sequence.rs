@@ -79,9 +79,9 @@ fn split(n: &mut Nested) -> Result<Vec<Value>> {
             let part = given.map_or(Some(1), |part| Some(graph.known_numbers(part)?[0].as_int() as i64));
             let part = part.ok_or_else(|| n.unknown(1, "split"))?;
             ensure!(part > 0, "its split must be positive, not {part}");
-            let extent = graph.shape(x)[axis].as_const().ok_or_else(|| {
-                Error::new("the number of its parts depends on the run").with_help("pin the free dimensions")
-            })?;
+            let extent = graph.shape(x)[axis]
+                .as_const()
+                .ok_or_else(|| Error::free_extent("the number of its parts depends on the run"))?;
             ensure!(extent / part <= MAX_SEQUENCE as i64, "it makes more parts than the limit of {MAX_SEQUENCE}");
             (0..extent).step_by(part as usize).map(|start| Sym::from(part.min(extent - start))).collect()
         }

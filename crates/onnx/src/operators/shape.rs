@@ -9,7 +9,9 @@ use tensmith_plan::{MAX_RANK, Sym};
 pub const TABLE: &[Operator] = &[
     row("Reshape", 2, "allowzero shape", reshape),
     row("Flatten", 1, "axis", flatten),
-    row("Squeeze", 2, "axes", squeeze),
+    row("Squeeze", 2, "axes", squeeze).limits(
+        "With no axes, the model is compiled for each size of its inputs, and a size that is data must not be 1.",
+    ),
     row("Unsqueeze", 2, "axes", unsqueeze),
     row("Transpose", 1, "perm", transpose),
     row("Expand", 2, "", expand),
@@ -47,11 +49,12 @@ fn squeeze(c: &mut Call) -> Result<NodeId> {
     if let Some(axes) = c.axes(1, shape.len())?.filter(|axes| !axes.is_empty()) {
         return Ok(c.graph.squeeze(x, &axes)?);
     }
-    if shape.iter().any(|extent| extent.as_const().is_none()) {
-        let message = format!("with no axes, which go from {} depends on the run", c.graph.describe(x));
-        return Err(Error::new(message).with_help("pin the free dimensions"));
+    let may_be_one = |extent: &Sym| extent.as_const().is_none() && extent.range().0 <= 1;
+    if shape.iter().any(|extent| may_be_one(extent) && !c.graph.is_measured(extent)) {
+        let shape = c.graph.describe(x);
+        return Err(Error::free_extent(format!("with no axes, which go from {shape} depends on the run")));
     }
-    Ok(c.graph.squeeze(x, &Vec::from_iter((0..shape.len()).filter(|&axis| shape[axis].is(1))))?)
+    Ok(c.graph.squeeze_ones(x)?)
 }
 
 fn unsqueeze(c: &mut Call) -> Result<NodeId> {
