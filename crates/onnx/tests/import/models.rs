@@ -84,11 +84,11 @@ fn everything_unsupported_is_in_one_error() {
 }
 
 #[test]
-fn a_shape_that_is_an_input_s_value_is_explained() {
+fn axes_that_are_an_input_s_value_are_waited_for() {
     let error =
-        Model::new(13).input("x", F32, "4").input("to", I64, "2").node("y = Reshape x to").import().unwrap_err();
-    assert!(error.to_string().ends_with(r#"Reshape "y": its shape cannot be worked out before the model runs"#));
-    assert!(error.help().is_some());
+        Model::new(13).input("x", F32, "1 4").input("axes", I64, "1").node("y = Squeeze x axes").import().unwrap_err();
+    assert!(error.to_string().ends_with(r#"Squeeze "y": its axes cannot be worked out before the model runs"#));
+    assert!(error.help().is_some() && error.waiting().unwrap().values.contains("axes"));
 }
 
 #[test]
@@ -119,7 +119,8 @@ fn depth_to_space_undoes_space_to_depth() {
 fn no_operator_is_listed_twice_or_panics_without_its_inputs() {
     let names = operators();
     assert!(names.is_sorted_by(|a, b| a < b));
-    for name in names {
+    let need_none = ["Optional", "OptionalHasElement", "SequenceConstruct", "SequenceEmpty"];
+    for name in names.into_iter().filter(|name| !need_none.contains(name)) {
         assert!(Model::new(21).node(&format!("y = {name}")).refusal().contains(name));
     }
 }
