@@ -21,7 +21,13 @@ pub fn store_compared(graph: &Graph, regions: &Regions, stored: &mut Stored) {
     for node in &graph.nodes {
         let sources = node.inputs.iter().map(|&input| base(graph, input));
         match node.kind {
-            Kind::Map(Op::Equal | Op::Less | Op::LessEqual) => compared.extend(sources),
+            Kind::Map(Op::Equal | Op::Less | Op::LessEqual) => {
+                let pair = [0, 1].map(|side| base(graph, node.inputs[side]));
+                // A test for NaN or against a constant involves no extreme.
+                if pair[0] != pair[1] && !pair.iter().any(|&side| matches!(graph[side].kind, Kind::Constant(_))) {
+                    compared.extend(pair);
+                }
+            }
             Kind::Reduce { reducer: Reducer::Min | Reducer::Max, .. }
             | Kind::Scan { reducer: Reducer::Min | Reducer::Max, .. }
             | Kind::Scatter { reducer: Some(Reducer::Min | Reducer::Max) } => searched.extend(sources),
