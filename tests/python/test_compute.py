@@ -65,6 +65,25 @@ def sampled(x):
     return ts.compute(7, element)
 
 
+def doubled(x):
+    """A blend of four neighbours, at positions that are index arithmetic."""
+
+    def blend(i, last, read):
+        share = (i % 2).astype(x.dtype) / 2
+        return read(i // 2) * (1 - share) + read(ts.minimum(i // 2 + 1, last)) * share
+
+    rows, columns = x.shape
+    return ts.compute(
+        (2 * rows, 2 * columns), lambda i, j: blend(i, rows - 1, lambda r: blend(j, columns - 1, lambda c: x[r, c]))
+    )
+
+
+def doubled_by_numpy(x):
+    for axis in (0, 1):
+        x = np.apply_along_axis(lambda line: np.interp(np.arange(2 * len(line)) / 2, range(len(line)), line), axis, x)
+    return x
+
+
 def sampled_by_numpy(x):
     at = np.floor(3 * x + 3).astype(int)
     return np.where((at >= 0) & (at < 7), x[at % 7] * x, -1)
@@ -83,6 +102,7 @@ CASES = {
     "distances": (distances, lambda x, y: np.linalg.norm(x[:, :, None] - y, axis=1), A, B),
     "gather": (gathered, lambda x: x[ROWS] + x[-1], A),
     "guarded gather": (sampled, sampled_by_numpy, 2 * V),
+    "enlargement": (doubled, doubled_by_numpy, A),
     "quotients": (lambda x: ts.compute(35, lambda i: x[i % 5, i // 5]), lambda x: x.T.ravel(), A),
     "wrap": (lambda x: ts.compute(7, lambda i: x[(i - 9) % 7] * i), lambda x: np.roll(x, 9) * np.arange(7), V),
     "clamp": (lambda x: ts.compute(11, lambda i: x[ts.clip(i - 2, 0, 6)]), lambda x: np.pad(x, 2, "edge"), V),
@@ -149,6 +169,11 @@ def test_a_sum_of_products_gets_the_kernel_of_matmul(target):
     assert ours.replace("compute", "matmul") == theirs
 
 
+def test_an_enlargement_in_index_arithmetic_blends_one_axis_at_a_time():
+    kernels = ts.jit(doubled, device="cpu").inspect(normal((100, 200), "f4"))["kernels"]
+    assert [kernel["result"]["shape"] for kernel in kernels] == [[100, 400], [200, 400]]
+
+
 def test_a_named_size_compiles_once(device):
     function, taps = ts.jit(blur, shapes={"x": ["rows", "columns"]}, device=device), V[:3].astype("f4")
     compiles = ts.counts(device).compiles
@@ -188,7 +213,7 @@ def test_a_pin_leaves_a_sort_alone():
 def test_it_tunes():
     p, q = (ts.asarray(normal(shape, "f4"), device="cpu") for shape in ((48, 32), (32, 64)))
     found = product(p, q)
-    tuning = found.tune(budget=2)
+    tuning = found.tune(budget=3)
     assert [kernel.space > 1 for kernel in tuning.kernels] == [True]
     np.testing.assert_allclose(found, p.numpy() @ q.numpy(), atol=1e-4)
 

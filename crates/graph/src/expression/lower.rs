@@ -1,5 +1,6 @@
 //! Walks an expression, and keeps track of the conditions under which each part of it counts.
 
+use super::blend::{Tap, blended_taps};
 use super::facts::{Facts, implies};
 use super::value::{Lookup, Value};
 use super::{Axis, Expr, Form, axes_in, extents, numbered};
@@ -14,6 +15,7 @@ pub struct Lowering<'a, S> {
     pub outputs: &'a [Axis],
     /// The part in hand counts only where all of these hold.
     pub guards: Vec<Guard<S>>,
+    pub blended: HashSet<Tap>,
     pub lookups: Vec<Lookup>,
     /// By a position and the extent that it must lie within.
     pub looked_up: HashMap<(Value, Sym), Axis>,
@@ -61,6 +63,7 @@ impl Builder {
         }
         self.check_size(body.dtype(), &extents(axes))?;
         let mut lowering = Lowering {
+            blended: blended_taps(self, body, node_of),
             builder: self,
             node_of,
             outputs: axes,

@@ -2,6 +2,7 @@
 //!
 //! An expression is a tree over named axes. It lowers to ordinary nodes, each over just the axes that it depends on.
 
+mod blend;
 mod facts;
 mod fragment;
 mod lower;
@@ -224,10 +225,15 @@ impl<S> Expr<S> {
 
     /// The tensor of each read, in an order that depends only on how the expression is written.
     pub fn tensors(&self) -> Vec<&S> {
+        let forms = self.reads().into_iter().map(|read| &read.0.form);
+        forms.filter_map(|form| if let Form::Read(tensor) = form { Some(tensor) } else { None }).collect()
+    }
+
+    fn reads(&self) -> Vec<&Self> {
         let (mut seen, mut pending, mut found) = (HashSet::new(), vec![self], Vec::new());
         while let Some(next) = pending.pop() {
             if next.0.reads && seen.insert(next.address()) {
-                found.extend(if let Form::Read(tensor) = &next.0.form { Some(tensor) } else { None });
+                found.extend(matches!(next.0.form, Form::Read(_)).then_some(next));
                 pending.extend(&next.0.operands);
             }
         }

@@ -13,7 +13,8 @@ impl<S> Lowering<'_, S> {
         let mut access = Access::inside(Vec::new());
         for (axis, (position, extent)) in index.iter().zip(self.builder.shape(node)).enumerate() {
             let proved = position.as_index().map(|index| self.prove(node, axis, index)).transpose()?.flatten();
-            let (index, may_leave) = match proved {
+            let is_tap = |index: &Sym| self.guards.is_empty() && self.blended.contains(&(node, axis, index.clone()));
+            let (index, may_leave) = match proved.filter(|(index, _)| !is_tap(index)) {
                 Some(proved) => proved,
                 None => {
                     let lookup = self.look_up(position, &extent)?;
