@@ -46,7 +46,7 @@ pub fn demote_contractions(graph: Graph, machine: &Machine) -> Result<Graph, Err
     failure.map_or_else(|| Ok(graph.pruned()), Err)
 }
 
-/// A depthwise convolution's weights with the channel innermost, where its activations have it.
+/// The weights of a convolution that is depthwise or has one output, with the channel innermost as in its activations.
 fn channels_last(
     graph: &mut Graph,
     input: NodeId,
@@ -59,7 +59,7 @@ fn channels_last(
     let channels = Axes { batch: Vec::new(), free: [axes.batch.clone(), Vec::new()], ..axes.clone() };
     let sizes = [&axes.summed, &axes.batch].map(|class| axes.size(class));
     let [Some(depth), Some(width)] = sizes.each_ref().map(Sym::as_const) else { return Ok(None) };
-    if axes.batch.is_empty() || !axes.free[side].is_empty() || depth * width == 0 {
+    if (axes.batch.is_empty() && axes.summed.len() < 2) || !axes.free[side].is_empty() || depth * width == 0 {
         return Ok(None);
     }
     let dtype = graph[input].dtype;

@@ -77,6 +77,10 @@ fn convolutions() -> Suite {
         let (x, weights) = (s.floats(&[1, 17, 67]), s.floats(&[5, 17, 4]));
         s.conv(x, weights, None, &Window { padding: Padding::SameUpper, ..Window::default() }, 1)
     });
+    s.case("one output", |s| {
+        let (x, weights) = (s.floats(&[1, 20, 9, 7]), s.weights(&[1, 20, 3, 2]));
+        s.conv(x, weights, None, &window(1, 1, 1), 1)
+    });
     s.case("depthwise, channels first", |s| {
         let (x, weights) = (s.floats(&[1, 5, 9, 33]), s.weights(&[5, 1, 5, 5]));
         s.conv(x, weights, None, &window(1, 1, 2), 5)

@@ -85,7 +85,7 @@ impl Builder {
         let full = steps.iter().zip(&spans).map(|((stride, _), span)| [(span - 1) / stride; 2]).collect();
         let phases =
             self.conv(x, phased, None, &Window { padding: Padding::Explicit(full), ..Window::default() }, groups)?;
-        let whole = self.interleave(phases, &filter[1] * groups, &steps)?;
+        let whole = self.interleave(phases, [groups.into(), filter[1].clone()], &steps)?;
 
         let mut pads = vec![[Sym::default(), Sym::default()]; 2];
         for (axis, ((stride, _), span)) in steps.iter().zip(spans).enumerate() {
@@ -104,17 +104,18 @@ impl Builder {
         self.add_bias(result, bias)
     }
 
-    /// Weights `[outputs * phases, channels / groups, taps..]` for the convolution that computes every phase.
+    /// Weights `[phases * outputs, channels / groups, taps..]` for the convolution that computes every phase.
+    /// Within a group the outputs are innermost, so that a result with its channels last has them last once interleaved.
     fn phase_weights(&mut self, weights: NodeId, groups: i64, steps: &[(i64, i64)], spans: &[i64]) -> Result<NodeId> {
         let (filter, rank) = (self.shape(weights), steps.len());
         let depth = &filter[0] / groups;
         let strides: Vec<Sym> = steps.iter().map(|&(stride, _)| stride.into()).collect();
         let taps: Vec<_> = spans.iter().zip(&strides).map(|(&span, stride)| Sym::from(span).ceil_div(stride)).collect();
-        let shape = [&[groups.into(), filter[1].clone()], &strides[..], std::slice::from_ref(&depth), &taps].concat();
+        let shape = [&[groups.into()], &strides[..], &[filter[1].clone(), depth.clone()], &taps].concat();
         let vars = Sym::vars(&shape);
-        let mut access = Access::inside(vec![&vars[0] * &depth + &vars[2 + rank], vars[1].clone()]);
+        let mut access = Access::inside(vec![&vars[0] * &depth + &vars[2 + rank], vars[1 + rank].clone()]);
         for (axis, &(stride, dilation)) in steps.iter().enumerate() {
-            let reach = (&taps[axis] - 1 - &vars[3 + rank + axis]) * stride + &vars[2 + axis];
+            let reach = (&taps[axis] - 1 - &vars[3 + rank + axis]) * stride + &vars[1 + axis];
             // A place between two dilated taps is sent past the end, where it reads zero.
             let tap = &reach / dilation + (&reach % dilation) * &filter[2 + axis];
             access.padded.extend((!tap.is_within(&filter[2 + axis])).then_some(2 + axis));
@@ -125,13 +126,15 @@ impl Builder {
         self.reshape(spread, &[&[outputs, depth], &taps[..]].concat())
     }
 
-    /// Moves the phases from the channel axis to their spatial axes.
-    fn interleave(&mut self, phases: NodeId, outputs: Sym, steps: &[(i64, i64)]) -> Result<NodeId> {
+    /// Moves the phases from the channel axis to their spatial axes. `outputs` is the groups, and the outputs of each.
+    fn interleave(&mut self, phases: NodeId, outputs: [Sym; 2], steps: &[(i64, i64)]) -> Result<NodeId> {
         let (shape, rank) = (self.shape(phases), steps.len());
-        let leading = [shape[0].clone(), outputs];
+        let leading = [shape[0].clone(), Sym::product(&outputs)];
         let strides: Vec<Sym> = steps.iter().map(|&(stride, _)| stride.into()).collect();
-        let apart = self.reshape(phases, &[&leading[..], &strides, &shape[2..]].concat())?;
-        let order: Vec<_> = (0..2).chain((2..2 + rank).flat_map(|axis| [axis + rank, axis])).collect();
+        let apart =
+            self.reshape(phases, &[&shape[..1], &outputs[..1], &strides, &outputs[1..], &shape[2..]].concat())?;
+        let order: Vec<_> =
+            [0, 1, 2 + rank].into_iter().chain((2..2 + rank).flat_map(|axis| [axis + rank + 1, axis])).collect();
         let paired = self.transpose(apart, &order)?;
         let spatial = shape[2..].iter().zip(&strides).map(|(stops, stride)| stops * stride);
         self.reshape(paired, &leading.into_iter().chain(spatial).collect::<Vec<_>>())
