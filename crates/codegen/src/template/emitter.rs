@@ -38,6 +38,8 @@ pub struct Emitter<'a> {
     pub group: &'a Group,
     pub storage: &'a Storage,
     pub(super) faulting: &'a [NodeId],
+    /// The number of the group's first fault, once a gather has needed it.
+    first_fault: Option<Sym>,
     pub(super) knobs: Knobs,
     pub(super) images: Images,
     /// In the order of the kernel's own.
@@ -88,6 +90,7 @@ impl<'a> Emitter<'a> {
             group,
             storage,
             faulting: &fused.faulting,
+            first_fault: None,
             knobs,
             images: Images::None,
             arguments: Vec::new(),
@@ -290,6 +293,15 @@ impl<'a> Emitter<'a> {
         self.value(node.inputs[0], &source, &inner_guards)
     }
 
+    /// It is counted from a parameter, so that a model's repeated layers share their kernels.
+    fn fault_number(&mut self, gather: NodeId) -> Value {
+        let (faulting, group, builder) = (self.faulting, self.group, &mut self.builder);
+        let number = |node: NodeId| faulting.binary_search(&node).ok().map(|place| place + 1);
+        let first = group.nodes.iter().find_map(|&node| number(node)).unwrap_or(0);
+        let base = self.first_fault.get_or_insert_with(|| builder.parameter(first.into(), faulting.len() + 1));
+        builder.index(&(&*base + (number(gather).unwrap_or(first) - first)))
+    }
+
     /// Counts a negative position from the end. One that is still outside is reported, and becomes zero.
     fn check_position(&mut self, gather: NodeId, position: Value, extent: &Sym, guards: &[Sym]) -> Value {
         let (position, extent, zero) = (self.cast(position, DType::I64), self.index(extent), self.int(DType::I64, 0));
@@ -300,8 +312,7 @@ impl<'a> Emitter<'a> {
         let inside = self.op(Op::Less, &unsigned);
 
         let outside = self.op(Op::Not, &[inside]);
-        let number = self.faulting.partition_point(|&id| id <= gather);
-        let (status, number) = (self.argument(Argument::Status), self.int(DType::I32, number as i64));
+        let (status, number) = (self.argument(Argument::Status), self.fault_number(gather));
         self.open_if(outside);
         self.store(status, &Sym::default(), guards, number);
         self.close();

@@ -2,7 +2,7 @@
 
 use crate::suite::Suite;
 use tensmith_codegen::{Precision, Report, compile};
-use tensmith_graph::{Coordinates, Interpolation, Op, Origin, Padding, ResizeTo, Window, of};
+use tensmith_graph::{Coordinates, Interpolation, Op, Origin, Padding, ResizeTo, Transposed, Window, of};
 use tensmith_plan::{DType, Plan, Role, Target};
 
 pub fn compiled(suite: Suite, profile: &str, precision: Precision) -> (Plan, Report) {
@@ -124,4 +124,31 @@ fn doubles_are_refused_where_the_device_has_none() {
         .unwrap_err()
         .to_string();
     assert!(error.contains("\"root\"") && error.contains("f64"), "{error}");
+}
+
+#[test]
+fn a_transposed_convolution_leaves_channels_last() {
+    let mut s = Suite::default();
+    s.case("upsample", |s| {
+        let (x, up, mix) = (s.floats(&[1, 32, 50]), s.weights(&[32, 32, 8]), s.weights(&[32, 32, 3]));
+        let window = Window { strides: vec![4], ..Window::default() };
+        let y = s.conv_transpose(x, up, None, &window, 1, &Transposed::default())?;
+        let y = s.compute(of(y).then(Op::Tanh))?;
+        s.conv(y, mix, None, &Window::default(), 1)
+    });
+    let (_, report) = compiled(s, "x86-64-v3", Precision::F32);
+    assert_eq!(report.kernels[report.kernels.len() - 2].result.order, [0, 2, 1]);
+}
+
+#[test]
+fn gathers_that_differ_only_in_their_faults_share_a_kernel() {
+    let mut s = Suite::default();
+    for name in ["first", "second"] {
+        s.case(name, |s| {
+            let (table, positions) = (s.floats(&[9, 4]), s.data(DType::I64, &[5]));
+            s.gather(table, positions, 0)
+        });
+    }
+    let (plan, _) = compiled(s, "x86-64-v3", Precision::F32);
+    assert_eq!([plan.steps.len(), plan.faults.len(), plan.kernels.len()], [2, 2, 1]);
 }
