@@ -72,8 +72,7 @@ pub trait Walker {
                         dims[dim] = size(result, &signature.dims[dim])?;
                     }
                 }
-                Flow::Require(need) if need.low.eval(dims) <= need.high.eval(dims) => {}
-                Flow::Require(need) => return Err(broken(need, signature, dims).into()),
+                Flow::Require(need) => signature.check(need, dims)?,
                 Flow::Jump { unless, .. } if unless.eval(dims) > 0 => {}
                 Flow::Jump { to, .. } => next = *to,
             }
@@ -89,15 +88,6 @@ fn size(value: i64, whose: &str) -> Result<i64, BindError> {
     }
     let message = format!("these inputs give {whose} a size of {value}; expected 0 to {MAX_DIM}");
     Err(BindError { message, help: None })
-}
-
-fn broken(Requirement { low, high, reason }: &Requirement, signature: &Signature, dims: &[i64]) -> BindError {
-    let is_named = |dim: usize| [low, high].iter().any(|side| side.mentions(&|atom| *atom == Atom::Dim(dim)));
-    let named = signature.dims.iter().zip(dims).enumerate().filter(|(dim, _)| is_named(*dim));
-    let values: Vec<_> = named.map(|(_, (name, value))| format!("{name}={value}")).collect();
-    let (values, low, high) = (values.join(", "), low.text(&signature.dims), high.text(&signature.dims));
-    let message = format!("the model cannot run with {values}: it needs {low} <= {high}, because {reason}");
-    BindError { message, help: None }
 }
 
 impl Signature {

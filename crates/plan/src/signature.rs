@@ -1,4 +1,4 @@
-use crate::sym::MAX_DIM;
+use crate::sym::{Atom, MAX_DIM};
 use crate::{DType, Sym, shape_text};
 use serde::{Deserialize, Serialize};
 
@@ -101,17 +101,19 @@ impl Signature {
 
     /// Whether the model can run with these values of its free dimensions.
     pub fn check_requirements(&self, dims: &[i64]) -> Result<(), BindError> {
-        let Some(broken) = self.requirements.iter().find(|need| need.low.eval(dims) > need.high.eval(dims)) else {
+        self.requirements.iter().try_for_each(|need| self.check(need, dims))
+    }
+
+    /// The error gives the values of only those dimensions that the requirement speaks of.
+    pub(crate) fn check(&self, Requirement { low, high, reason }: &Requirement, dims: &[i64]) -> Result<(), BindError> {
+        if low.eval(dims) <= high.eval(dims) {
             return Ok(());
-        };
-        let values: Vec<_> = self.dims.iter().zip(dims).map(|(name, value)| format!("{name}={value}")).collect();
-        Err(BindError::new(format!(
-            "the model cannot run with {}: it needs {} <= {}, because {}",
-            values.join(", "),
-            broken.low.text(&self.dims),
-            broken.high.text(&self.dims),
-            broken.reason
-        )))
+        }
+        let is_named = |dim: usize| [low, high].iter().any(|side| side.mentions(&|atom| *atom == Atom::Dim(dim)));
+        let named = self.dims.iter().zip(dims).enumerate().filter(|(dim, _)| is_named(*dim));
+        let values: Vec<_> = named.map(|(_, (name, value))| format!("{name}={value}")).collect();
+        let (values, low, high) = (values.join(", "), low.text(&self.dims), high.text(&self.dims));
+        Err(BindError::new(format!("the model cannot run with {values}: it needs {low} <= {high}, because {reason}")))
     }
 }
 

@@ -19,8 +19,14 @@ impl Builder {
         ensure!(step != 0, "the step of a slice must not be zero");
         let (extent, step) = (self.extent(x, axis)?, step.clamp(-MAX_DIM, MAX_DIM));
         let (first, last) = if step > 0 { (0, extent.clone()) } else { (-1, &extent - 1) };
-        let start = self.slice_bound(start.into(), &extent, 0, &last)?;
-        let end = self.slice_bound(end.into(), &extent, first, &last)?;
+        let (start, end): (Sym, Sym) = (start.into(), end.into());
+        // Otherwise `x[:1]` and `x[-1:]` would have the extent min(1, n), which does not broadcast.
+        let takes_one = if step > 0 { start.is(-1) || end.is(1) } else { start.is(-1) && end.is(-2) };
+        if takes_one && extent.as_const().is_none() {
+            self.require(1, &extent, &|builder| format!("take an end of axis {axis} of {}", builder.describe(x)))?;
+        }
+        let start = if step < 0 && start.is(-1) { last.clone() } else { self.slice_bound(start, &extent, 0, &last)? };
+        let end = self.slice_bound(end, &extent, first, &last)?;
         let span = self.greater(&((end - &start) * step.signum()), &0.into());
         self.remap(x, axis, span.ceil_div(step.abs()), |i| i * step + start)
     }
@@ -37,13 +43,8 @@ impl Builder {
                 }
                 return Ok(if far > 0 { last.clone() } else { self.lesser(&first.into(), last) });
             }
-            Some(near) => {
-                // Otherwise `x[:1]` and `x[-1:]` would have the extent min(1, n), which does not broadcast.
-                if free && near.abs() == 1 {
-                    self.require(1, extent, to)?;
-                }
-                if near < 0 { extent + near } else { bound }
-            }
+            Some(..0) => extent + bound,
+            Some(_) => bound,
             None if bound.range().1 <= 0 => {
                 self.require(&bound, -1, to)?;
                 extent + bound

@@ -32,6 +32,13 @@ fn slices_clamp_their_bounds_and_run_backwards() {
 }
 
 #[test]
+fn a_free_axis_that_is_empty_can_lose_an_end_or_be_reversed() {
+    for (start, end, step) in [(1, i64::MAX, 1), (0, -1, 1), (-1, i64::MIN, -1)] {
+        assert_close(&apply(&counting(&[0]), &[0], |g, x| g.slice(x, 0, start, end, step)), &[0], &[]);
+    }
+}
+
+#[test]
 fn the_last_element_of_a_free_axis_broadcasts() {
     let result = apply(&counting(&[3]), &[0], |g, x| {
         let last = g.slice(x, 0, -1, i64::MAX, 1)?;
