@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from random_flows import random_flow
 
 import tensmith as ts
 from bench.models.builder import Builder
@@ -198,6 +199,38 @@ def test_a_device_agrees_with_onnxruntime_after_one_compile(name, device, tensmi
     assert_agrees(model, runs + runs[:1], device, ts.load(tmp_path / "model.tsm", device=device))
 
 
+def assert_random_flow_agrees(seed, device):
+    lengths = [(3, 5), (1, 1), (8, 2), (0, 4), (6, 6)]
+    assert_agrees(random_flow(seed), [(digits(n, below=7), digits(m, below=5)) for n, m in lengths], device)
+
+
+@pytest.mark.parametrize("seeds", [range(start, start + 25) for start in range(0, 100, 25)], ids=str)
+def test_random_nests_agree_with_onnxruntime(seeds):
+    for seed in seeds:
+        assert_random_flow_agrees(seed, "reference")
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_random_nests_share_buffers_safely(seed):
+    assert_random_flow_agrees(seed, "cpu")
+
+
+@pytest.mark.parametrize("trips", [3, 20], ids=["written out", "repeated"])
+def test_each_turn_of_nested_loops_draws_its_own_random_numbers(trips):
+    model = parse(f"""(int64 outer) => (float[?, ?, 4] y) <int64 trips = {{{trips}}}> {{
+        y = Loop<body = turn (int64 i, bool on) => (bool more, float[?, 4] rows) {{
+            more = Identity(on)
+            rows = Loop<body = inner (int64 j, bool going) => (bool still, float[4] row) {{
+                still = Identity(going)
+                row = RandomUniform<shape = [4], seed = 1.0>()
+            }}>(trips, "")
+        }}>(outer, "")
+    }}""")
+    got, want = (ts.load(model, device=where).run({"outer": np.array(5)})["y"] for where in ("cpu", "reference"))
+    assert got.tolist() == want.tolist()
+    assert len(np.unique(got)) == 5 * trips * 4
+
+
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 VARIANTS = [
     ("RNN", {"activations": ["LeakyRelu"], "activation_alpha": [0.25]}),
@@ -277,3 +310,14 @@ def test_the_timeout_stops_an_endless_loop(device):
     with pytest.raises(ts.Error, match="4s|4 s"):
         model.run({"x": x, "trips": np.array(2**62), "bound": np.array(1, "f4")})
     assert model.run({"x": x, "trips": np.array(2), "bound": np.array(1, "f4")})["steps"].shape == (2, 1)
+
+
+def test_a_bad_index_is_blamed_on_its_own_node_though_the_kernel_is_shared(device):
+    model = parse("""(float[4] x, int64[2] i, int64[2] j) => (float[2] a, float[2] b) {
+        [first] a = Gather(x, i)
+        [second] b = Gather(x, j)
+    }""")
+    loaded, good, bad = ts.load(model, device=device), np.array([0, 3]), np.array([0, 4])
+    for name, i, j in [("first", bad, good), ("second", good, bad)]:
+        with pytest.raises(ts.Error, match=f'"{name}" .* out of range'):
+            loaded.run({"x": noise((4,)), "i": i, "j": j})

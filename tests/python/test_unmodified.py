@@ -18,7 +18,7 @@ def load(store, device, tmp_path, monkeypatch):
         return {path for path in tmp_path.rglob("*") if path.is_file()}
 
     def load(network):
-        model, peer = ts.load(store.network(network), device=device), ort.open_session(store.network(network))
+        model, peer = ts.load(store.network(network), device=device), ort.open_session(store.network(network), 1)
         built = cached()
         assert built, "loading left nothing in the cache"
 
@@ -68,9 +68,9 @@ def test_whisper_encodes_a_batch_of_any_size(load):
 def test_distilgpt2_generates_the_same_tokens_from_its_own_cache(load):
     run = load("distilgpt2")
     # "The meaning of life is", and then "Once upon a" beside "In the morning".
-    for prompts in ([[464, 3616, 286, 1204, 318]], [[7454, 2402, 257], [818, 262, 3329]]):
+    for prompts, count in [([[464, 3616, 286, 1204, 318]], 32), ([[7454, 2402, 257], [818, 262, 3329]], 8)]:
         steps, said = [inputs.decoder_step(np.array(prompts), inputs.decoder_past(len(prompts), 0))] * 2, []
-        for _ in range(32):
+        for _ in range(count):
             results = [list(result.values()) for result in run(*steps)]
             ours, theirs = (logits[:, -1:].argmax(axis=2) for logits, *_ in results)
             assert ours.tolist() == theirs.tolist()

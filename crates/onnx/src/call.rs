@@ -14,6 +14,8 @@ pub struct Call<'a> {
     pub inputs: Vec<Option<NodeId>>,
     /// The tensors among its attributes, as constants.
     pub tensors: Vec<(String, NodeId)>,
+    /// The turn of each loop that it is in, outermost first.
+    pub turns: &'a [Sym],
     /// The outputs after the first, which the lowering returns.
     pub later: Vec<NodeId>,
 }

@@ -13,6 +13,7 @@ use crate::{functions, inputs, operators, order};
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use tensmith_graph::{Builder, Graph, NodeId, Origin};
+use tensmith_plan::Sym;
 
 /// The newest version of the standard operators whose changes are known.
 const NEWEST_OPSET: i64 = 29;
@@ -65,6 +66,7 @@ pub fn import(
         source,
         opset,
         scopes: vec![scope],
+        turns: Vec::new(),
         work: 0,
         builder: Builder::new(),
         traced: Vec::new(),
@@ -103,6 +105,8 @@ pub struct Importer<'a> {
     pub opset: i64,
     /// The model's own graph, and then each subgraph that is open.
     pub scopes: Vec<Scope>,
+    /// The turn of each loop that is open, outermost first.
+    pub turns: Vec<Sym>,
     /// Counts towards [`MAX_SUBGRAPH_WORK`].
     work: usize,
     pub builder: Builder,
@@ -251,7 +255,8 @@ impl Importer<'_> {
                 let inputs =
                     inputs.iter().map(|input| input.as_ref().map(Value::tensor).transpose()).collect::<Result<_>>()?;
                 let tensors = self.tensor_attributes(node)?;
-                let mut call = Call { graph: &mut self.builder, node, inputs, tensors, later: Vec::new() };
+                let (graph, turns) = (&mut self.builder, &self.turns[..]);
+                let mut call = Call { graph, node, inputs, tensors, turns, later: Vec::new() };
                 lower(&mut call).map(|first| [first].into_iter().chain(call.later).map(Value::Tensor).collect())
             }
         };

@@ -88,6 +88,12 @@ fn iterate(
     initial: Vec<Value>,
     body: Body,
 ) -> Result<Vec<Value>> {
+    let body: Body = &mut |n, turn, carried| {
+        n.importer.turns.push(turn.clone());
+        let result = body(n, turn, carried);
+        n.importer.turns.pop();
+        result
+    };
     let tensors = |values: &[Value]| values.iter().map(Value::tensor).collect::<Result<Vec<_>>>();
     let (count, nodes) = (initial.len(), n.node.graph("body")?.node.len());
     let is_short = |turns: i64| (1..=UNROLLED_TURNS).contains(&turns) && turns as usize * nodes <= UNROLLED_NODES;

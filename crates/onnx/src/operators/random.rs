@@ -7,6 +7,8 @@ use tensmith_graph::{NodeId, Op, Reducer, of};
 use tensmith_plan::{DType, Scalar, Sym, Tensor};
 
 const REPEATS: &str = "Every run draws the same numbers.";
+/// Odd, so that multiplying a key by it loses nothing.
+const STIRRER: u64 = 0x9e37_79b9_7f4a_7c15;
 
 pub const TABLE: &[Operator] = &[
     row("RandomUniform", 0, "dtype high low seed shape", |c| uniform(c, &shape(c)?, DType::F32)).limits(REPEATS),
@@ -28,13 +30,19 @@ fn like(c: &Call) -> Result<DType> {
 }
 
 /// From the seed. Nodes that have none draw apart from one another, by the names of their outputs.
+/// So do the turns of a loop.
 fn key(c: &mut Call) -> Result<NodeId> {
     let seed =
         c.node.optional_float("seed").or_else(|_| c.node.optional_int("seed").map(|seed| seed.map(|n| n as f64)))?;
     let name = c.node.output.iter().flat_map(|name| name.bytes());
     let stream = || name.fold(1u64, |sum, byte| sum.wrapping_mul(257).wrapping_add(byte.into()));
     let words = seed.map_or_else(|| [0, stream()], |seed| [seed.to_bits(), 0]);
-    Ok(c.graph.constant(Tensor::from_slice(&[2], &words)?)?)
+    let key = c.graph.constant(Tensor::from_slice(&[2], &words)?)?;
+    c.turns.iter().try_fold(key, |key, turn| {
+        let turn = c.graph.extent_value(turn, DType::I64)?;
+        let factor = c.graph.scalar(Scalar::int(DType::U64, STIRRER.into()))?;
+        Ok(c.graph.compute((of(key) + of(turn).cast(DType::U64)) * factor)?)
+    })
 }
 
 /// In `0..1`.
