@@ -11,7 +11,7 @@ static FORKS: AtomicU64 = AtomicU64::new(1);
 
 /// The process that something was made in.
 #[derive(Clone, Copy)]
-pub(crate) struct Process(u64);
+pub struct Process(u64);
 
 impl Process {
     pub fn current() -> Self {

@@ -36,6 +36,7 @@ pub use device::{Device, DeviceInfo, Executable, Options, Progress, Stats};
 pub use error::{Error, Result};
 pub use failure::{BuildError, shell_word};
 pub use fit::{flaw, misfit, needs};
+pub use fork::Process;
 pub use prebuild::prebuild;
 pub use program::{Argument, Dispatch, Edge, Element, Parameter, ParameterKind, Program, Prototype, Sampler, Sources};
 pub use resident::{Keeper, Resident, Storage, through_host};

@@ -8,7 +8,7 @@ use std::io::{Read, Write};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
 use tensmith_plan::Tensor;
-use tensmith_runtime::{DeviceInfo, Error, Labels, Result};
+use tensmith_runtime::{DeviceInfo, Error, Labels, Process, Result};
 
 /// A byte stream to a server, and what its maker knows of the other end. Dropping it ends the server's session.
 pub trait Link: Read + Write + Send {
@@ -53,19 +53,19 @@ pub fn needs_reload(error: &Error) -> bool {
 /// The process that made something. A forked copy shares its parent's streams and may hold a lock that no thread will
 /// release, so it must touch neither.
 #[derive(Clone, Copy)]
-pub(crate) struct Owner(u32);
+pub(crate) struct Owner(Process, u32);
 
 impl Owner {
     pub fn this_process() -> Self {
-        Self(std::process::id())
+        Self(Process::current(), std::process::id())
     }
 
     pub fn check(self) -> Result<()> {
-        if self.0 == std::process::id() {
+        if self.0.is_current() {
             return Ok(());
         }
         Err(Error::lost(
-            format!("the device was opened by process {}, and cannot be used after a fork", self.0),
+            format!("the device was opened by process {}, and cannot be used after a fork", self.1),
             Some("open the device and load the model again in the forked process".into()),
         ))
     }
