@@ -39,9 +39,16 @@ def chain(a: Any, b: Any, c: Any) -> Any:
     return (a * b + c) * 0.5 - a
 
 
+def repeated(a: Any, b: Any, _: Any) -> Any:
+    for _ in range(1000):
+        a = a + b
+    return a
+
+
 CASES = {
     "arrays:chain": Case(4 << 20, chain, reads=False),
     "arrays:chain_read": Case(4 << 20, chain, reads=True),
+    "arrays:repeated": Case(1000, repeated, reads=False),
     "arrays:small": Case(1000, lambda a, b, _: a + b, reads=False),
     "arrays:small_read": Case(1000, lambda a, b, _: a + b, reads=True),
 }
