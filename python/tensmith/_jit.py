@@ -95,6 +95,8 @@ class Jitted(Generic[P, R]):
         is_keyed = trace.structure is not None and trace.structure[0] not in (tuple, list)
         places = paths(trace.structure, "" if is_keyed else "output")
         outputs = [name for name, leaf in zip(places, trace.leaves, strict=True) if leaf is _ARRAY]
+        if not outputs:
+            raise UsageError("the function gives no array, so there is nothing to export")
         listed = [targets] if isinstance(targets, str) else [str(target) for target in targets]
         return trace.traced.export(os.fspath(path), listed, inputs, outputs)
 
@@ -207,9 +209,8 @@ class Jitted(Generic[P, R]):
             nonlocal leaves, structure
             args, kwargs = unflatten(call.structure, _filled(call.leaves, parameters))
             leaves, structure = flatten(self._function(*args, **kwargs))
-            leaves = [
-                ops.full((), leaf, "int64", parameters[0].device) if type(leaf) is Size else leaf for leaf in leaves
-            ]
+            device = parameters[0].device if parameters else self._device
+            leaves = [ops.full((), leaf, "int64", device) if type(leaf) is Size else leaf for leaf in leaves]
             return [leaf for leaf in leaves if type(leaf) is Array]
 
         traced = _native.Traced(call.signature, run)

@@ -20,7 +20,7 @@ class Generator:
     """A source of random arrays. Each depends only on the seed, its shape, and how many were drawn before it.
 
     Every device gives the same integers and uniform floats. With no seed, the system gives one. A jitted function
-    takes its seed as an argument, and makes the generator inside.
+    takes its seed as an argument, and makes the generator inside. A copy or a pickle goes on from the same place.
     """
 
     @checked
@@ -28,7 +28,14 @@ class Generator:
         if not isinstance(seed, Array):
             seed = ops.full((), int.from_bytes(os.urandom(8)) if seed is None else operator.index(seed), uint64, device)
         self._device = seed.device if device is None else device
-        self._random = _native.Random(asarray(seed, device=self._device))
+        self._seed = asarray(seed, device=self._device, copy=True)
+        self._random = _native.Random(self._seed, 0)
+
+    def __getstate__(self) -> tuple[Array, int]:
+        return self._seed, self._random.position()
+
+    def __setstate__(self, state: tuple[Array, int]) -> None:
+        self._seed, self._device, self._random = state[0], state[0].device, _native.Random(*state)
 
     @checked
     def random(self, size: Shape = (), *, dtype: DTypeLike = float32) -> Array:

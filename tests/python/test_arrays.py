@@ -136,6 +136,35 @@ def test_a_long_loop_keeps_little_pending(device):
     assert x.tolist() == [sum(range(2000))] * 8
 
 
+def test_a_loop_of_assignments_compiles_its_body_once(device):
+    def relax(x, turns):
+        for _ in range(turns):
+            x[1:-1] = (x[2:] + x[:-2]) * 0.5
+        return x
+
+    values = RNG.standard_normal(20_000, "f4")
+    before = ts.counts(device)
+    assert np.array_equal(relax(ts.asarray(values, device=device), 50).numpy(), relax(values, 50))
+    after = ts.counts(device)
+    assert (after.compiles - before.compiles, after.launches - before.launches) == (1, 50)
+
+
+def test_many_arrays_are_joined_a_few_at_a_time():
+    values = RNG.standard_normal((3000, 2), "f4")
+    a, before = ts.asarray(values, device="reference") * 1, ts.counts("reference")
+    joined = ts.stack(ts.unstack(a), axis=1)
+    assert ts.counts("reference").evaluations - before.evaluations >= 3000 // 16
+    assert np.array_equal(joined.numpy(), values.T)
+
+
+@pytest.mark.quick
+def test_a_generator_pickles_with_its_place():
+    rng = ts.random.default_rng(3, device="reference")
+    first = rng.random(4).tolist()
+    again = pickle.loads(pickle.dumps(rng))
+    assert again.random(4).tolist() == rng.random(4).tolist() != first
+
+
 MISTAKES = {
     "broadcast": (lambda x: x + x.T, ValueError, "5x7 with 7x5"),
     "matmul": (lambda x: x @ x, ValueError, "matmul"),
@@ -151,6 +180,9 @@ MISTAKES = {
     "too_large": (lambda x: ts.broadcast_to(x, (1 << 20, 1 << 20, 5, 7)), ts.LimitError, "limit"),
     "complex": (lambda x: ts.asarray(1j, device=x.device), TypeError, "complex"),
     "keyword": (lambda x: ts.sum(x, axes=0), TypeError, "axes"),
+    "no_picture": (lambda x: ts.nn.max_pool(x, 2), ValueError, "sample, channel"),
+    "negative_count": (lambda x: ts.nn.pad(x, -1), ValueError, "zero or more, but got -1"),
+    "too_many": (lambda x: ts.unstack(ts.broadcast_to(x[0, 0], (1 << 20) + 1)), ts.LimitError, "limit"),
     "window": (lambda x: ts.nn.max_pool(x[None], 0), ValueError, "pool"),
 }
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = ["compute.md", "custom.md", "kernels.md", "gradients.md", "migrating.md"]
+PAGES = ["arrays.md", "python.md", "compute.md", "custom.md", "kernels.md", "gradients.md", "migrating.md"]
 RUNNER = """
     import os, sys
     os.chdir(sys.argv[1])

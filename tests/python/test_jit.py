@@ -75,6 +75,40 @@ def test_trees_go_in_and_out_and_a_number_that_steers_is_compiled_in():
         assert (state.total.tolist(), state.name, nothing) == ([0, 5 * times], "S", None)
 
 
+# Each is of an array and a number.
+WITH_NUMBERS = {
+    "negative_power": (lambda x, n: x * 10**-n, 2),
+    "large_power": (lambda x, n: x * (n**70 / 2**69), 2),
+    "reciprocal": (lambda x, n: ts.astype(x, ts.float64) * (1 / n), 3),
+    "root": (lambda x, n: ts.astype(x, ts.float64) * n**-0.5, 3),
+    "full": (lambda x, s: ts.full(x.shape, s, device=x.device), 0.1),
+    "where": (lambda x, s: ts.where(x > 0, s, 0.0), 0.1),
+    "bytes": (lambda x, n: ts.astype(x > 0, ts.uint8) * n, 255),
+}
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(("function", "number"), WITH_NUMBERS.values(), ids=WITH_NUMBERS)
+def test_a_number_gives_what_it_does_without_jit(function, number):
+    x = ts.asarray(W, device="reference")
+    np.testing.assert_allclose(ts.jit(function)(x, number).numpy(), function(x, number).numpy(), 1e-15, strict=True)
+
+
+@pytest.mark.quick
+def test_a_number_must_fit_the_dtype_that_it_meets_at_every_call():
+    above, x = ts.jit(ts.greater), ts.asarray([50], dtype=ts.uint8, device="reference")
+    for function in above, ts.jit(lambda x, n: above(x, n)):
+        assert function(x, 44).tolist() == [True]
+        with pytest.raises(ts.Error, match="300 is outside the range of u8"):
+            function(x, 300)
+
+
+@pytest.mark.quick
+def test_a_function_with_no_result_is_not_exported(tmp_path):
+    with pytest.raises(ts.UsageError, match="nothing to export"):
+        ts.jit(lambda x: None, device="reference").export(tmp_path / "empty.tsm", W)
+
+
 @pytest.mark.quick
 def test_it_pickles():
     again, x = pickle.loads(pickle.dumps(ts.jit(step, device="reference"))), rows(2)
@@ -88,6 +122,7 @@ MISTAKES = {
     "unequal_names": (lambda x, y: x + y, {"x": ["n"], "y": ["m"]}, "(?i)equal|=="),
     "size_as_number": (lambda x, y: [*range(x.shape[0])], {"x": ["n"]}, "size n is not known"),
     "size_compared": (lambda x, y: x if x.shape[0] == 2 else y, {"x": ["n"]}, "size n is not known"),
+    "size_divided": (lambda x, y: x * (1 / x.shape[0]), {"x": ["n"]}, "only integer arithmetic"),
     "unknown_argument": (lambda x, y: x, {"z": ["n"]}, "'z'"),
 }
 

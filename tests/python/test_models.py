@@ -151,6 +151,8 @@ def test_check_passes_a_sound_model_and_names_a_node_that_differs(path):
     assert (found.culprit.operator, found.outputs[0].wrong > 0) == ("Exp", True)
 
 
+# In a model this small, no schedule need beat the default.
+@pytest.mark.filterwarnings("ignore:no schedule in")
 def test_tuning_leaves_records_that_a_load_reads(path, tmp_path):
     options = {"device": "cpu", "records": tmp_path / "records.jsonl", "dims": {"batch": 4}}
     tuning = ts.tune(path, budget=3, **options)

@@ -15,6 +15,8 @@ use tensmith_remote::{Leash, lock};
 /// Work that is known to take less than this is not worth a thread.
 const QUICK: Duration = Duration::from_millis(50);
 const LOOK_EVERY: Duration = Duration::from_millis(20);
+/// After Ctrl-C, work is given this long to end its worker, so that the next call finds the device started afresh.
+const TIME_TO_STOP: Duration = Duration::from_millis(250);
 /// As much as a main thread has, since the compiler recurses.
 const STACK_BYTES: usize = 8 << 20;
 
@@ -35,13 +37,16 @@ fn pass_on_warnings(py: Python) -> PyResult<()> {
     Ok(())
 }
 
-/// Runs `work` on a thread of its own. Ctrl-C returns at once and ends the worker or the connection that it waits for.
+/// Runs `work` on a thread of its own. Ctrl-C returns in a moment, and ends the worker or the connection that it waits for.
 /// Work in this process cannot be stopped, so it goes on unseen and its result is dropped.
 pub fn long<T: Send + 'static>(py: Python, work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     let flag = Arc::new(AtomicBool::new(false));
     let leash = Leash::Flag(flag.clone());
     let task = Task::start(move || leash.hold(work))?;
-    task.wait(py).inspect_err(|_| flag.store(true, Relaxed))?
+    task.wait(py).inspect_err(|_| {
+        flag.store(true, Relaxed);
+        py.detach(|| _ = lock(&task.0).recv_timeout(TIME_TO_STOP));
+    })?
 }
 
 /// Runs an evaluation that turns out to be slow as [`long`] would. Its caller is left to fail with what Ctrl-C raised.

@@ -205,7 +205,14 @@ macro_rules! plain {
         }
     )*};
 }
-plain!(i64, isize, u64, usize, String);
+plain!(i64, isize, u64, String);
+
+impl Take for usize {
+    fn from_python(value: &Object) -> Result<Self> {
+        let count = i64::from_python(value)?;
+        count.try_into().map_err(|_| Failure::new("RangeError", format!("expected zero or more, but got {count}")))
+    }
+}
 
 impl Take for bool {
     fn from_python(value: &Object) -> Result<Self> {

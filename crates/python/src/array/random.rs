@@ -28,8 +28,14 @@ impl Random {
 #[pymethods]
 impl Random {
     #[new]
-    fn new(seed: &Object) -> Result<Self> {
-        Ok(Self(array::Random::from_seed(&Array::from_python(seed)?)?.into()))
+    fn new(seed: &Object, position: u64) -> Result<Self> {
+        let mut random = array::Random::from_seed(&Array::from_python(seed)?)?;
+        random.seek(position);
+        Ok(Self(random.into()))
+    }
+
+    fn position(&self, py: Python) -> u64 {
+        py.detach(|| lock(&self.0).position())
     }
 
     fn uniform<'py>(&self, shape: &Object<'py>, dtype: &Object) -> Result<Object<'py>> {

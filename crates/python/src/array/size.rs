@@ -19,12 +19,30 @@ pub struct PySize(pub Size);
 impl PySize {
     fn combine<'py>(&self, other: &Object<'py>, how: fn(Size, Size) -> Result<Size>) -> Result<Object<'py>> {
         let py = other.py();
-        if !other.is_instance_of::<PyInt>() && !other.is_instance_of::<Self>() {
+        if other.is_instance_of::<PyFloat>() {
+            return self.as_real(other);
+        } else if !other.is_instance_of::<PyInt>() && !other.is_instance_of::<Self>() {
             return Ok(py.NotImplemented().into_bound(py));
         }
         let other = Size::from_python(other).map_err(|_| Failure::new("RangeError", "a size must fit 64 bits"))?;
         guard(|| how(self.0.clone(), other)?.give(py))
     }
+
+    /// Leaves it to an array, and explains why nothing else will do.
+    fn as_real<'py>(&self, other: &Object<'py>) -> Result<Object<'py>> {
+        if !is_number(other) {
+            return Ok(other.py().NotImplemented().into_bound(other.py()));
+        }
+        Err(Failure::Ours {
+            class: "ArgumentTypeError",
+            cause: format!("the size {} has only integer arithmetic: +, -, *, // and %", self.0),
+            help: Some("make it an array first, as in asarray(size, dtype=x.dtype, device=x.device)".into()),
+        })
+    }
+}
+
+fn is_number(value: &Object) -> bool {
+    value.is_instance_of::<PySize>() || value.is_instance_of::<PyInt>() || value.is_instance_of::<PyFloat>()
 }
 
 fn divisor(size: Size) -> Result<Size> {
@@ -62,7 +80,7 @@ impl PySize {
         if other.cast::<Self>().is_ok_and(|other| other.get().0 == self.0) {
             return Ok(PyBool::new(py, comparison.matches(std::cmp::Ordering::Equal)).to_owned().into_any());
         }
-        if other.is_instance_of::<Self>() || other.is_instance_of::<PyInt>() || other.is_instance_of::<PyFloat>() {
+        if is_number(other) {
             // Any answer would send the trace down a branch that is wrong for some calls.
             self.0.get()?;
         }
@@ -103,6 +121,18 @@ impl PySize {
 
     fn __rfloordiv__<'py>(&self, other: &Object<'py>) -> Result<Object<'py>> {
         self.combine(other, |a, b| Ok(b / a))
+    }
+
+    fn __truediv__<'py>(&self, other: &Object<'py>) -> Result<Object<'py>> {
+        self.as_real(other)
+    }
+
+    fn __rtruediv__<'py>(&self, other: &Object<'py>) -> Result<Object<'py>> {
+        self.as_real(other)
+    }
+
+    fn __pow__<'py>(&self, other: &Object<'py>, _modulus: &Object) -> Result<Object<'py>> {
+        self.as_real(other)
     }
 
     fn __mod__<'py>(&self, other: &Object<'py>) -> Result<Object<'py>> {

@@ -221,7 +221,6 @@ impl Form {
         let counters = &device.0.counters;
         counters.interpreted.fetch_add(self.is_interpreted.into(), Relaxed);
         counters.launches.fetch_add(self.engine.launches().len() as u64, Relaxed);
-        let inputs = job.inputs(&self.signature.inputs, self.shapes)?;
-        self.engine.call(|executable| executable.call(&inputs))
+        self.engine.call(|executable| executable.call(&job.inputs(&self.signature.inputs, self.shapes)?))
     }
 }

@@ -5,7 +5,6 @@ use super::operation::Lowered;
 use super::pattern::Pattern;
 use super::term::State;
 use super::{Array, Size};
-use crate::{Error, Result};
 use tensmith_graph::{Builder, Graph};
 use tensmith_plan::{DType, MAX_RANK, Scalar, Sym, Tensor};
 use tensmith_runtime::Resident;
@@ -48,8 +47,12 @@ impl Job {
         &self.dims[if shapes == Shapes::Free { 0 } else { self.pattern.extents.len() }..]
     }
 
-    fn data(&self) -> impl Iterator<Item = &Resident> {
-        self.leaves.iter().filter_map(|(_, state)| if let State::Ready(data) = state { Some(data) } else { None })
+    /// The device may have been lost since the job was made, and then an array may have a spare.
+    fn data(&self) -> impl Iterator<Item = Resident> {
+        let ready = |state| if let State::Ready(data) = state { Some(data) } else { None };
+        self.leaves.iter().filter_map(move |(array, state)| {
+            ready(state.clone()).and_then(|data| if data.is_lost() { ready(array.state()) } else { Some(data) })
+        })
     }
 
     /// The scalars by dtype. Each list is one input, so that a kernel has few arguments and a run few copies.
@@ -109,20 +112,20 @@ impl Job {
     }
 
     /// The inputs of its graph, which has these ports.
-    pub fn inputs(&self, ports: &[tensmith_plan::Port], shapes: Shapes) -> Result<Vec<Resident>> {
+    pub fn inputs(&self, ports: &[tensmith_plan::Port], shapes: Shapes) -> tensmith_runtime::Result<Vec<Resident>> {
         let mut inputs = Vec::with_capacity(ports.len());
         for list in self.scalars() {
-            inputs.push(Tensor::from_fn(list[0].dtype(), &[list.len()], |i| list[i]).map_err(Error::tensor)?.into());
+            inputs.push(Tensor::from_fn(list[0].dtype(), &[list.len()], |i| list[i])?.into());
         }
         for data in self.data() {
             inputs.push(match self.pattern.is_flat && data.shape().len() > 1 {
-                true => data.reshaped(&[self.dims[0] as usize]).map_err(Error::runtime)?,
-                false => data.clone(),
+                true => data.reshaped(&[self.dims[0] as usize])?,
+                false => data,
             });
         }
         for port in &ports[inputs.len()..] {
             let shape: Vec<_> = port.shape.iter().map(|extent| extent.eval(self.free_dims(shapes)) as usize).collect();
-            inputs.push(Tensor::zeros(port.dtype, &shape).map_err(Error::tensor)?.into());
+            inputs.push(Tensor::zeros(port.dtype, &shape)?.into());
         }
         Ok(inputs)
     }

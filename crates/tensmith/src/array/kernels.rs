@@ -122,7 +122,8 @@ fn tune(arrays: &[Array], how: &TuneOptions) -> Result<Tuning> {
     let shapes = if job.pattern.is_flat { Shapes::Free } else { Shapes::Exact };
     let graph = job.graph(shapes).map_err(Error::graph)?;
     let mut given = Tensors::new();
-    for (port, data) in graph.signature.inputs.iter().zip(job.inputs(&graph.signature.inputs, shapes)?) {
+    let inputs = job.inputs(&graph.signature.inputs, shapes).map_err(Error::runtime)?;
+    for (port, data) in graph.signature.inputs.iter().zip(inputs) {
         given.insert(&port.name, Tensor(data.download().map_err(Error::runtime)?));
     }
     let tuning = Source::from_graph(graph, device.options())?.tune(&given, how)?;

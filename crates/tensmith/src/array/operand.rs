@@ -1,10 +1,11 @@
 //! What stands on either side of an operator, and the dtype in which the two meet.
 
 use super::operation::Operation;
-use super::term::Type;
+use super::term::{State, Type};
 use super::{Array, Device, Size};
 use crate::{DType, Error, ErrorKind, Result};
 use std::fmt;
+use std::sync::atomic::Ordering::Relaxed;
 use tensmith_plan::Scalar;
 
 /// A value with no dtype of its own. It takes that of the array beside it, if that is of its kind or a wider one.
@@ -134,6 +135,7 @@ impl Operand {
             (Some(strong), Some(weak)) if weak.kind() > strong.kind() => {
                 Ok(if weak.is_float() { DType::F32 } else { weak })
             }
+            (None, Some(weak)) if weak.is_float() => Ok(DType::F32),
             _ => strong
                 .or(weak)
                 .ok_or_else(|| Error::new(ErrorKind::Usage, "there are no operands to take a dtype from")),
@@ -151,7 +153,7 @@ impl Operand {
     /// An array stays as it is. Anything else gets this dtype and device.
     pub(crate) fn into_array(self, dtype: DType, device: &Device) -> Result<Array> {
         match self {
-            Self::Array(array) => Ok(array),
+            Self::Array(array) => array.check_fits(dtype).map(|()| array),
             Self::Number(number) => Array::scalar(number, dtype, device),
             Self::Size(size) => match size.0.as_const() {
                 Some(size) => Array::scalar(size, dtype, device),
@@ -162,6 +164,27 @@ impl Operand {
                     .create(device),
             },
         }
+    }
+}
+
+impl Array {
+    /// Fails if it stands for a number that the dtype cannot hold. A parameter is checked at each call instead.
+    fn check_fits(&self, dtype: DType) -> Result<()> {
+        if self.is_weak() && dtype.inner().is_int() {
+            match self.state() {
+                State::Scalar(value) => _ = Number::of(value).to(dtype)?,
+                _ => _ = self.0.taken_as.fetch_or(1 << dtype as u32, Relaxed),
+            }
+        }
+        Ok(())
+    }
+
+    /// The same for an argument, and all that a function has taken its parameter as.
+    pub(super) fn check_fits_as(&self, parameter: &Array) -> Result<()> {
+        use DType::*;
+        let taken_as = parameter.0.taken_as.load(Relaxed);
+        let narrow = [I8, U8, I16, U16, I32, U32, U64].into_iter();
+        narrow.filter(|&dtype| taken_as >> dtype as u32 & 1 == 1).try_for_each(|dtype| self.check_fits(dtype))
     }
 }
 

@@ -40,6 +40,16 @@ impl Random {
         Ok(Self { seed: seed.astype(DType::U64)?, draws: 0, born: trace::current() })
     }
 
+    /// How far it has come. With the seed, that is all of its state.
+    pub fn position(&self) -> u64 {
+        self.draws
+    }
+
+    /// Goes on from a [`Random::position`].
+    pub fn seek(&mut self, position: u64) {
+        self.draws = position;
+    }
+
     /// Floats from zero up to but not including one.
     pub fn uniform(&mut self, shape: &[impl Clone + Into<Size>], dtype: DType) -> Result<Array> {
         let uniform = Operation::new("uniform", floats(dtype)?, |b, x, dtype| {
@@ -101,7 +111,7 @@ impl Random {
         let key = vec![self.seed.clone(), Array::scalar(self.draws, DType::U64, self.seed.device())?];
         let work = Size::product(&shape).known().map_or(0, |count| ROUNDS.saturating_mul(count as u64));
         let drawn = operation.sizes(shape).work(work).apply_to([key, more].concat())?;
-        self.draws += 1;
+        self.draws = self.draws.wrapping_add(1);
         Ok(drawn)
     }
 }

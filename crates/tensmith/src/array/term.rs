@@ -34,6 +34,8 @@ pub(super) struct Term {
     pub was_computed: AtomicBool,
     /// Whether its memory is another library's, which may write it.
     pub is_borrowed: AtomicBool,
+    /// For a parameter that is a number: a bit for each dtype that the function takes it as.
+    pub taken_as: AtomicU32,
     /// Its least and greatest elements, once it has been an index.
     pub bounds: OnceLock<[i128; 2]>,
     /// What it stands for, if it is an index or an element of a `compute`.
@@ -91,6 +93,7 @@ impl Array {
             weight: state.weight().into(),
             was_computed: false.into(),
             is_borrowed: false.into(),
+            taken_as: 0.into(),
             bounds: OnceLock::new(),
             expression: OnceLock::new(),
             spare: OnceLock::new(),

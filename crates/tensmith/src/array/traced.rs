@@ -75,6 +75,8 @@ struct Recording {
     device: Device,
     function: Function,
     parameters: Vec<Spec>,
+    /// What it was run on.
+    stand_ins: Vec<Array>,
     captured: Vec<Array>,
     /// The elements of each captured array that is compiled in, once a call has needed them.
     embedded: OnceLock<Vec<Option<Tensor>>>,
@@ -114,6 +116,7 @@ impl Traced {
             let cause = format!("a function that is traced for {device} gave an array on {}", stray.device());
             return Err(Error::new(ErrorKind::Input, cause).into());
         }
+        let stand_ins = trace.parameters().to_vec();
         let (number, Body { function, captured }) = (trace.number(), trace.finish(&outputs)?);
         let mut mentioned = Vec::new();
         parameters.iter().flat_map(Spec::shape).filter(|size| size.0.as_dim().is_some()).for_each(|size| {
@@ -131,6 +134,7 @@ impl Traced {
             device: device.clone(),
             work: function.work().max(LEAST_WORK),
             parameters: parameters.into(),
+            stand_ins,
             embedded: OnceLock::new(),
             results: outputs.iter().map(Spec::of).collect(),
             function,
@@ -289,6 +293,7 @@ impl Recording {
             } else if argument.ndim() != takes.shape.len() {
                 return Err(refuse(ErrorKind::Input, String::new()));
             }
+            argument.check_fits_as(&self.stand_ins[position])?;
             for (given, extent) in argument.shape().iter().zip(&takes.shape) {
                 let name = self.names.iter().position(|name| name == extent);
                 let wanted = name.map_or(extent, |name| *values[name].get_or_insert(given));

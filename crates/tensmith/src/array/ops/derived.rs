@@ -4,6 +4,9 @@ use super::axes::{Axes, axis};
 use crate::array::{Array, Index, Number, Size, size};
 use crate::{DType, Error, ErrorKind, Result};
 
+/// Each takes about a kilobyte, however little the whole array does.
+const MAX_SLICES: usize = 1 << 20;
+
 impl Array {
     /// Each element `count` times in a row along an axis.
     pub fn repeat(&self, count: impl Into<Size>, along: isize) -> Result<Array> {
@@ -33,7 +36,12 @@ impl Array {
     /// Each slice along an axis, without that axis.
     pub fn unstack(&self, along: isize) -> Result<Vec<Array>> {
         let along = axis(along, self.ndim())?;
-        (0..self.shape()[along].get()?).map(|position| self.along(along, Index::At(position.into()))).collect()
+        let count = self.shape()[along].get()?;
+        if count > MAX_SLICES {
+            let cause = format!("unstack would make {count} arrays, but the limit is {MAX_SLICES}");
+            return Err(Error::new(ErrorKind::Limit, cause));
+        }
+        (0..count).map(|position| self.along(along, Index::At(position.into()))).collect()
     }
 
     /// Each element less the one before it along an axis, taken `times` times. For bools, whether the two differ.

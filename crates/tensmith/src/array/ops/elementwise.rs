@@ -160,10 +160,17 @@ impl Domain {
     }
 }
 
+/// Numbers that meet only each other are computed as precisely as they can be, as they may yet meet `F64`.
+fn as_numbers((dtype, result): (DType, DType), number: &Array) -> (DType, DType) {
+    let widen = |dtype: DType| if dtype.is_float() && number.device().has_f64() { DType::F64 } else { dtype };
+    (widen(dtype), widen(result))
+}
+
 impl Unary {
     /// Applies it to each element.
     pub fn apply(self, x: &Array) -> Result<Array> {
-        let (dtype, result) = self.domain().dtypes(self.name(), x.dtype())?;
+        let dtypes = self.domain().dtypes(self.name(), x.dtype())?;
+        let (dtype, result) = if x.is_weak() { as_numbers(dtypes, x) } else { dtypes };
         let operation = Operation::new(self.name(), (self, dtype), |b, x, &(function, dtype)| {
             let x = b.cast(x[0], dtype.inner())?;
             super::formulas::unary(b, function, x)
@@ -185,6 +192,14 @@ impl Binary {
             return if base.dtype() == dtype { base.square() } else { base.astype(dtype)?.square() };
         }
         let weak = operands.iter().all(Operand::is_weak);
+        let (dtype, result) = match operands.iter().find_map(Operand::as_array).filter(|_| weak) {
+            Some(_) if self == Self::Pow && !dtype.is_float() => {
+                let cause = "a power of two integers needs their values, as it may be a fraction or overflow";
+                return Err(Error::new(ErrorKind::Usage, cause).with_help("make one of them a float"));
+            }
+            Some(number) => as_numbers((dtype, result), number),
+            None => (dtype, result),
+        };
         let operation = Operation::new(self.name(), (self, dtype), |b, x, &(function, dtype)| {
             let [left, right] = [b.cast(x[0], dtype.inner())?, b.cast(x[1], dtype.inner())?];
             super::formulas::binary(b, function, left, right)

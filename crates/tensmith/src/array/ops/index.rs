@@ -42,7 +42,8 @@ impl Array {
 
     /// Gives this array a new value, which has `value`, broadcast and converted, where the index points.
     ///
-    /// Where positions repeat, the last wins. Clones, and results computed from it earlier, keep the old value.
+    /// Where positions repeat, the last wins. Clones, and results computed from it earlier, keep the old value, which
+    /// this call may evaluate.
     pub fn set(&mut self, index: &[Index], value: impl Into<Operand>) -> Result<()> {
         let value = self.assignable(value.into())?;
         if let [Index::Array(mask)] = index
@@ -120,6 +121,10 @@ impl Array {
     }
 
     fn updated(&self, selection: &Selection, value: Array, adds: bool) -> Result<Array> {
+        // Assignments come in loops. So each turn is the same small job, and not part of a large one that is new.
+        if trace::current() == 0 {
+            self.evaluate()?;
+        }
         let part = if !selection.lists.is_empty() {
             self.part(selection)?.scattered(selection, value, adds)?
         } else if adds {

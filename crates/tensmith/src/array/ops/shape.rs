@@ -3,9 +3,12 @@
 use super::axes::{Axes, axis};
 use crate::array::operation::Operation;
 use crate::array::term::{State, Type};
-use crate::array::{Array, Operand, Size, size};
+use crate::array::{Array, Operand, Size, size, trace};
 use crate::{Error, ErrorKind, Result};
 use tensmith_plan::Sym;
+
+/// Many arrays are joined in runs of this length. The runs share a kernel, where one for all would take long to build.
+const JOINED_AT_ONCE: usize = 16;
 
 impl Array {
     /// The same elements in row-major order. One extent may be -1, and is then what the others leave.
@@ -133,7 +136,11 @@ impl Array {
             return Err(Error::new(ErrorKind::Input, "there are no arrays to join"));
         };
         let dtype = Operand::result_type(&arrays.iter().map(Operand::from).collect::<Vec<_>>())?;
-        let parts = arrays.iter().map(|array| array.astype(dtype)).collect::<Result<_>>()?;
+        let parts: Vec<_> = arrays.iter().map(|array| array.astype(dtype)).collect::<Result<_>>()?;
+        if parts.len() > 2 * JOINED_AT_ONCE && trace::current() == 0 {
+            let join = |run| Self::concat(run, along).and_then(|joined| joined.evaluate().map(|()| joined));
+            return Self::concat(&parts.chunks(JOINED_AT_ONCE).map(join).collect::<Result<Vec<_>>>()?, along);
+        }
         Operation::new("concat", axis(along, first.ndim())?, |b, x, &axis| b.concat(x.nodes, axis)).apply_to(parts)
     }
 

@@ -157,6 +157,10 @@ impl Array {
 
     /// Combines the elements under a window of this size, which has one extent a spatial axis or one for them all.
     pub fn pool(&self, pooling: Pooling, kernel: &[usize], window: &Window) -> Result<Array> {
+        if self.ndim() < 3 {
+            let cause = format!("pooling takes [sample, channel, spatial...], not {}", size::text(self.shape()));
+            return Err(Error::new(ErrorKind::Input, cause).with_help("add the leading axes, with expand_dims"));
+        }
         let window = if window.stride.is_empty() { window.clone().stride(kernel) } else { window.clone() };
         let taps = each(kernel, self.ndim().saturating_sub(2), signed);
         let overlap = kernel.iter().zip(window.stride.iter().cycle()).map(|(taps, stride)| taps / stride.max(&1));
