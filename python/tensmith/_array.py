@@ -144,8 +144,8 @@ def __dlpack__(
 ) -> Any:
     """A capsule that shares its memory on the CPU and on CUDA, and elsewhere holds a copy on the host.
 
-    Shared memory is marked read-only. A library that writes it anyway changes this array, its copies and what is pending
-    on them.
+    Shared memory is marked read-only. A library that writes it anyway changes this array, its copies and what is
+    pending on them.
     """
     return _dlpack.offer(self, stream, max_version, dl_device, copy)
 

@@ -221,7 +221,7 @@ def linspace(
     device: Device | None = None,
     endpoint: bool = True,
 ) -> Array:
-    """`num` evenly spaced numbers from `start`. With `endpoint` the last is `stop`, and without it the next would be."""
+    """`num` evenly spaced numbers from `start`. With `endpoint` the last is `stop`, and without it the next is."""
     return ops.linspace(start, stop, num, endpoint, float32 if dtype is None else dtype, device)
 
 
