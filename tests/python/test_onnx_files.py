@@ -58,6 +58,18 @@ def test_extents_that_decide_a_rank_or_a_count_are_followed_from_run_to_run():
         ts.load(model, "reference", dims={"n": 1}).run({"x": X})
 
 
+def test_a_resize_may_take_scales_from_shapes_and_sizes_from_data():
+    # Exporters wrote the first for a fixed size, before an opset had sizes.
+    body = "shape = Shape(x) old = Cast<to = 1>(shape) scales = Div(new, old) y = Upsample(x, scales)"
+    scaled = ts.load(parse(f"g (float[h, w] x) => (float[] y) <float[2] new = {{4, 6}}> {{ {body} }}", 9), "reference")
+    body = "to = ReduceMax<axes = [0], keepdims = 0>(boxes) y = Resize(x, , , to)"
+    sized = ts.load(parse(f"g (float[h, w] x, int64[n, 2] boxes) => (float[] y) {{ {body} }}", 13), "cpu")
+    for x in [X, X[:1, :2]]:
+        want = x.repeat(4 // x.shape[0], 0).repeat(6 // x.shape[1], 1)
+        assert_array_equal(scaled.run({"x": x})["y"], want)
+        assert_array_equal(sized.run({"x": x, "boxes": np.array([[4, 1], [2, 6]])})["y"], want)
+
+
 def test_a_squeeze_with_no_axes_keeps_a_size_that_is_data_or_fails():
     model = parse("g (float[n] x) => (int64[] y) { found = NonZero(x) y = Squeeze(found) }")
     assert [run(model, x=x)["y"].tolist() for x in (X[0], 0 * X[0])] == [[0, 1, 2], []]

@@ -68,6 +68,10 @@ OLD_FORMS = {
         node("Softmax", IMAGE),
         node("LogSoftmax", IMAGE, axis=2),
         node("Hardmax", IMAGE, axis=2),
+        node("Affine", IMAGE, alpha=2.0, beta=-1.0),
+        node("ImageScaler", IMAGE, scale=0.5, bias=[1.0, 2.0, 3.0, 4.0]),
+        node("Crop", IMAGE, border=[2, 1, 0, 2]),
+        node("Crop", IMAGE, border=[1, 2, 0, 0], scale=[2, 4]),
     ],
     9: [
         node("Upsample", IMAGE, floats(1, 1, 3, 2)),

@@ -211,6 +211,7 @@ impl Importer<'_> {
         let waits = self.waits;
         let results = self.lower(node).unwrap_or_else(|error| {
             if let Some(names) = error.unknown.and_then(|x| self.builder.small_inputs_behind(x)) {
+                self.wants_extents |= names.is_empty();
                 self.wanted.extend(names);
                 self.waits += 1;
             }

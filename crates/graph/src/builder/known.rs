@@ -47,10 +47,14 @@ impl Builder {
     }
 
     /// The names of the inputs whose values `x` depends on, if they are all small and it depends on no loop or branch.
+    /// There are no names if it depends on the inputs' extents alone.
     pub fn small_inputs_behind(&self, x: NodeId) -> Option<Vec<String>> {
         let (mut names, mut seen, mut open) = (Vec::new(), std::collections::HashSet::new(), vec![x]);
+        let (is_free, mut reads_extents) = (|size: &Sym| has_dims(size) && !self.is_measured(size), false);
         while let Some(id) = open.pop() {
             let node = &self.graph[id];
+            reads_extents |=
+                node.shape.iter().any(is_free) || matches!(&node.kind, Kind::Iota(value) if is_free(value));
             match node.kind {
                 Kind::Input(i)
                     if node.elements().as_const().map_or(node.shape.len() == 1, |n| n <= MAX_ELEMENTS as i64) =>
@@ -61,7 +65,7 @@ impl Builder {
                 _ => open.extend(node.inputs.iter().filter(|&&input| seen.insert(input))),
             }
         }
-        Some(names).filter(|names| !names.is_empty())
+        Some(names).filter(|names| !names.is_empty() || reads_extents)
     }
 
     fn known_len(&self, x: NodeId) -> Option<usize> {

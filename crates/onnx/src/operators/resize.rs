@@ -109,8 +109,11 @@ fn resize(c: &mut Call) -> Result<NodeId> {
         Some(axes) => axes.iter().map(|&value| axis(value, shape.len())).collect::<Result<_>>()?,
         None => (0..shape.len()).collect(),
     };
+    // Sizes that a small input gives are waited for, since the tables then fold and unchanged axes cost nothing.
+    let is_data = c.data_list(3).is_some_and(|list| c.graph.small_inputs_behind(list).is_none());
+    let sizes = if is_data { c.sizes("sizes", 3)? } else { c.list("sizes", 3)? };
     // Opset 11 leaves an input out by giving an empty tensor.
-    let (scales, sizes) = (scales(c, 2)?, c.list("sizes", 3)?.unwrap_or_default());
+    let (scales, sizes) = (scales(c, 2)?, sizes.unwrap_or_default());
     ensure!(scales.is_empty() != sizes.is_empty(), "it needs either scales or sizes, and not both");
     let given = scales.len() + sizes.len();
     ensure!(given == axes.len(), "it has {given} scales or sizes for {} axes", axes.len());

@@ -5,7 +5,8 @@
 use super::{Lowering, Operator, attention, find, index, norm, random, resize, row, signal};
 use crate::call::{Call, axis};
 use crate::error::{Error, Result, ensure};
-use tensmith_graph::{Coordinates, Interpolation, NodeId, ResizeTo, Rounding};
+use tensmith_graph::{Coordinates, Interpolation, NodeId, ResizeTo, Rounding, of};
+use tensmith_plan::sym::MAX_DIM;
 use tensmith_plan::{DType, Scalar, Sym};
 
 const BROADCAST: &str = "axis broadcast";
@@ -16,6 +17,13 @@ pub const TABLE: &[Operator] = &[
     row("Mul", 2, BROADCAST, aligned).before(7),
     row("Div", 2, BROADCAST, aligned).before(7),
     row("PRelu", 2, "", slope_by_channel).before(7),
+    // These three were experimental, and converters from Core ML wrote them.
+    row("Affine", 1, "alpha beta", |c| {
+        Ok(c.graph.compute(of(c.input(0)?) * c.node.float("alpha", 1.0)? + c.node.float("beta", 0.0)?)?)
+    })
+    .before(10),
+    row("ImageScaler", 1, "bias scale", scale_image).before(10),
+    row("Crop", 1, "border scale", crop).before(10),
     row("Dropout", 1, "is_test ratio", |c| random::keep_all(c, c.graph.dtype(c.input(0)?))).before(10),
     row("Dropout", 1, "ratio", |c| random::keep_all(c, DType::Bool)).before(12),
     row("Clip", 1, "min max", clip).before(11),
@@ -62,6 +70,31 @@ fn aligned(c: &mut Call) -> Result<NodeId> {
 
 fn slope_by_channel(c: &mut Call) -> Result<NodeId> {
     if c.graph.rank(c.input(1)?) == 1 { align_second(c, 1) } else { current(c) }
+}
+
+fn scale_image(c: &mut Call) -> Result<NodeId> {
+    let (x, shape) = (c.input(0)?, c.shape()?);
+    ensure!(shape.len() == 4, "it takes a tensor of four axes, not {}", c.graph.describe(x));
+    let bias = Vec::from_iter(c.node.floats("bias")?.unwrap_or(&[0.0]).iter().copied().map(f64::from));
+    let bias = c.table(c.graph.dtype(x), &bias)?;
+    let bias = c.graph.unsqueeze(bias, &[1, 2])?;
+    let bias = c.graph.broadcast(bias, &shape)?;
+    Ok(c.graph.compute(of(x) * c.node.float("scale", 1.0)? + bias)?)
+}
+
+/// The border is left, top, right and bottom. A `scale` is the height and the width to keep, in place of the last two.
+fn crop(c: &mut Call) -> Result<NodeId> {
+    let (shape, border, size) = (c.shape()?, c.node.ints_or_none("border")?, c.node.ints_or_none("scale")?);
+    let fits = shape.len() == 4 && border.len() == 4 && [0, 2].contains(&size.len());
+    let are_sizes = border.iter().chain(&size).all(|n| (0..=MAX_DIM).contains(n));
+    ensure!(fits && are_sizes, "it takes a tensor of four axes, a border of four sizes, and a scale of two or none");
+    let mut x = c.input(0)?;
+    for (axis, start, after) in [(2, border[1], border[3]), (3, border[0], border[2])] {
+        let kept = size.get(axis - 2).map_or(&shape[axis] - start - after, |&kept| kept.into());
+        let rest = &shape[axis] - start - &kept;
+        x = c.graph.split(x, axis, &[start.into(), kept, rest])?[1];
+    }
+    Ok(x)
 }
 
 fn clip(c: &mut Call) -> Result<NodeId> {
