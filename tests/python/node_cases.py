@@ -17,6 +17,7 @@ from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from unittest import mock
 
+import ml_dtypes
 import numpy as np
 import onnx
 
@@ -31,11 +32,14 @@ HEADER = f"""\
 # The node cases of onnx {LISTED_ONNX}x that do not pass, and why. `node_cases.py --rewrite` updates this.
 #   refused   An error, quoted.
 #   random    The case expects the numbers of NumPy's generator, which ONNX does not specify.
-#   rounding  The expected values hold rounding errors of NumPy's, larger than the case's tolerance. Ours are within
-#             two units in the last place of the largest of them, and on some devices they pass.
-#   unjudged  The runner fails on its own expected values.
+#   rounding  The expected values hold NumPy's own rounding errors, and the case's tolerance leaves no room for others.
+#             Ours are within two units in the last place of the largest of them, and on some devices they pass.
+#   unjudged  The runner fails on its own expected values, or they are of what ONNX leaves undefined.
 """
 RANDOM = re.compile("bernoulli|training_dropout")
+# These cast floats that are out of range, which is undefined. They expect what ml_dtypes does: since 0.7, give zero.
+OVERFLOWS = re.compile("cast(like)?_FLOAT(16)?_to_U?INT[24]")
+IS_WRAPPING = re.match(r"0\.[0-6]\.", ml_dtypes.__version__)
 KINDS = {"Node": "node cases", "Real": "light networks"}
 
 
@@ -79,6 +83,8 @@ def outcome(case):
     except AssertionError as error:
         if RANDOM.search(case[1]) and "Not equal to tolerance" in str(error):
             return "random", ""
+        if IS_WRAPPING and OVERFLOWS.match(case[1]):
+            return "unjudged", f"it expects ml_dtypes {ml_dtypes.__version__}'s result for an undefined cast"
         return ("rounding", "") if is_rounding(case) else ("wrong", one_line(error))
     except (ts.ModelError, ts.InputError, ts.ArgumentTypeError) as error:
         cause = error.cause.removeprefix("the model cannot be imported:").strip().splitlines()[0]
