@@ -86,7 +86,8 @@ pub fn store_repeated(graph: &Graph, regions: &Regions, machine: &Machine, store
 }
 
 /// For each node, whether it is made from constants alone, some of them bytes. Such weights were left unfolded to keep
-/// them small, and storing them in each run would cost more memory traffic than working them out again.
+/// them small, and storing them in each run would cost more memory traffic than working them out again. The same goes
+/// for the scales and zero points that are spread out to meet them.
 fn unpacked_weights(graph: &Graph) -> Vec<bool> {
     let mut sources: Vec<Option<bool>> = Vec::with_capacity(graph.nodes.len());
     for node in &graph.nodes {
@@ -96,7 +97,13 @@ fn unpacked_weights(graph: &Graph) -> Vec<bool> {
             _ => None,
         });
     }
-    sources.into_iter().map(|source| source == Some(true)).collect()
+    let mut unpacks: Vec<bool> = sources.into_iter().map(|source| source == Some(true)).collect();
+    for (id, node) in graph.nodes.iter().enumerate().rev() {
+        if unpacks[id] {
+            node.inputs.iter().for_each(|&input| unpacks[input] = true);
+        }
+    }
+    unpacks
 }
 
 fn is_single_map(node: &Node) -> bool {

@@ -108,14 +108,17 @@ fn blocked(s: &mut Suite, dtype: DType, rows: Sym, [k, n]: [usize; 2]) -> Result
 #[test]
 fn weights_of_few_bits_are_read_packed() {
     let mut s = Suite::default();
+    let free = s.dim("free");
     s.case("u4", |s| blocked(s, U4, 3.into(), [545, 256]));
+    s.case("any rows, and a part of a panel", |s| blocked(s, I4, free.clone(), [608, 115]));
     s.case("i2", |s| blocked(s, I2, 1.into(), [1027, 260]));
-    s.check();
+    s.check_with(Precision::F32, &[&[1], &[2]]);
 }
 
 #[test]
 fn quantised_weights_stay_small() {
-    let [k, n] = [1024, 512];
+    // So that the zero points are too many to unpack at once, and so few that their bytes are widened.
+    let [k, n] = [1056, 2048];
     let held = |plan: &Plan, constants: bool| -> usize {
         let buffers = plan.buffers.iter().filter(|buffer| match buffer.role {
             Role::Constant(_) => constants,
@@ -136,7 +139,7 @@ fn quantised_weights_stay_small() {
                 s.matmul(x, w)
             });
             let (plan, _) = compiled(s, profile, Precision::F32);
-            // A scale and a zero point, as `f32`, for each block of 32.
+            // A scale and a zero point, of 32 bits each, for each block of 32.
             let most = k * n * dtype.bits() / 8 + k * n / 32 * 8;
             assert!(held(&plan, true) <= most && held(&plan, false) < k * n / 8, "{profile}, {dtype}, {integer}");
         }

@@ -2,14 +2,15 @@
 //!
 //! An operand that does not already lie as the inner loop wants it is first copied to scratch memory. That copy is
 //! where a convolution's windows, padding, conversions and fused producers happen, so the inner loop is always the same.
+//! Only a single row by quantised weights goes without, since it would use each copied value once.
 
 use super::blocking::Blocking;
 use super::product::{A, B, Product};
 use super::{Sums, held};
-use crate::kernel::{Array, lane};
+use crate::kernel::{Array, Value, lane};
 use crate::machine::Dot;
 use crate::template::Emitter;
-use tensmith_graph::Op;
+use tensmith_graph::{Kind, Op};
 use tensmith_plan::{DType, Sym};
 
 /// Floats in a cache line.
@@ -27,6 +28,8 @@ struct Task<'p, 'a> {
     copies: [Option<Array>; 2],
     sums: Array,
     passes: Sym,
+    /// Where B is quantised weights: the steps of depth that are likely to share their scales.
+    group: Option<usize>,
 }
 
 /// One block of the depth.
@@ -62,6 +65,7 @@ pub fn emit<'a>(e: &mut Emitter<'a>, mut product: Product<'a>, registers: usize,
         copies,
         sums: e.local(dtype, sums),
         passes,
+        group: group_of_weights(e, &product, depth),
     };
     e.repeat(&task.passes, None, |e, number| {
         let length = e.block_length(&product.depth, depth, &number);
@@ -85,6 +89,21 @@ fn is_usable_in_place(e: &Emitter, product: &Product, side: usize) -> bool {
     if side == A { straight } else { product.packed[B].is_some() }
 }
 
+/// Steps that divide each block of the depth, if B is computed from constants alone.
+fn group_of_weights(e: &Emitter, product: &Product, block: usize) -> Option<usize> {
+    let start = product.element_at(e, B, &Sym::vars(&product.axes.space)).node;
+    let mut sources = std::collections::BTreeSet::from([start]);
+    while let Some(node) = sources.pop_last() {
+        match e.graph[node].kind {
+            Kind::Map(_) | Kind::View { .. } if !e.is_loaded(node) => sources.extend(&e.graph[node].inputs),
+            Kind::Constant(_) | Kind::Iota(_) if node != start => {}
+            _ => return None,
+        }
+    }
+    let divides = |&steps: &usize| block.is_multiple_of(steps) && product.depth.is_multiple_of(steps as i64);
+    [32, 16, 8, 4].into_iter().find(divides).filter(|_| product.each == 1 && product.depth_extents().len() == 1)
+}
+
 impl<'a> Task<'_, 'a> {
     fn pass(&self, e: &mut Emitter<'a>, pass: &Pass) {
         let (height, width) = (self.blocking.tile_rows, self.blocking.panel_width());
@@ -97,15 +116,28 @@ impl<'a> Task<'_, 'a> {
                 true => width.into(),
                 false => e.block_length(&self.size[B], width, &panel),
             };
+            // Each is negative unless the panel is whole and of quantised weights, and for the second has one row.
+            let grouped = if self.group.is_some() { &columns - width } else { (-1).into() };
+            let may_be_one = self.product.free[A].as_const().is_none_or(|rows| rows == 1);
+            let direct = if may_be_one { grouped.lesser(Sym::from(1) - &self.size[A]) } else { (-1).into() };
+            let copied = [Sym::from(-1) - &direct];
             if let Some(copy) = self.copies[B] {
-                self.copy_panel(e, copy, pass, &panel, &columns);
+                e.when(&[grouped.clone(), copied[0].clone()], |e| {
+                    self.dequantize(e, pass, &panel, &|e, k, vectors| {
+                        for (vector, &value) in vectors.iter().enumerate() {
+                            e.store(copy, &(k * width + self.column(vector)), &[], value);
+                        }
+                    });
+                });
+                e.when(&[Sym::from(-1) - &grouped], |e| self.copy_panel(e, copy, pass, &panel, &columns));
             }
             e.repeat(&self.size[A].ceil_div(height), None, |e, tile| {
                 let tail = self.product.free[A].clone() % height;
                 let rows = if tail.is(0) { height.into() } else { e.block_length(&self.size[A], height, &tile) };
                 let at = Tile { pass, panel: &panel, number: &tile, rows: &rows };
-                e.when(&[&rows - height], |e| self.multiply(e, &at, &Sym::default(), height));
-                e.when(&[Sym::from(height) - 1 - &rows], |e| match tail.as_const() {
+                e.when(std::slice::from_ref(&direct), |e| self.multiply_directly(e, &at));
+                e.when(&[&rows - height, copied[0].clone()], |e| self.multiply(e, &at, &Sym::default(), height));
+                e.when(&[Sym::from(height) - 1 - &rows, copied[0].clone()], |e| match tail.as_const() {
                     Some(tail) => self.multiply(e, &at, &Sym::default(), tail as usize),
                     None => e.repeat(&rows.ceil_div(TAIL_ROWS), None, |e, i| {
                         self.multiply(e, &at, &(i * TAIL_ROWS), TAIL_ROWS)
@@ -150,6 +182,44 @@ impl<'a> Task<'_, 'a> {
         });
     }
 
+    fn column(&self, vector: usize) -> Sym {
+        lane(self.blocking.lanes) + vector * self.blocking.lanes
+    }
+
+    /// Visits each step of a whole panel of quantised weights, with its vectors. Scales move out of the loop over a
+    /// group, and two steps that lie in the same bytes share their load.
+    fn dequantize(
+        &self,
+        e: &mut Emitter<'a>,
+        pass: &Pass,
+        panel: &Sym,
+        visit: &dyn Fn(&mut Emitter<'a>, &Sym, &[Value]),
+    ) {
+        let Some(group) = self.group else { return };
+        let first = &self.start[B] + panel * self.blocking.panel_width();
+        e.nest(&[&pass.length / group, (group / 2).into(), 2.into()], &[], 2, None, &|e, steps| {
+            let k = &steps[0] * group + &steps[1] * 2 + &steps[2];
+            let read = |vector| self.product.read(e, B, &(&first + self.column(vector)), &(&pass.start + &k), &[]);
+            let vectors: Vec<_> = (0..self.blocking.vectors).map(read).collect();
+            visit(e, &k, &vectors);
+        });
+    }
+
+    /// The task's only row, by weights as they are dequantised.
+    fn multiply_directly(&self, e: &mut Emitter<'a>, at: &Tile) {
+        let sums = Sums::zeros(e, 1, self.blocking.vectors, self.blocking.lanes);
+        let row = Sym::default();
+        self.dequantize(e, at.pass, at.panel, &|e, k, b| sums.add(e, |e, _| self.load_a(e, at.pass, &row, k), b));
+        self.keep(e, at, &row, &sums);
+    }
+
+    fn load_a(&self, e: &mut Emitter<'a>, pass: &Pass, row: &Sym, k: &Sym) -> Value {
+        match self.copies[A] {
+            Some(copy) => e.load(copy, &(row * self.blocking.depth + k), &[]),
+            None => self.product.read(e, A, &(&self.start[A] + row), &(&pass.start + k), &[]),
+        }
+    }
+
     /// Where a sum lies in scratch memory. With one pass, all tiles take turns in one place.
     fn sum_address(&self, at: &Tile, row: &Sym, column: &Sym) -> Sym {
         let Blocking { rows, tile_rows, .. } = self.blocking;
@@ -159,16 +229,14 @@ impl<'a> Task<'_, 'a> {
 
     /// The inner loop: `height` rows of a tile, from `first`.
     fn multiply(&self, e: &mut Emitter<'a>, at: &Tile, first: &Sym, height: usize) {
-        let Blocking { tile_rows, vectors, lanes, depth, .. } = self.blocking;
+        let Blocking { tile_rows, vectors, lanes, .. } = self.blocking;
         let (product, width) = (self.product, self.blocking.panel_width());
-        let column = |vector: usize| lane(lanes) + vector * lanes;
-        let address = |row: usize, vector| self.sum_address(at, &(first + row), &column(vector));
+        let column = |vector| self.column(vector);
         let sums = Sums::zeros(e, height, vectors, lanes);
         let overhangs = height == TAIL_ROWS && product.free[A].as_const().is_none();
         let row =
             |i: usize| at.number * tile_rows + if overhangs { (first + i).lesser(at.rows - 1) } else { first + i };
         let rows: Vec<Sym> = (0..height).map(row).collect();
-        let in_matrix: Vec<Sym> = rows.iter().map(|row| &self.start[A] + row).collect();
         e.repeat(&at.pass.length, Some(2), |e, k| {
             let in_depth = &at.pass.start + &k;
             let load_b = |vector| match self.copies[B] {
@@ -177,12 +245,14 @@ impl<'a> Task<'_, 'a> {
             };
             let b: Vec<_> = (0..vectors).map(load_b).collect();
             self.prefetch(e, at, &k);
-            let load_a = |e: &mut Emitter<'a>, i: usize| match self.copies[A] {
-                Some(copy) => e.load(copy, &(&rows[i] * depth + &k), &[]),
-                None => product.read(e, A, &in_matrix[i], &in_depth, &[]),
-            };
-            sums.add_by(e, product.dot, load_a, &b);
+            sums.add_by(e, product.dot, |e, i| self.load_a(e, at.pass, &rows[i], &k), &b);
         });
+        self.keep(e, at, first, &sums);
+    }
+
+    /// Moves the sums of a tile's rows, from `first`, to scratch memory.
+    fn keep(&self, e: &mut Emitter<'a>, at: &Tile, first: &Sym, sums: &Sums) {
+        let address = |row: usize, vector| self.sum_address(at, &(first + row), &self.column(vector));
         // Earlier passes are added last, so that a deep product's rounding grows with their number and not the depth.
         e.when(&[&at.pass.number - 1], |e| {
             sums.each(e, |e, row, vector, sum| {
