@@ -4,8 +4,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from contrib import Given, Nodes
-from support import assert_agrees
+from bench.peers import ort
+from contrib import Given, Nodes, optimised
+from support import assert_agrees, assert_outputs_agree, run
 
 
 def counts(*values):
@@ -61,9 +62,10 @@ def language_models(n):
 
     grouped(5, 0, [5, 5], *tables, do_rotary=1, local_window_size=2)
     grouped(1, 4, [5, 3], *tables, packed=True, do_rotary=1, rotary_interleaved=1)
-    grouped(3, 4, [7], softcap=2.0, scale=0.4)
-    # A cache with room to spare.
-    grouped(1, 9, [4, 6])
+    grouped(3, 4, [7], None, None, None, None, n.floats(4), softcap=2.0, scale=0.4)
+    # A cache with room to spare, and a bias that is shorter.
+    grouped(1, 9, [4, 6], None, None, None, n.data(2, 1, 1, 6), smooth_softmax=1)
+    grouped(5, 0, [5, 5], causal=0)
 
 
 def quantised(n):
@@ -82,6 +84,7 @@ def quantised(n):
     n.add("QLinearSoftmax", *tensor(3, 20), np.array(1 / 256, "f4"), np.array(0, "u1"), axis=-1, opset=13)
     n.add("QLinearAveragePool", *tensor(1, 6, 6, 5), *result(0.02), kernel_shape=[2, 3], channels_last=1)
     n.add("QLinearGlobalAveragePool", *tensor(2, 5, 4, 4), *result(0.02))
+    n.add("NhwcMaxPool", tensor(1, 6, 6, 5)[0], kernel_shape=[3, 2], strides=[2, 2], pads=[1] * 4)
     n.add("QLinearConcat", *result(0.03), *tensor(2, 3), *tensor(2, 5), axis=1)
     n.add("QLinearWhere", Given(n.floats(3, 4) > 0), *tensor(3, 4), *tensor(3, 4), *result(0.03))
     gemm = (*tensor(5, 40), weights.T.copy(), by_column, np.zeros(24, "i1"), n.levels(24, dtype="i4", span=(-999, 999)))
@@ -91,6 +94,10 @@ def quantised(n):
     x, scale, zero = tensor(2, 5, 40)
     n.add("MatMulIntegerToFloat", x, weights, scale, by_column, zero, None, n.floats(24))
     n.add("QAttention", x, weights, n.floats(24), scale / 4, by_column / 4, counts(5, 3), zero, num_heads=2)
+    layers = [n.levels(2, depth, 32, dtype="i1", span=(-63, 64)) for depth in (20, 8)]
+    units = [n.scales(2, 32, about=0.005), np.zeros((2, 32), "i1"), n.scales(2, about=0.005), np.zeros(2, "i1")]
+    options = {"direction": "bidirectional", "hidden_size": 8, "outputs": (0, 2)}
+    n.add("DynamicQuantizeLSTM", n.data(3, 1, 20), *layers, n.floats(2, 64), *[None] * 4, *units, **options)
 
 
 def few_bits(n):
@@ -106,6 +113,9 @@ def few_bits(n):
     product(3, 40, 7, 4, 16, "floats")
     product(3, 64, 9, 8, 32, "packed")
     product(3, 64, 9, 2, 16, None)
+    for kind, k in enumerate((64, 22)):
+        sizes = {"K": k, "N": 16, "block_size": 32, "quant_type": kind}
+        n.add("MatMulBnb4", n.data(3, k), n.levels(k * 8), n.scales(k // 2), **sizes)
     rows = Given(np.array([[4, 0], [2, 4]]))
     n.add("GatherBlockQuantized", n.levels(5, 24), rows, n.scales(5, 3), block_size=16)
     n.add("GatherBlockQuantized", n.levels(5, 24), rows, n.scales(5, 3), n.levels(5, 2), block_size=16)
@@ -113,9 +123,35 @@ def few_bits(n):
     n.add("GatherBlockQuantized", nibbles, rows, n.scales(5, 2), block_size=16)
 
 
-@pytest.mark.parametrize("group", [fused, attention, language_models, quantised, few_bits])
-def test_each_operator_agrees_with_onnxruntime(tensmith, device, tmp_path, group):
-    nodes = Nodes()
-    group(nodes)
+@pytest.fixture(params=[fused, attention, language_models, quantised, few_bits])
+def nodes(request):
+    request.param(made := Nodes())
+    return made
+
+
+def test_the_defaults_that_onnxruntime_saves_are_understood(tensmith, tmp_path, nodes):
+    tensmith.call("inspect", optimised(nodes.save(tmp_path), tmp_path / "saved.onnx"), "--target", "x86-64-v3")
+
+
+def test_each_operator_agrees_with_onnxruntime(tensmith, device, tmp_path, nodes):
     # A value that lies near the middle of two levels may round to either.
     assert_agrees(tensmith, device, nodes.save(tmp_path), nodes.inputs, slack=1)
+
+
+def test_grouped_attention_normalises_its_heads_before_it_turns_them(tensmith, tmp_path):
+    """onnxruntime has this only for GPUs, so it is given heads that are normalised already."""
+    ours, theirs = Nodes(), Nodes()
+    (queries, keys, values), weights, angles = ours.floats(3, 1, 4, 2, 16), ours.floats(2, 16), ours.floats(4, 8)
+
+    def add(n, parts, *more):
+        parts, lengths = [Given(part.reshape(1, 4, 32)) for part in (*parts, values)], (counts(3), np.array(4, "i4"))
+        options = {"num_heads": 2, "kv_num_heads": 2, "do_rotary": 1, "qk_norm_epsilon": 0.5, "outputs": (0, 1, 2)}
+        n.add("GroupQueryAttention", *parts, None, None, *lengths, np.cos(angles), np.sin(angles), *more, **options)
+        return n.save(tmp_path)
+
+    both = np.stack([queries, keys])
+    normalised = both / np.sqrt(np.mean(both**2, axis=-1, keepdims=True) + 0.5) * weights[:, None, None, None]
+    want = ort.evaluate(add(theirs, normalised), theirs.inputs)
+    assert_outputs_agree(
+        run(tensmith, add(ours, both, *[None] * 5, *weights), ours.inputs, want, "--device", "cpu"), want
+    )

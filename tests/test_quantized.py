@@ -95,7 +95,9 @@ def test_the_quantised_minilm_runs_at_two_sizes_with_one_compile(tensmith, devic
 @pytest.fixture(scope="module")
 def fused_minilm(store, tmp_path_factory):
     path = tmp_path_factory.mktemp("fused") / "fused.onnx"
-    optimizer.optimize_model(str(store.network("minilm")), num_heads=12, hidden_size=384).save_model_to_file(str(path))
+    # Any other level imports torch.
+    fused = optimizer.optimize_model(str(store.network("minilm")), num_heads=12, hidden_size=384, opt_level=0)
+    fused.save_model_to_file(str(path))
     assert {"Attention", "BiasGelu", "SkipLayerNormalization"} <= operators_of(path)
     return path
 
@@ -105,7 +107,8 @@ def test_minilm_runs_after_the_transformer_optimiser(tensmith, fused_minilm):
 
 
 def test_the_quantised_minilm_runs_after_the_graph_optimiser(tensmith, store, tmp_path):
-    model, inputs = optimised(store.network("minilm_quantized"), tmp_path / "optimised.onnx"), sentences([19, 7])
+    # On a few tokens, one that rounds the other way takes onnxruntime's own two forms below the least cosine.
+    model, inputs = optimised(store.network("minilm_quantized"), tmp_path / "optimised.onnx"), sentences([128])
     assert {"DynamicQuantizeMatMul", "MatMulIntegerToFloat"} <= operators_of(model)
     ((name, want),) = ort.evaluate(model, inputs).items()
     check_direction(run(tensmith, model, inputs, [name], "--device", "cpu")[name], want)
@@ -114,10 +117,11 @@ def test_the_quantised_minilm_runs_after_the_graph_optimiser(tensmith, store, tm
 def test_minilm_runs_with_weights_of_four_bits(tensmith, store, tmp_path):
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
-    quantiser, path = MatMulNBitsQuantizer(onnx.load(store.network("minilm")), block_size=32), tmp_path / "four.onnx"
+    options, path = {"block_size": 32, "op_types_to_quantize": ("MatMul", "Gather")}, tmp_path / "four.onnx"
+    quantiser = MatMulNBitsQuantizer(onnx.load(store.network("minilm")), **options)
     quantiser.process()
     quantiser.model.save_model_to_file(str(path))
-    assert "MatMulNBits" in operators_of(path)
+    assert {"MatMulNBits", "GatherBlockQuantized"} <= operators_of(path)
     inputs = sentences([19, 7])
     ((name, want),) = ort.evaluate(path, inputs).items()
     check(run(tensmith, path, inputs, [name], "--device", "cpu")[name], want)

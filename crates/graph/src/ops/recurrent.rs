@@ -44,6 +44,8 @@ pub struct Recurrence<'a> {
     /// A bound on what goes into each gate.
     pub clip: Option<f64>,
     pub is_backward: bool,
+    /// Whether the input, and the state at each step, are quantised over their own range before they are multiplied.
+    pub quantizes: bool,
 }
 
 impl Cell {
@@ -117,7 +119,7 @@ impl Builder {
         let lengths = layer.lengths.map(|lengths| self.reshape(lengths, &[batch, 1.into()])).transpose()?;
 
         // All that does not wait for the state is one large product, before the loop.
-        let mut from_input = self.matmul_transposed(x, for_input, [false, true])?;
+        let mut from_input = self.by_weights(layer, x, for_input)?;
         let mut late_bias = None;
         if let Some(bias) = layer.bias {
             let [early, late] = self.parts(bias, 0)?;
@@ -162,7 +164,7 @@ impl Builder {
     ) -> Result<Vec<NodeId>> {
         let (weights, state) = (layer.weights[1], old[0]);
         let plus_product = |builder: &mut Self, sum, x, weights| -> Result<NodeId> {
-            let product = builder.matmul_transposed(x, weights, [false, true])?;
+            let product = builder.by_weights(layer, x, weights)?;
             builder.compute(of(product) + of(sum))
         };
         let (update, candidate) = match layer.cell {
@@ -186,7 +188,7 @@ impl Builder {
                 return Ok(vec![self.compute(of(output) * squashed)?, cell]);
             }
             Cell::Gru { resets_after_product: true } => {
-                let product = self.matmul_transposed(state, weights, [false, true])?;
+                let product = self.by_weights(layer, state, weights)?;
                 let product = late_bias.map_or(Ok(product), |bias| self.compute(of(product) + bias))?;
                 let ([z, r, h], [state_z, state_r, state_h]) = (self.parts(given, 1)?, self.parts(product, 1)?);
                 let reset = self.gate(layer, 0, of(r) + state_r)?;
@@ -205,6 +207,14 @@ impl Builder {
         };
         let candidate = self.gate(layer, 1, candidate)?;
         Ok(vec![self.compute((1.0 - of(update)) * candidate + of(update) * state)?])
+    }
+
+    fn by_weights(&mut self, layer: &Recurrence, mut x: NodeId, weights: NodeId) -> Result<NodeId> {
+        if layer.quantizes {
+            let [levels, scale, zero] = self.quantize_dynamically(x)?;
+            x = self.dequantize(levels, scale, Some(zero), self.dtype(x))?;
+        }
+        self.matmul_transposed(x, weights, [false, true])
     }
 
     fn gate(&mut self, layer: &Recurrence, function: usize, sum: Formula) -> Result<NodeId> {

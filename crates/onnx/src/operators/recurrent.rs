@@ -1,5 +1,6 @@
 //! Recurrent layers.
 
+use super::quantize::MICROSOFT;
 use super::{Operator, row};
 use crate::call::Call;
 use crate::error::{Error, Result, ensure};
@@ -14,14 +15,32 @@ macro_rules! attributes {
 }
 
 pub const TABLE: &[Operator] = &[
-    row("RNN", 6, attributes!(""), |c| layer(c, Cell::Plain)),
+    row("RNN", 6, attributes!(""), |c| layer(c, Cell::Plain, false)),
     row("GRU", 6, attributes!(" linear_before_reset"), |c| {
-        layer(c, Cell::Gru { resets_after_product: c.node.flag("linear_before_reset")? })
+        layer(c, Cell::Gru { resets_after_product: c.node.flag("linear_before_reset")? }, false)
     }),
-    row("LSTM", 8, attributes!(" input_forget"), |c| layer(c, Cell::Lstm { coupled: c.node.flag("input_forget")? })),
+    row("LSTM", 8, attributes!(" input_forget"), |c| lstm(c, false)),
+    row("DynamicQuantizeLSTM", 12, attributes!(" input_forget"), quantized_lstm).of(MICROSOFT),
 ];
 
-fn layer(c: &mut Call, cell: Cell) -> Result<NodeId> {
+fn lstm(c: &mut Call, quantizes: bool) -> Result<NodeId> {
+    layer(c, Cell::Lstm { coupled: c.node.flag("input_forget")? }, quantizes)
+}
+
+/// Its weights are transposed, and have a scale and a zero point for each direction, or for each column of each.
+fn quantized_lstm(c: &mut Call) -> Result<NodeId> {
+    for (i, first) in [(1, 8), (2, 10)] {
+        let levels = c.input(i)?;
+        ensure!(c.graph.rank(levels) == 3, "its weights have shape {}, but need three axes", c.graph.describe(levels));
+        let shape = [c.graph.shape(levels).swap_remove(0), 1.into(), (-1).into()];
+        let (scale, zero) = (c.graph.reshape(c.input(first)?, &shape)?, c.graph.reshape(c.input(first + 1)?, &shape)?);
+        let weights = c.graph.dequantize(levels, scale, Some(zero), c.graph.dtype(c.input(0)?))?;
+        c.inputs[i] = Some(c.graph.transpose(weights, &[0, 2, 1])?);
+    }
+    lstm(c, true)
+}
+
+fn layer(c: &mut Call, cell: Cell, quantizes: bool) -> Result<NodeId> {
     let directions: [(_, &[bool]); 3] =
         [("forward", &[false]), ("reverse", &[true]), ("bidirectional", &[false, true])];
     let (directions, is_batch_first) = (c.node.choice("direction", &directions)?, c.node.flag("layout")?);
@@ -48,7 +67,8 @@ fn layer(c: &mut Call, cell: Cell) -> Result<NodeId> {
         }
         let [_, for_input, for_state, bias, _, hidden, memory, peepholes] = own;
         let [weights, states] = [[for_input, for_state], [hidden, memory]].map(|pair| pair.map(|x| x.unwrap_or(zero)));
-        let recurrence = Recurrence { cell, weights, bias, peepholes, lengths, functions, clip, is_backward };
+        let recurrence =
+            Recurrence { cell, weights, bias, peepholes, lengths, functions, clip, is_backward, quantizes };
         for (all, one) in results.iter_mut().zip(c.graph.recur(&recurrence, x, &states[..cell.states()])?) {
             all.push(c.graph.unsqueeze(one, &[0])?);
         }

@@ -35,10 +35,7 @@ pub const TABLE: &[Operator] = &[
 ];
 
 fn is_plain(node: &NodeProto) -> Result<()> {
-    for name in ["do_rotary", "past_present_share_buffer"] {
-        ensure!(!node.flag(name)?, "{name} is not supported");
-    }
-    Ok(())
+    node.refuse_flags(&["do_rotary", "past_present_share_buffer"])
 }
 
 pub fn head_count(c: &Call, attribute: &str) -> Result<i64> {

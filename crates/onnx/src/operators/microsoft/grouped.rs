@@ -5,26 +5,24 @@ use super::super::{Operator, row};
 use super::attention::{head_count, heads_apart, heads_joined};
 use crate::call::Call;
 use crate::error::{Result, ensure};
-use tensmith_graph::{Attention, NodeId, Op, PadMode, of};
+use tensmith_graph::{Attention, Formula, NodeId, Op, PadMode, of};
 use tensmith_plan::{DType, Scalar, Sym};
 
-const GROUPED: &str =
-    "do_rotary kv_num_heads local_window_size num_heads rotary_interleaved scale smooth_softmax softcap";
+const GROUPED: &str = "causal do_rotary k_norm_epsilon k_quant_type kv_num_heads local_window_size num_heads \
+                       q_norm_epsilon qk_norm_epsilon qk_output rotary_interleaved scale sliding_window_cache \
+                       smooth_softmax softcap v_quant_type";
 
 pub const TABLE: &[Operator] = &[
     row("RotaryEmbedding", 4, "interleaved is_packed_batching num_heads rotary_embedding_dim scale", rotary)
         .of(MICROSOFT)
         .limits("No `is_packed_batching`.")
-        .provided(|node| {
-            ensure!(!node.flag("is_packed_batching")?, "is_packed_batching is not supported");
-            Ok(())
-        }),
-    row("GroupQueryAttention", 11, GROUPED, grouped)
+        .provided(|node| node.refuse_flags(&["is_packed_batching"])),
+    row("GroupQueryAttention", 16, GROUPED, grouped)
         .of(MICROSOFT)
-        .limits("Causal only. No `head_sink`, `smooth_softmax`, quantised cache or norm weights.")
+        .limits("No quantised cache, `sliding_window_cache`, `query_seqlens` or `qk_output`.")
         .provided(|node| {
-            ensure!(node.int("smooth_softmax", 0)? <= 0, "smooth_softmax is not supported");
-            Ok(())
+            ["k_quant_type", "v_quant_type"].iter().try_for_each(|name| node.choice(name, &[("NONE", ())]))?;
+            node.refuse_flags(&["qk_output", "sliding_window_cache"])
         }),
 ];
 
@@ -66,6 +64,7 @@ fn rotary(c: &mut Call) -> Result<NodeId> {
 
 fn grouped(c: &mut Call) -> Result<NodeId> {
     let (heads, shared) = (head_count(c, "num_heads")?, head_count(c, "kv_num_heads")?);
+    ensure!(c.optional(12).or(c.optional(13)).is_none(), "a quantised cache is not supported");
     let mut parts = match c.optional(1) {
         Some(keys) => {
             vec![
@@ -87,25 +86,44 @@ fn grouped(c: &mut Call) -> Result<NodeId> {
     let fresh = c.graph.extent_value(&sequence, DType::I64)?;
     let starts = c.graph.compute((of(ends) - fresh).with(Op::Max, 0.0))?;
     let positions = counted_from(c, starts, &sequence)?;
+    for (i, name) in ["q_norm_epsilon", "k_norm_epsilon"].into_iter().enumerate() {
+        if let Some(weights) = c.optional(14 + i) {
+            let epsilon = c.node.optional_float(name)?.unwrap_or(c.node.float("qk_norm_epsilon", 1e-6)?);
+            parts[i] = c.graph.rms_norm(parts[i], &[3], Some(weights), epsilon)?;
+        }
+    }
     if c.node.flag("do_rotary")? {
         for part in &mut parts[..2] {
             *part = turn(c, *part, c.optional(9).unwrap_or(positions), 7, "rotary_interleaved")?;
         }
     }
-    let keys = cached(c, c.optional(3), parts[1], starts, &total[0])?;
-    let values = cached(c, c.optional(4), parts[2], starts, &total[0])?;
+    let mut keys = cached(c, c.optional(3), parts[1], starts, &total[0])?;
+    let mut values = cached(c, c.optional(4), parts[2], starts, &total[0])?;
     c.later = vec![keys, values];
 
-    let length = c.graph.shape(keys).swap_remove(2);
-    let (key, query) = (c.graph.iota(&[length], |i| i[0].clone())?, c.graph.unsqueeze(positions, &[1, 3])?);
-    let mut seen = of(key).with(Op::LessEqual, query).with(Op::And, of(key).below(ends));
+    // A sink is the score of one more key, whose value is zero.
+    let sink = match c.optional(11) {
+        Some(sinks) => Some(of(c.graph.reshape(sinks, &[heads, 1, 1])?).cast(DType::F32)),
+        None => (c.node.int("smooth_softmax", 0)? == 1).then(|| Formula::from(0.0).cast(DType::F32)),
+    };
+    let held = c.graph.shape(keys).swap_remove(2);
+    let length = &held + usize::from(sink.is_some());
+    if sink.is_some() {
+        (keys, values) = (lengthened(c, keys, 2, &length)?, lengthened(c, values, 2, &length)?);
+    }
+    let key = c.graph.iota(std::slice::from_ref(&length), |i| i[0].clone())?;
+    let (query, mut seen) = (c.graph.unsqueeze(positions, &[1, 3])?, of(key).below(ends));
+    if c.node.int("causal", 1)? != 0 {
+        seen = seen.with(Op::And, of(key).with(Op::LessEqual, query));
+    }
     if let window @ 0.. = c.node.int("local_window_size", -1)? {
         seen = seen.with(Op::And, (of(query) - key).below(window as f64));
     }
-    let mask = match c.optional(10) {
-        Some(bias) => seen.select(of(bias).cast(DType::F32), f64::NEG_INFINITY),
-        None => seen,
-    };
+    let bias = c.optional(10).map(|bias| lengthened(c, bias, 3, &length)).transpose()?;
+    let mut mask = seen.select(bias.map_or(0.0.into(), of).cast(DType::F32), f64::NEG_INFINITY);
+    if let Some(sink) = sink {
+        mask = of(key).equals(c.graph.extent_value(&held, DType::I64)?).select(sink, mask);
+    }
     let options = Attention {
         scale: c.node.optional_float("scale")?.filter(|&scale| scale != 0.0),
         softcap: c.node.optional_float("softcap")?.filter(|&cap| cap != 0.0),
@@ -116,16 +134,22 @@ fn grouped(c: &mut Call) -> Result<NodeId> {
     heads_joined(c, result)
 }
 
+/// A tensor of four axes, with zeros after it on one of them up to that length.
+fn lengthened(c: &mut Call, x: NodeId, axis: usize, length: &Sym) -> Result<NodeId> {
+    ensure!(c.graph.rank(x) == 4, "a cache or a bias has shape {}, but needs four axes", c.graph.describe(x));
+    let mut pads = vec![[Sym::default(), Sym::default()]; 4];
+    pads[axis][1] = length - &c.graph.shape(x)[axis];
+    Ok(c.graph.pad(x, &pads, PadMode::Constant(Scalar::int(c.graph.dtype(x), 0)))?)
+}
+
 /// Each sample's past up to its start, then what is new, then zeros. A cache longer than `total` keeps its length.
 fn cached(c: &mut Call, past: Option<NodeId>, new: NodeId, starts: NodeId, total: &Sym) -> Result<NodeId> {
-    let (mut shape, zero) = (c.graph.shape(new), Scalar::int(c.graph.dtype(new), 0));
+    let mut shape = c.graph.shape(new);
     let past = past.map_or_else(|| c.graph.slice(new, 2, 0, 0, 1), Ok)?;
     ensure!(c.graph.rank(past) == 4, "its cache has shape {}, but needs four axes", c.graph.describe(past));
     let (fresh, held) = (shape[2].clone(), c.graph.shape(past).swap_remove(2));
     shape[2] = total.greater(&held);
-    let longer = |by: Sym| [0.into(), 0.into(), by, 0.into()].map(|after| [Sym::default(), after]);
-    let past = c.graph.pad(past, &longer(&shape[2] - held), PadMode::Constant(zero))?;
-    let new = c.graph.pad(new, &longer(1.into()), PadMode::Constant(zero))?;
+    let (past, new) = (lengthened(c, past, 2, &shape[2])?, lengthened(c, new, 2, &(&fresh + 1))?);
     let slot = c.graph.iota(&[shape[2].clone(), 1.into()], |i| i[0].clone())?;
     let (ahead, last) = (c.graph.compute(of(slot) - starts)?, c.graph.extent_value(&fresh, DType::I64)?);
     let source = c.graph.compute(of(ahead).clamp(0.0, last))?;

@@ -79,6 +79,16 @@ fn along_last_axis(c: &mut Call, body: impl FnOnce(&mut Call, NodeId, Codes) -> 
     Ok(c.graph.transpose(result, &order)?)
 }
 
+impl NodeProto {
+    /// Refuses these attributes where they are on. onnxruntime saves them even when they are off.
+    pub(super) fn refuse_flags(&self, names: &[&str]) -> Result<()> {
+        for name in names {
+            ensure!(!self.flag(name)?, "{name} is not supported");
+        }
+        Ok(())
+    }
+}
+
 impl Call<'_> {
     /// What a standard operator gives for these inputs and this node's attributes.
     pub(super) fn standard(&mut self, name: &str, inputs: &[Option<NodeId>]) -> Result<NodeId> {

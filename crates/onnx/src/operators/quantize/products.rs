@@ -112,7 +112,7 @@ fn conv(c: &mut Call, [x, w]: [NodeId; 2], zeros: [Option<NodeId>; 2], bias: Opt
 }
 
 fn qlinear_conv(c: &mut Call) -> Result<NodeId> {
-    with_channels_second(c, c.input(0)?, |c, x| {
+    with_channels_second(c, c.input(0)?, c.node.flag("channels_last")?, |c, x| {
         let sums = conv(c, [x, c.input(3)?], [c.optional(2), c.optional(5)], c.optional(8))?;
         let of_x = c.graph.reshape(c.input(1)?, &[0; 0])?;
         let of_weights = c.graph.quantization_parameter(c.input(4)?, sums, 1, 0)?;

@@ -16,6 +16,10 @@ pub const TABLE: &[Operator] = &[
     row("QLinearLeakyRelu", 5, "alpha", |c| around(c, "LeakyRelu", 1)).of(MICROSOFT),
     row("QLinearAveragePool", 5, POOL, |c| pool(c, "AveragePool")).of(MICROSOFT),
     row("QLinearGlobalAveragePool", 5, "channels_last", |c| pool(c, "GlobalAveragePool")).of(MICROSOFT),
+    row("NhwcMaxPool", 1, "auto_pad ceil_mode dilations kernel_shape pads strides", |c| {
+        with_channels_second(c, c.input(0)?, true, |c, x| c.standard("MaxPool", &[Some(x)]))
+    })
+    .of(MICROSOFT),
     row("QLinearSoftmax", 5, "axis opset", softmax).of(MICROSOFT),
     row("QLinearConcat", MANY, "axis", concat).of(MICROSOFT),
     row("QLinearWhere", 9, "", |c| {
@@ -53,14 +57,15 @@ fn around(c: &mut Call, name: &str, operands: usize) -> Result<NodeId> {
     levels(c, result, 3 * operands, 0)
 }
 
-/// Runs `body` on a tensor in the standard order of axes, whichever order the node has.
+/// Runs `body` on a tensor in the standard order of axes, whether or not the node has its channels last.
 pub fn with_channels_second(
     c: &mut Call,
     x: NodeId,
+    are_last: bool,
     body: impl FnOnce(&mut Call, NodeId) -> Result<NodeId>,
 ) -> Result<NodeId> {
     let rank = c.graph.rank(x);
-    if !c.node.flag("channels_last")? || rank < 3 {
+    if !are_last || rank < 3 {
         return body(c, x);
     }
     let x = c.graph.transpose(x, &Vec::from_iter([0, rank - 1].into_iter().chain(1..rank - 1)))?;
@@ -70,7 +75,7 @@ pub fn with_channels_second(
 
 fn pool(c: &mut Call, name: &str) -> Result<NodeId> {
     let x = real(c, 0)?;
-    let pooled = with_channels_second(c, x, |c, x| c.standard(name, &[Some(x)]))?;
+    let pooled = with_channels_second(c, x, c.node.flag("channels_last")?, |c, x| c.standard(name, &[Some(x)]))?;
     levels(c, pooled, 3, 0)
 }
 
