@@ -93,7 +93,9 @@ fn unpacked_weights(graph: &Graph) -> Vec<bool> {
     for node in &graph.nodes {
         sources.push(match node.kind {
             Kind::Constant(_) | Kind::Iota(_) => Some(node.dtype.is_byte()),
-            Kind::Map(_) | Kind::View { .. } => node.inputs.iter().try_fold(false, |any, &i| Some(any | sources[i]?)),
+            Kind::Map(_) | Kind::View { .. } | Kind::Gather { .. } => {
+                node.inputs.iter().try_fold(false, |any, &i| Some(any | sources[i]?))
+            }
             _ => None,
         });
     }

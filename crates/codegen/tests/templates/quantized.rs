@@ -117,8 +117,6 @@ fn weights_of_few_bits_are_read_packed() {
 
 #[test]
 fn quantised_weights_stay_small() {
-    // So that the zero points are too many to unpack at once, and so few that their bytes are widened.
-    let [k, n] = [1056, 2048];
     let held = |plan: &Plan, constants: bool| -> usize {
         let buffers = plan.buffers.iter().filter(|buffer| match buffer.role {
             Role::Constant(_) => constants,
@@ -128,7 +126,10 @@ fn quantised_weights_stay_small() {
         buffers.map(|buffer| buffer.bytes.constant() as usize).sum()
     };
     for profile in ["x86-64-v3", "sm_90", "mali-g610"] {
-        for (dtype, integer) in [(U4, false), (I8, false), (I8, true)] {
+        // Of four bits, the small weights and the large one's zero points are many elements, though few bytes.
+        let [small, large] = [[576, 192], [1056, 2048]];
+        for (dtype, integer, [k, n]) in [(U4, false, small), (U4, false, large), (I8, false, small), (I8, true, small)]
+        {
             let mut s = Suite::default();
             s.case("product", |s| {
                 if !integer {
@@ -141,7 +142,7 @@ fn quantised_weights_stay_small() {
             let (plan, _) = compiled(s, profile, Precision::F32);
             // A scale and a zero point, of 32 bits each, for each block of 32.
             let most = k * n * dtype.bits() / 8 + k * n / 32 * 8;
-            assert!(held(&plan, true) <= most && held(&plan, false) < k * n / 8, "{profile}, {dtype}, {integer}");
+            assert!(held(&plan, true) <= most && held(&plan, false) < k * n / 8, "{profile}, {dtype}, {integer}, {k}");
         }
     }
 }

@@ -85,7 +85,7 @@ fn folded(graph: &Graph, node: &Node, budget: &mut Budget, widened_bytes: usize)
     let is_quantised = |source: &Tensor| source.dtype().size() == 1 && source.dtype() != DType::Bool;
     let widens = chains.iter().any(|(source, _)| {
         is_quantised(source)
-            && source.len() > widened_bytes
+            && (source.len() > widened_bytes || elements > SMALL_ELEMENTS)
             && elements.saturating_mul(node.dtype.size()) > source.len()
     });
     if !worthwhile || widens {
