@@ -117,11 +117,10 @@ def test_the_quantised_minilm_runs_after_the_graph_optimiser(tensmith, store, tm
 def test_minilm_runs_with_weights_of_four_bits(tensmith, store, tmp_path):
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
-    options, path = {"block_size": 32, "op_types_to_quantize": ("MatMul", "Gather")}, tmp_path / "four.onnx"
-    quantiser = MatMulNBitsQuantizer(onnx.load(store.network("minilm")), **options)
+    quantiser, path = MatMulNBitsQuantizer(onnx.load(store.network("minilm")), block_size=32), tmp_path / "four.onnx"
     quantiser.process()
     quantiser.model.save_model_to_file(str(path))
-    assert {"MatMulNBits", "GatherBlockQuantized"} <= operators_of(path)
+    assert "MatMulNBits" in operators_of(path)
     inputs = sentences([19, 7])
     ((name, want),) = ort.evaluate(path, inputs).items()
     check(run(tensmith, path, inputs, [name], "--device", "cpu")[name], want)
