@@ -158,7 +158,7 @@ impl Array {
     /// Combines the elements under a window of this size, which has one extent a spatial axis or one for them all.
     pub fn pool(&self, pooling: Pooling, kernel: &[usize], window: &Window) -> Result<Array> {
         if self.ndim() < 3 {
-            let cause = format!("pooling takes [sample, channel, spatial...], not {}", size::text(self.shape()));
+            let cause = format!("cannot pool {}: expected [sample, channel, spatial...]", size::text(self.shape()));
             return Err(Error::new(ErrorKind::Input, cause).with_help("add the leading axes, with expand_dims"));
         }
         let window = if window.stride.is_empty() { window.clone().stride(kernel) } else { window.clone() };
