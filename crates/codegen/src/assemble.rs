@@ -1,5 +1,6 @@
 //! Joins kernels, weights and buffers into a plan.
 
+use crate::fuse::Group;
 use crate::label::{images, label, node_names};
 use crate::memory::{self, Lifetime};
 use crate::print::{self, Source};
@@ -23,27 +24,27 @@ pub fn empty_plan(fused: &Fused, signature: Signature) -> Plan {
     }
 }
 
-/// Each group has one or more launches, which are its stages or its variants for different sizes.
-pub fn assemble(mut fused: Fused, launches: Vec<Vec<Emitted>>) -> Result<(Plan, Report), Error> {
+/// Each group has one or more launches, which are its stages or its variants for different sizes. They are emitted
+/// a group at a time, as holding every kernel's IR would take most of a large model's memory and slow each allocation.
+pub fn assemble(
+    mut fused: Fused,
+    mut emit: impl FnMut(&Fused, &Group) -> Result<Vec<Emitted>, Error>,
+) -> Result<(Plan, Report), Error> {
     let mut report = Report { graph: fused.graph.to_string(), ..Report::default() };
     let mut plan = empty_plan(&fused, fused.graph.signature.clone());
     let (numbers, schedule) = schedule(&fused);
-    // The first step of each position in the schedule, and then the end.
-    let mut starts = vec![0];
-    schedule.order.iter().for_each(|root| starts.push(starts[starts.len() - 1] + launches[numbers[root]].len()));
-    let last_step = |node: NodeId| starts[(*life(&schedule, node).end() + 1).min(starts.len() - 1)].saturating_sub(1);
     let readers =
         fused.groups.iter().enumerate().flat_map(|(number, group)| group.reads.iter().map(move |&read| (read, number)));
     let last_reader: HashMap<NodeId, usize> = readers.collect();
     let mut homes = place_tensors(&fused, &schedule, &mut plan.buffers);
     // By group: its launches, and the requirements that have to wait for the run to reach it.
-    let (mut made, mut late) = (vec![Vec::new(); launches.len()], vec![Vec::new(); launches.len()]);
+    let (mut made, mut late) = (vec![Vec::new(); fused.groups.len()], vec![Vec::new(); fused.groups.len()]);
     let mut required: HashSet<_> =
         plan.signature.requirements.iter().map(|need| (need.low.clone(), need.high.clone())).collect();
     let mut known: HashMap<(Source, Vec<Image>), usize> = HashMap::new();
-    for (number, variants) in launches.into_iter().enumerate() {
+    for number in 0..fused.groups.len() {
         let (Fused { graph, storage, .. }, group) = (&fused, &fused.groups[number]);
-        for launch in variants {
+        for launch in emit(&fused, group)? {
             let mut buffers = Vec::new();
             for argument in launch.arguments {
                 if !homes.contains_key(&argument) {
@@ -71,13 +72,13 @@ pub fn assemble(mut fused: Fused, launches: Vec<Vec<Emitted>>) -> Result<(Plan, 
 
             let node = group.root;
             let (shape, order) = (graph[node].shape.clone(), storage.layouts.orders[node].clone());
-            let (buffer, last_use) = (homes[&Argument::Tensor(node)], last_step(node));
+            let buffer = homes[&Argument::Tensor(node)];
             let account = KernelReport {
                 template: launch.template.into(),
                 schedule: launch.schedule,
                 is_tuned: launch.is_tuned,
                 stored_because: group.stored_because.into(),
-                result: TensorReport { node, dtype: storage.dtypes[node], shape, order, buffer, last_use },
+                result: TensorReport { node, dtype: storage.dtypes[node], shape, order, buffer, last_use: 0 },
             };
             made[number].push((step, account));
         }
@@ -89,6 +90,12 @@ pub fn assemble(mut fused: Fused, launches: Vec<Vec<Emitted>>) -> Result<(Plan, 
         }
     }
     (plan.steps, report.kernels) = schedule.order.iter().flat_map(|root| made[numbers[root]].iter().cloned()).unzip();
+    // The first step of each position in the schedule, and then the end.
+    let mut starts = vec![0];
+    schedule.order.iter().for_each(|root| starts.push(starts[starts.len() - 1] + made[numbers[root]].len()));
+    for KernelReport { result, .. } in &mut report.kernels {
+        result.last_use = starts[(*life(&schedule, result.node).end() + 1).min(starts.len() - 1)].saturating_sub(1);
+    }
     let needs: Vec<_> = schedule.order.iter().map(|root| &late[numbers[root]][..]).collect();
     plan.flow = crate::flow::place(schedule.flow, &starts, &needs, |node| homes[&Argument::Tensor(node)]);
     Ok((plan, report))

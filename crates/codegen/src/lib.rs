@@ -57,9 +57,7 @@ pub fn compile_tuned(
     tuned: &Tuned,
 ) -> Result<(Plan, Report), Error> {
     let (fused, mut found) = (Fused::new(graph, target, precision, tuned)?, Report::default());
-    let launches = fused.groups.iter().map(|group| tune::variants(&fused, group, tuned, &mut found));
-    let launches = launches.collect::<Result<_, _>>()?;
-    let (plan, report) = assemble::assemble(fused, launches)?;
+    let (plan, report) = assemble::assemble(fused, |fused, group| tune::variants(fused, group, tuned, &mut found))?;
     Ok((plan, Report { notes: found.notes, keys: found.keys, ..report }))
 }
 
