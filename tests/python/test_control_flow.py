@@ -6,11 +6,11 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from random_flows import random_flow
 
 import tensmith as ts
 from bench.models.builder import Builder
 from bench.models.inputs import noise
+from random_flows import random_flow
 from support import assert_outputs_agree
 
 
@@ -307,7 +307,7 @@ def test_the_timeout_stops_an_endless_loop(device):
         ts.load(parse(GROWING.replace("Concat<axis = 0>(so_far, new)", "Neg(so_far)")), device=device, timeout=4),
         np.zeros(1, "f4"),
     )
-    with pytest.raises(ts.Error, match="4s|4 s"):
+    with pytest.raises(ts.Error, match=r"4 ?s"):
         model.run({"x": x, "trips": np.array(2**62), "bound": np.array(1, "f4")})
     assert model.run({"x": x, "trips": np.array(2), "bound": np.array(1, "f4")})["steps"].shape == (2, 1)
 

@@ -43,7 +43,8 @@ def test_silero_vad_carries_its_state_at_both_rates(load):
             results = run(*(given | {"state": state} for state in states))
             states = [result["stateN"] for result in results]
             heard.append(results[0]["output"][0, 0])
-        assert min(heard) < 0.2 and max(heard) > 0.8
+        assert min(heard) < 0.2
+        assert max(heard) > 0.8
 
 
 def test_rapidocr_finds_text_on_pages_of_any_size(load):
@@ -56,7 +57,8 @@ def test_rapidocr_finds_text_on_pages_of_any_size(load):
 def test_piper_speaks_for_as_long_as_it_decides(load):
     run = load("piper")
     short, long = (run(inputs.phonemes(count))[0]["output"] for count in (11, 41))
-    assert long.size > 2 * short.size and abs(long).max() > 0.05
+    assert long.size > 2 * short.size
+    assert abs(long).max() > 0.05
 
 
 def test_whisper_encodes_a_batch_of_any_size(load):
