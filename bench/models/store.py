@@ -1,6 +1,7 @@
 """Keeps models and tensors under .data/, so that each is made or downloaded once.
 
-`python -m bench.models.store [NAME...]` gets the networks ready ahead of time.
+`python -m bench.models.store [NAME...]` gets the networks ready ahead of time. All of them, with torch and the weights
+to export distilgpt2, are a download of 0.9 GB and take 2 GB under .data/.
 """
 
 import os
