@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from differences import assert_matches_differences, normal
 
 import tensmith as ts
+from differences import assert_matches_differences, normal
 
 A, B, V = normal((5, 7)), normal((7, 6)), normal((7,))
 ROWS = np.array([4, 0, 0, 3])

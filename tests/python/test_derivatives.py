@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from differences import assert_matches_differences, normal, weighed
 
 import tensmith as ts
+from differences import assert_matches_differences, normal, weighed
 from tensmith import _creation, _elementwise, _manipulation, _searching, _statistics, nn
 
 A, B, ROW, CUBE = normal((3, 4)), normal((3, 4), seed=1), normal((4,)), normal((2, 3, 4))

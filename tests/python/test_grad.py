@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from differences import normal
 
 import tensmith as ts
+from differences import normal
 from tensmith import nn
 
 X = np.array([0.5, -1.0, 2.0], "f4")
