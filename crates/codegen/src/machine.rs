@@ -146,7 +146,7 @@ impl Machine {
     pub fn dot(&self) -> Dot {
         match self.target.backend {
             Backend::Cpu { isa: Isa::Neon } if self.target.features.byte_dots => Dot::Signed,
-            Backend::Cpu { .. } if self.target.features.byte_dots => Dot::Mixed,
+            _ if self.is_cpu() && self.target.features.byte_dots => Dot::Mixed,
             _ if self.is_cpu() => Dot::Pairs,
             _ if self.target.features.family == Family::Mali => Dot::Signed,
             _ => Dot::Mixed,

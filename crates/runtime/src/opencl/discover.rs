@@ -8,7 +8,7 @@ use crate::library::{Handle, Missing, call, text};
 use crate::{DeviceInfo, Error, Result, host};
 use std::ptr::null_mut;
 use std::sync::{Mutex, OnceLock};
-use tensmith_plan::{Backend, Features, Processor, Target};
+use tensmith_plan::{Backend, Features, Isa, Processor, Target};
 
 #[derive(Clone)]
 pub(super) struct Found {
@@ -155,9 +155,13 @@ fn describe(api: &Api, platform: Handle, device: Handle, index: usize) -> Result
     let (name, version) = (string(cl::DEVICE_NAME)?, string(cl::DEVICE_VERSION)?);
     let (driver_version, extensions) = (string(cl::DRIVER_VERSION)?, string(cl::DEVICE_EXTENSIONS)?);
     let has = |wanted| extensions.split(' ').any(|extension| extension == wanted);
+    let driver = format!("{} {driver_version}", platform_text(api, platform, cl::PLATFORM_NAME)?);
+    let is_pocl = driver.starts_with(pocl::PLATFORM_NAME);
     let mut features = Features {
         family: vendor::family([&name, &version, &driver_version]),
         half_arithmetic: has("cl_khr_fp16"),
+        // PoCL runs on this processor, and takes inline assembly.
+        byte_dots: is_pocl && matches!(processor, Processor::Cpu { lanes: 16, .. }) && host::has_byte_dots(Isa::Avx512),
         ..Features::default()
     };
     // A driver older than 1.2 has no images over buffers, and refuses the question.
@@ -176,13 +180,12 @@ fn describe(api: &Api, platform: Handle, device: Handle, index: usize) -> Result
         has_f64: has("cl_khr_fp64"),
         features,
     };
-    let driver = format!("{} {driver_version}", platform_text(api, platform, cl::PLATFORM_NAME)?);
     let versions = [platform_text(api, platform, cl::PLATFORM_VERSION)?, version];
     Ok(Found {
         platform,
         device,
         identity: format!("{}\n{driver}\n{}", target.name, versions.join("\n")),
-        is_pocl: driver.starts_with(pocl::PLATFORM_NAME),
+        is_pocl,
         habits: Habits::of(features.family, &name),
         shares_memory: is_gpu && number(cl::DEVICE_HOST_UNIFIED_MEMORY).is_ok_and(|unified| unified != 0),
         // A driver older than 3.0 refuses the question.
