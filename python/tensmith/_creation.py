@@ -1,5 +1,6 @@
 """Arrays made from Python's data, from other libraries' arrays, and from numbers."""
 
+import operator
 import reprlib
 from typing import Any, Literal
 
@@ -236,19 +237,25 @@ def eye(
     device: Device | None = None,
 ) -> Array:
     """A matrix with ones on the diagonal that lies `k` above the main one, and zeros elsewhere."""
-    return ops.eye(n_rows, n_rows if n_cols is None else n_cols, k, float32 if dtype is None else dtype, device)
+    columns = n_rows if n_cols is None else n_cols
+    return ops.eye(n_rows, columns, _diagonal(k), float32 if dtype is None else dtype, device)
+
+
+def _diagonal(k: int) -> int:
+    """Those that lie beyond any matrix are all alike."""
+    return max(-(1 << 62), min(operator.index(k), 1 << 62))
 
 
 @checked
 def tril(x: Operand, /, *, k: int = 0) -> Array:
     """Zeroes what lies above the diagonal `k` of the last two axes."""
-    return ops.tril(x, k)
+    return ops.tril(x, _diagonal(k))
 
 
 @checked
 def triu(x: Operand, /, *, k: int = 0) -> Array:
     """Zeroes what lies below the diagonal `k` of the last two axes."""
-    return ops.triu(x, k)
+    return ops.triu(x, _diagonal(k))
 
 
 @checked

@@ -127,12 +127,11 @@ def isdtype(dtype: DTypeLike, kind: DTypeLike | tuple[DTypeLike, ...]) -> builti
 
 @checked
 def can_cast(from_: Array | DTypeLike, to: DTypeLike, /) -> builtins.bool:
-    """Whether the first promotes to the second, within its kind."""
+    """Whether the first promotes to the second. Bools promote to any dtype, and integers to any float."""
     source, target = dtype_of(from_), dtype_of(to)
-    kinds = {_kind(source), _kind(target)}
-    if source == uint64 or target == uint64:
-        return kinds == {"u"} and target == uint64
-    return (len(kinds) == 1 or kinds == {"i", "u"}) and builtins.bool(facts.promote(source, target) == target)
+    if uint64 in (source, target) and "i" in (_kind(source), _kind(target)):
+        return False
+    return builtins.bool(facts.promote(source, target) == target)
 
 
 @checked

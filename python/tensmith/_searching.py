@@ -6,7 +6,7 @@
 from typing import Literal, NamedTuple
 
 from ._errors import UsageError, checked
-from ._native import Array, many, ops
+from ._native import Array, facts, many, ops
 from ._typing import Extent, Operand
 
 __all__ = [
@@ -96,6 +96,10 @@ def nonzero(x: Operand, /) -> tuple[Array, ...]:
 @checked
 def isin(x1: Operand, x2: Operand, /, *, invert: bool = False) -> Array:
     """Whether each element of `x1` equals some element of `x2`, or with `invert` none."""
+    if isinstance(x1, Array) and isinstance(x2, int | float):
+        x2 = ops.full((), x2, facts.result_type([x1, x2]), x1.device)
+    elif isinstance(x2, Array) and isinstance(x1, int | float):
+        x1 = ops.full((), x1, facts.result_type([x1, x2]), x2.device)
     found = ops.isin((x1, x2))
     return ~found if invert else found
 

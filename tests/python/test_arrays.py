@@ -196,6 +196,26 @@ def test_a_mistake_is_raised_at_its_call(mistake, kind, words):
 
 
 @pytest.mark.quick
+def test_a_cast_is_allowed_where_promotion_makes_it():
+    pairs = [("?", "f8"), ("u1", "i2"), ("u4", "u8"), ("u1", "i1"), ("i1", "u8"), ("u8", "i8"), ("f8", "f4")]
+    assert [ts.can_cast(*pair) for pair in pairs] == [True] * 3 + [False] * 4
+
+
+@pytest.mark.quick
+def test_a_diagonal_may_lie_any_distance_away():
+    x = ts.asarray(X, device="reference")
+    assert np.array_equal(ts.tril(x, k=2**70), X)
+    assert not ts.any(ts.eye(3, k=-(2**70), device="reference"))
+
+
+@pytest.mark.quick
+def test_a_number_that_is_looked_for_takes_the_arrays_dtype():
+    for values in np.array([0, 7], "u8"), np.array([0, 0.1], "f8"):
+        a, number = ts.asarray(values, device="reference"), values[1].item()
+        assert (ts.isin(a, number).tolist(), ts.isin(number, a).item()) == ([False, True], True)
+
+
+@pytest.mark.quick
 def test_an_array_prints_and_pickles():
     a = ts.asarray([[1, 2], [3, 4]], device="cpu") * 2
     assert repr(a) == "Array([[2, 4],\n       [6, 8]], dtype=int64, device='cpu')"
