@@ -19,9 +19,10 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     except TypeError:
         pass
     try:
-        return np.dtype(getattr(importlib.import_module("ml_dtypes"), name))
+        narrow: np.dtype[Any] = np.dtype(getattr(importlib.import_module("ml_dtypes"), name))
     except ImportError:
         raise ArgumentTypeError(f"NumPy has no {name}", "pip install ml_dtypes") from None
+    return narrow
 
 
 @functools.cache
@@ -42,7 +43,9 @@ def to_host(value: ArrayLike) -> _native.Host:
 
 def from_host(host: _native.Host) -> NDArray[Any]:
     """A view."""
-    return np.ndarray(host.shape, numpy_dtype(host.dtype), host)
+    # Before Python 3.12, no type says that an object has the buffer protocol.
+    buffer: Any = host
+    return np.ndarray(host.shape, numpy_dtype(host.dtype), buffer)
 
 
 def named_hosts(tensors: Mapping[str, ArrayLike] | None) -> list[tuple[str, _native.Host]]:

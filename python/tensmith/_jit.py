@@ -45,10 +45,10 @@ class _Call:
     arrays: list[Array]
     signature: _native.Signature
 
-    def key(self) -> Hashable:
+    def key(self) -> tuple[Any, ...]:
         # 1, 1.0 and True are equal, and so are the two zeros.
         fixed = [(type(leaf), repr(leaf) if type(leaf) is float else leaf) for leaf in self.leaves]
-        return self.structure, self.signature, *fixed
+        return self.structure, self.signature, tuple(fixed)
 
 
 @dataclass(frozen=True, slots=True)

@@ -62,5 +62,6 @@ def paths(structure: Structure, prefix: str) -> Iterator[str]:
         yield prefix
         return
     kind, keys, children = structure
-    for key, child in zip(keys or getattr(kind, "_fields", range(len(children))), children, strict=True):
+    names: Iterable[Hashable] = keys or getattr(kind, "_fields", None) or range(len(children))
+    for key, child in zip(names, children, strict=True):
         yield from paths(child, f"{prefix}.{key}" if prefix else str(key))

@@ -35,7 +35,7 @@ class Prepared(BackendRep):
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Takes a list in the model's order, a dict by name, or one array. The result has both orders of access."""
-        tensors = {}
+        tensors: dict[str, Any] = {}
         for name, value in self._named(inputs).items():
             if value is not None and name in self._sequences:
                 tensors |= {f"{name}[{i}]": item for i, item in enumerate(value)}
@@ -118,7 +118,7 @@ def _device(name: str) -> str:
 
 
 def _is_sequence(kind: onnx.TypeProto) -> bool:
-    return kind.HasField("sequence_type") or kind.optional_type.elem_type.HasField("sequence_type")
+    return any(each.HasField("sequence_type") for each in (kind, kind.optional_type.elem_type))
 
 
 is_compatible = TensmithBackend.is_compatible
