@@ -89,7 +89,7 @@ INTERRUPTED = """
     x = ts.asarray(np.ones(1 << 17, "f4"), device=device)
     calls = {
         "evaluate": lambda: [ts.sum(ts.sin(x[:, None] * x), axis=1).numpy() for _ in range(10**6)],
-        "bench": lambda: model.bench(duration=1000),
+        "bench": lambda: model.bench({"picture": np.zeros((1, 512, 512, 3), "u1")}, duration=1000),
     }
     model = ts.load(path, device=device) if work == "bench" else None
     threading.Thread(target=interrupt).start()
