@@ -163,7 +163,11 @@ impl Rows {
         // A GPU hides its memory's latency only with several loads in flight, and with many where items are few.
         let is_few = e.machine.estimate(&e.graph[e.group.root].elements()) <= e.machine.units() * FEW_ITEMS_A_UNIT;
         let is_plain = matches!(walk, Walk::Serial) && self.extents.len() == 1 && e.group.nodes.len() <= 2;
-        let unroll = (!e.machine.is_cpu()).then_some(if is_few && is_plain { 32 } else { 8 });
+        let unroll = (!e.machine.is_cpu()).then_some(match (is_plain, is_few) {
+            (false, _) => 8,
+            (true, false) => 16,
+            (true, true) => 32,
+        });
         match walk {
             Walk::Serial => {
                 e.nest(&self.extents, &[], UNROLLED_STEPS, unroll, &|e, position| visit_at(e, position.to_vec(), &[]))

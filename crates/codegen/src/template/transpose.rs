@@ -9,6 +9,9 @@ use tensmith_plan::Sym;
 
 /// The side of an item's square.
 const SIDE: usize = 4;
+/// A warp's squares, across and down. It reads whole cache lines, which matters more than writing them whole.
+const STRIP: usize = 4;
+const STRIP_ROWS: usize = 8;
 
 /// Whether the innermost axes of the inputs and of the result hold enough whole squares.
 pub fn suits(e: &Emitter, axes: [usize; 2]) -> bool {
@@ -20,8 +23,10 @@ pub fn suits(e: &Emitter, axes: [usize; 2]) -> bool {
 pub fn emit(e: &mut Emitter, axes @ [read, written]: [usize; 2]) -> Option<String> {
     let (root, most) = (e.group.root, e.machine.group_size(256));
     let shape = &e.graph[root].shape;
-    let across = e.pick("items_across", powers(4, 32), 8).min(most);
-    let down = e.pick("items_down", powers(4, 32), 16).min(most / across);
+    let usual = |axis: usize| (e.machine.estimate(&shape[axis]) / SIDE).next_power_of_two().clamp(STRIP, 16);
+    let usual = [usual(written), usual(read)];
+    let across = e.pick("items_across", powers(STRIP, 32), usual[0]).min(most);
+    let down = e.pick("items_down", powers(4, 32), usual[1]).min(most / across);
     e.settle(true)?;
 
     let outer: Vec<_> = e.storage.layouts.orders[root].iter().copied().filter(|axis| !axes.contains(axis)).collect();
@@ -29,7 +34,9 @@ pub fn emit(e: &mut Emitter, axes @ [read, written]: [usize; 2]) -> Option<Strin
     let counts = [Sym::product(&pick(shape, &outer)), squares[0].ceil_div(down), squares[1].ceil_div(across)];
     let (group, item) = e.launch(Sym::product(&counts), down * across);
     let block = e.coordinates(&group, &counts);
-    let at = [&block[1] * down + &item / across, &block[2] * across + &item % across];
+    let (strip, rows) = (STRIP.min(across), down.min(STRIP_ROWS));
+    let within = e.coordinates(&item, &[down / rows, across / strip, rows, strip].map(Sym::from));
+    let at = [&block[1] * down + &within[0] * rows + &within[2], &block[2] * across + &within[1] * strip + &within[3]];
     e.when(&[0, 1].map(|i| &squares[i] - 1 - &at[i]), |e| {
         let at = [0, 1].map(|i| e.named(&at[i], &squares[i]) * SIDE);
         let mut index = vec![Sym::default(); shape.len()];
