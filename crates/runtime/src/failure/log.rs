@@ -45,30 +45,41 @@ fn number(text: &str) -> Option<(usize, &str)> {
 }
 
 /// Source that a log knows by a name of its own.
-pub(crate) struct Part<'a> {
+pub(super) struct Part<'a> {
     pub name: &'a str,
-    pub first_line: usize,
-    pub text: &'a str,
+    first_line: usize,
+    /// The lines of the whole source that come before it.
+    after: usize,
+    text: &'a str,
 }
 
-/// The parts that `#line` directives make of generated source, which is how it holds a user's text.
+/// The parts that `#line` directives make of a source, which is how it holds a user's text.
 pub(super) fn parts(source: &str) -> Vec<Part<'_>> {
-    let parts = source.split("\n#line ").skip(1).filter_map(|part| {
-        let (first_line, rest) = number(part)?;
-        let (name, text) = rest.strip_prefix(" \"")?.split_once("\"\n")?;
-        Some(Part { name, first_line, text })
-    });
-    parts.collect()
+    fn directive(line: &str) -> Option<(usize, &str)> {
+        let (first_line, rest) = number(line.strip_prefix("#line ")?)?;
+        Some((first_line, rest.strip_prefix(" \"")?.strip_suffix("\"\n")?))
+    }
+    let (mut parts, mut rest) = (Vec::<Part>::new(), source);
+    for (before, line) in source.split_inclusive('\n').enumerate() {
+        rest = &rest[line.len()..];
+        if let Some((first_line, name)) = directive(line) {
+            if let Some(last) = parts.last_mut() {
+                last.text = &last.text[..last.text.len() - rest.len() - line.len()];
+            }
+            parts.push(Part { name, first_line, after: before + 1, text: rest });
+        }
+    }
+    parts
 }
 
 /// The failing line of `source` and those before it, with a caret.
 pub(super) fn excerpt(log: &str, source: &str) -> Option<String> {
-    quote(position(log)?, &Part { name: "the source", first_line: 1, text: source })
+    quote(position(log)?, &Part { name: "the source", first_line: 1, after: 0, text: source })
 }
 
 fn quote(
     Position { line, column, message }: Position,
-    &Part { name, first_line, text: source }: &Part,
+    &Part { name, first_line, text: source, .. }: &Part,
 ) -> Option<String> {
     let before = line.checked_sub(first_line)?;
     let failing = source.lines().nth(before)?;
@@ -92,6 +103,12 @@ fn quote(
 pub(super) fn excerpt_among(log: &str, parts: &[Part]) -> Option<String> {
     let mut lines = log.lines().skip_while(|line| !is_error(line));
     let (first, notes) = (lines.next()?, lines.take_while(|line| !is_error(line)));
+    // NVIDIA's OpenCL compiler counts the lines of the whole source, whatever the directives say.
+    if first.starts_with("<kernel>:") {
+        let found = position_in(first)?;
+        let part = parts.iter().rfind(|part| part.after < found.line)?;
+        return quote(Position { line: found.line - part.after - 1 + part.first_line, ..found }, part);
+    }
     [first].into_iter().chain(notes.filter(|note| note.contains("in expansion of macro"))).find_map(|message| {
         let mention = |name: &str| {
             let follows = |&(at, _): &(usize, &str)| message[at + name.len()..].starts_with([':', '(']);
@@ -159,6 +176,7 @@ mod tests {
         let source = format!("#define M oops\n#line 40 \"my.py\"\n{SOURCE}#line 1 \"rest\"\n");
         for log in [
             "my.py:41:11: error: 'oops' undeclared",
+            "<kernel>:4:11: error: use of undeclared identifier 'oops'",
             "f.c:1:11: error: 'oops' undeclared\nmy.py:41:11: note: in expansion of macro 'M'",
         ] {
             let expected = "line 41 of my.py:\n  40 | void f() {\n  41 |   int a = oops;\n     |           ^";

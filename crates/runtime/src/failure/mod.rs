@@ -3,7 +3,7 @@
 mod log;
 mod saved;
 
-pub(crate) use log::{Part, lacks_resources, position};
+pub(crate) use log::{lacks_resources, position};
 pub(crate) use saved::Recipe;
 pub use saved::shell_word;
 
@@ -62,9 +62,9 @@ impl BuildError {
     }
 
     /// For source that is all a user's own.
-    pub(crate) fn of_program(compiler: String, files: &[Part], log: String) -> Self {
+    pub(crate) fn of_program(compiler: String, source: &str, log: String) -> Self {
         let help = doctor::help_for(&log).unwrap_or_else(|| MEND_HELP.into());
-        Self { excerpt: log::excerpt_among(&log, files), help, ..Self::new(compiler, "", "", log) }
+        Self { excerpt: log::excerpt_among(&log, &log::parts(source)), help, ..Self::new(compiler, "", "", log) }
     }
 
     /// Names the device, and saves what is needed to repeat the build.

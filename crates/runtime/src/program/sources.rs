@@ -1,6 +1,5 @@
 //! A program's text, joined so that a compiler's messages give the user's own files and lines.
 
-use crate::failure::Part;
 use crate::{BuildError, Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -64,10 +63,7 @@ impl Sources {
 
     /// The error for a compiler's refusal of the joined text.
     pub(crate) fn refusal(&self, compiler: &str, log: String) -> Error {
-        let macros = self.macros();
-        let files = self.files.iter().map(|(name, text)| (plain(name), &text[..]));
-        let files: Vec<_> = files.chain([(DEFINES.into(), &macros[..])]).collect();
-        let files: Vec<_> = files.iter().map(|(name, text)| Part { name, first_line: 1, text }).collect();
-        Error::Build(Box::new(BuildError::of_program(compiler.into(), &files, log)))
+        let source = self.joined().unwrap_or_default();
+        Error::Build(Box::new(BuildError::of_program(compiler.into(), &source, log)))
     }
 }

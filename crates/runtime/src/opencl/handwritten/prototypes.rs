@@ -129,8 +129,8 @@ fn declarations(context: &Context, kernel: Handle) -> Result<Vec<Declared>> {
         (api.clGetKernelInfo)(kernel, cl::KERNEL_NUM_ARGS, room, value, size)
     })?;
     let declaration = |index| {
-        // SAFETY: as above.
         let ask = |question| {
+            // SAFETY: as above.
             api.query("clGetKernelArgInfo", |room, value, size| unsafe {
                 (api.clGetKernelArgInfo)(kernel, index, question, room, value, size)
             })
@@ -164,7 +164,8 @@ fn probe<'a>(
     let cases: String = known.iter().zip(2..).map(|((name, _), code)| format!("{name}: {code}, ")).collect();
     let question = |(index, name)| {
         let sides = format!("sizeof({name}), _Generic((({name} *)0)[0], {cases}default: 1), 1");
-        format!("kernel __attribute__((reqd_work_group_size({sides}))) void tensmith_type_{index}() {{}}\n")
+        // NVIDIA's compiler cannot assemble a kernel with no parameters.
+        format!("kernel __attribute__((reqd_work_group_size({sides}))) void tensmith_type_{index}(int unused) {{}}\n")
     };
     let Ok(program) = extended(&names.iter().enumerate().map(question).collect::<String>()) else {
         return Typedefs::new();
