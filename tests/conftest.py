@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from bench.binary import RELEASE_BUILD, Binary, NoSuchDevice
-from bench.models.store import Store
+from bench.models.store import NotSupplied, Store
 from support import missing
 
 DEVICES = os.environ.get("TENSMITH_TEST_DEVICES", "cpu,opencl").split(",")
@@ -40,6 +40,16 @@ def precision(request):
     return request.param
 
 
+class Tolerant(Store):
+    """A model that a folder of them lacks is a missing tool."""
+
+    def published(self, name):
+        try:
+            return super().published(name)
+        except NotSupplied as error:
+            missing(str(error))
+
+
 @pytest.fixture(scope="session")
 def store():
-    return Store.from_environment()
+    return Tolerant(Store.from_environment().supplied)

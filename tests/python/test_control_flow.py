@@ -303,11 +303,11 @@ def test_slices_of_different_shapes_are_not_stacked():
 
 
 def test_the_timeout_stops_an_endless_loop(device):
-    model, x = (
-        ts.load(parse(GROWING.replace("Concat<axis = 0>(so_far, new)", "Neg(so_far)")), device=device, timeout=4),
-        np.zeros(1, "f4"),
-    )
-    with pytest.raises(ts.Error, match=r"4 ?s"):
+    # The next run must fit too, and it starts a new worker. That takes a busy GPU several seconds.
+    seconds, x = 4 if device in ("cpu", "opencl") else 20, np.zeros(1, "f4")
+    endless = parse(GROWING.replace("Concat<axis = 0>(so_far, new)", "Neg(so_far)"))
+    model = ts.load(endless, device=device, timeout=seconds)
+    with pytest.raises(ts.Error, match=f"{seconds} ?s"):
         model.run({"x": x, "trips": np.array(2**62), "bound": np.array(1, "f4")})
     assert model.run({"x": x, "trips": np.array(2), "bound": np.array(1, "f4")})["steps"].shape == (2, 1)
 
