@@ -6,7 +6,16 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = ["arrays.md", "python.md", "compute.md", "custom.md", "kernels.md", "gradients.md", "migrating.md"]
+PAGES = [
+    "arrays.md",
+    "python.md",
+    "compute.md",
+    "custom.md",
+    "kernels.md",
+    "gradients.md",
+    "migrating.md",
+    "../README.md",
+]
 RUNNER = """
     import os, sys
     os.chdir(sys.argv[1])
