@@ -6,6 +6,7 @@ mod faults;
 mod lab;
 mod load;
 mod messages;
+#[allow(unused_imports)]
 #[path = "../../../remote/tests/remote/plans.rs"]
 mod plans;
 mod proxy;

@@ -1,5 +1,6 @@
 //! What tensor expressions lower to. Their values are checked against NumPy, from Python.
 
+use std::slice::from_ref;
 use tensmith_graph::{Axis, Builder, Expr, Graph, Kind, Op, Reducer, simplify};
 use tensmith_plan::sym::Binary;
 use tensmith_plan::{DType, Scalar, Sym};
@@ -73,7 +74,7 @@ fn a_guarded_convolution_is_one_padded_contraction() {
     let around_the_product = op(Op::Select, &[&inside, &op(Op::Mul, &[&value, &weight]), &float(0.0)]);
     for terms in [around_the_read, around_the_product] {
         let body =
-            terms.reduce(Reducer::Sum, &[taps.clone()]).unwrap().reduce(Reducer::Sum, &[channels.clone()]).unwrap();
+            terms.reduce(Reducer::Sum, from_ref(&taps)).unwrap().reduce(Reducer::Sum, from_ref(&channels)).unwrap();
         let graph = lowered(&[&[4, 9], &[6, 4, 3]], &[outputs.clone(), stops.clone()], &body);
         assert!(
             matches!(computed(&graph)[..], [Kind::Contract { accesses, .. }] if accesses[0].padded == [1]),

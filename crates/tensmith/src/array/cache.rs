@@ -183,9 +183,8 @@ impl Structure {
     fn is_hot(&mut self, job: &Job, device: &Device) -> bool {
         let is_gpu = device.target().is_some_and(|target| matches!(target.processor, Processor::Gpu { .. }));
         let work = job.function.work();
-        if work >= MAX_FREE_ELEMENTS && job.function.types().any(|ty| ty.elements() >= MAX_FREE_ELEMENTS) {
-            return true;
-        } else if job.function.steps().any(|step| !step.schedule.is_empty()) {
+        let is_huge = work >= MAX_FREE_ELEMENTS && job.function.types().any(|ty| ty.elements() >= MAX_FREE_ELEMENTS);
+        if is_huge || job.function.steps().any(|step| !step.schedule.is_empty()) {
             return true;
         } else if job.pattern.is_flat || job.extents().is_empty() {
             return false;

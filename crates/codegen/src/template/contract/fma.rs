@@ -38,11 +38,12 @@ impl Shape {
     /// Small tiles in slices, if whole ones would leave the device short of items.
     fn sliced(e: &Emitter, product: &Product) -> Option<Self> {
         let ([batches, m, n, k], dtype) = (product.estimates(e), held(e));
-        let (tile, blocks, depth, slices) = match batches.saturating_mul(m).saturating_mul(n) / e.machine.units() {
+        let results_a_unit = batches.saturating_mul(m).saturating_mul(n) / e.machine.units();
+        let (tile, blocks, depth, slices) = match results_a_unit {
             _ if k < 96 => return None,
-            ..512 if k >= 256 => ([16, 32], [1, 1], 64, 8),
+            results if results < 512 && k >= 256 => ([16, 32], [1, 1], 64, 8),
             ..1536 => ([16, 32], [1, 1], 32, 4),
-            ..4096 => ([32, 32], [2, 1], 32, if k >= 256 { 4 } else { 2 }),
+            1536..4096 => ([32, 32], [2, 1], 32, if k >= 256 { 4 } else { 2 }),
             _ => return None,
         };
         Some(Self { tile, blocks, depth, slices, dtype }).filter(|shape| shape.fits(e))

@@ -104,7 +104,7 @@ impl Managed for Versioned {
     }
 
     fn tensor(&self) -> Option<Tensor> {
-        (self.version[0] == 1).then(|| self.tensor)
+        if self.version[0] == 1 { Some(self.tensor) } else { None }
     }
 
     fn deleter(&self) -> Option<unsafe extern "C" fn(*mut Self)> {

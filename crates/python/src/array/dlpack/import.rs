@@ -79,8 +79,8 @@ impl Layout {
         if !(0..=MAX_AXES).contains(&ndim) || (ndim > 0 && tensor.shape.is_null()) {
             return Err(refuse(format!("the tensor claims {ndim} axes, and has no such shape")));
         }
-        // SAFETY: by the protocol, each that is not null has `ndim` numbers.
         let list = |at: *const i64| {
+            // SAFETY: by the protocol, each that is not null has `ndim` numbers.
             (ndim > 0 && !at.is_null()).then(|| unsafe { std::slice::from_raw_parts(at, ndim as usize) })
         };
         let extents = list(tensor.shape).unwrap_or_default();

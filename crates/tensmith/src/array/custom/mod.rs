@@ -19,6 +19,7 @@ const WORK: u64 = 1 << 20;
 /// What a rule gives. `?` takes this crate's errors, and any other error or text.
 type Answer<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 type Rule<T> = Arc<dyn Fn(&[Array]) -> Answer<T> + Send + Sync>;
+type ShapeRule = Rule<Vec<(Vec<Size>, DType)>>;
 type GradientRule = Arc<dyn Fn(&[Array], &[Array], &[Array]) -> Answer<Vec<Option<Array>>> + Send + Sync>;
 
 /// The body of a [`Custom`] operator, and where messages are to say that it is.
@@ -59,7 +60,7 @@ impl<'a> From<&'a str> for CustomBody<'a> {
 #[derive(Clone)]
 pub struct Custom {
     settings: Settings,
-    shapes: Option<Rule<Vec<(Vec<Size>, DType)>>>,
+    shapes: Option<ShapeRule>,
     grid: Option<Rule<Vec<Size>>>,
     gradient: Option<GradientRule>,
 }

@@ -84,7 +84,9 @@ impl Array {
             return Err(Error::new(ErrorKind::Input, cause));
         }
         positions.check_positions(&self.shape()[along], along)?;
-        let with = |shape: &[Size], extent: &Size| [&shape[..along], &[extent.clone()], &shape[along + 1..]].concat();
+        let with = |shape: &[Size], extent: &Size| {
+            [&shape[..along], std::slice::from_ref(extent), &shape[along + 1..]].concat()
+        };
         let common = Size::broadcast([&with(self.shape(), &1.into())[..], positions.shape()])?;
         let inputs = vec![self.broadcast_to(&with(&common, &self.shape()[along]))?, positions.broadcast_to(&common)?];
         Operation::new("take_along_axis", along, |b, x, &axis| b.gather_elements(x[0], x[1], axis)).apply_to(inputs)

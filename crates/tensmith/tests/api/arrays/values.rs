@@ -108,7 +108,8 @@ fn networks(m: &Array) -> Result<Vec<Case>> {
     }
 }
 
-const FAMILIES: [fn(&Array) -> Result<Vec<Case>>; 4] = [arithmetic, moves, reductions, networks];
+type Family = fn(&Array) -> Result<Vec<Case>>;
+const FAMILIES: [Family; 4] = [arithmetic, moves, reductions, networks];
 
 fn check(Case(name, _, dtype, shape, values): &Case, array: &Array) {
     assert_eq!((array.dtype(), &array.dims().unwrap()), (*dtype, shape), "{name}");
