@@ -113,12 +113,16 @@ def mT(self: Array) -> Array:
     return ops.matrix_transpose(self)
 
 
+def _check_constant(x: Array, taker: str) -> None:
+    if x._is_traced and x.dtype.kind not in "biu":
+        cause = f"{taker} was given an array that is being differentiated, and no gradient can pass through {taker}"
+        raise UsageError(cause, "use tensmith's functions, or call numpy() to take the values as constants")
+
+
 @_method
 def __array__(self: Array, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
     values = from_host(self._host())
-    if self._is_traced and values.dtype.kind not in "biu":
-        cause = "NumPy was given an array that is being differentiated, and no gradient can pass through NumPy"
-        raise UsageError(cause, "use tensmith's functions, or call numpy() to take the values as constants")
+    _check_constant(self, "NumPy")
     is_fresh = values.flags.writeable
     if copy is False and (is_fresh or (dtype is not None and values.dtype != dtype)):
         raise SharingError(f"NumPy needs a copy of this array on {self.device}, so it cannot go with copy=False")
@@ -147,7 +151,9 @@ def __dlpack__(
     Shared memory is marked read-only. A library that writes it anyway changes this array, its copies and what is
     pending on them.
     """
-    return _dlpack.offer(self, stream, max_version, dl_device, copy)
+    capsule = _dlpack.offer(self, stream, max_version, dl_device, copy)
+    _check_constant(self, "DLPack")
+    return capsule
 
 
 @_method

@@ -59,8 +59,8 @@ def asarray(
         return _converted(from_dlpack(obj, device=device, copy=copy is not False), dtype, None, copy and None)
     first = _first_leaf(obj) if is_python else None
     if isinstance(obj, list | tuple) and (isinstance(first, Array | Size) or Array in map(type, obj)):
-        parts = [part if isinstance(part, Array | int | float) else asarray(part, device=device) for part in obj]
-        return _converted(ops.stack(parts, 0), dtype, device, None)
+        home = device or next((leaf.device for leaf in (first, *obj) if isinstance(leaf, Array)), None)
+        return ops.stack([asarray(part, dtype=dtype, device=home) for part in obj], 0)
 
     # NumPy's own errors for numbers that do not fit are the ones that users know.
     with np.errstate(over="ignore", invalid="ignore"):
@@ -169,14 +169,15 @@ def full_like(
 ) -> Array:
     """`full` with the shape of `x`, and by default its dtype and device."""
     x = as_array(x)
-    return full(x.shape, fill_value, dtype=x.dtype if dtype is None else dtype, device=device or x.device)
+    dtype = facts.result_type([x]) if dtype is None else dtype
+    return full(x.shape, fill_value, dtype=dtype, device=device or x.device)
 
 
 @checked
 def zeros_like(x: Operand, /, *, dtype: DTypeLike | None = None, device: Device | None = None) -> Array:
     """Zeros with the shape of `x`, and by default its dtype and device."""
     x = as_array(x)
-    return ops.full(x.shape, 0, x.dtype if dtype is None else dtype, device or x.device)
+    return ops.full(x.shape, 0, facts.result_type([x]) if dtype is None else dtype, device or x.device)
 
 
 @checked

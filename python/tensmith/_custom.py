@@ -31,8 +31,8 @@ class Custom:
     `grid` is a shape, by default that of the first output. Each of the three may be a function, which is given the
     inputs and then the parameters by keyword.
 
-    With `checked`, an index outside an argument is an error that names the argument and the line. With `zeroed`, the
-    outputs start as zeros; without it the body must write every element.
+    With `checked`, an index outside an argument is an error that names the argument and the line, and on `cpu` so is an
+    integer division by zero. With `zeroed`, the outputs start as zeros; without it the body must write every element.
     """
 
     @checked
@@ -130,8 +130,8 @@ def _located(body: Source, name: str) -> tuple[str, str, int]:
             file = frame.f_code.co_filename
             source = "".join(linecache.getlines(file, frame.f_globals))
             # Of several copies, the nearest before the call's end is the likeliest.
-            ends = [end for _, end, _, _ in frame.f_code.co_positions()] if sys.version_info >= (3, 11) else []
-            last = (ends[frame.f_lasti // 2] if ends else None) or frame.f_lineno
+            ends = [end for _, end, _, _ in frame.f_code.co_positions()]
+            last = ends[frame.f_lasti // 2] or frame.f_lineno
             start = source.rfind(body, 0, sum(map(len, source.splitlines(keepends=True)[:last])))
             if start >= 0:
                 return body, Path(file).name, 1 + source.count("\n", 0, start)

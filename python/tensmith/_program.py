@@ -111,7 +111,11 @@ class Kernel:
         self._native.launch(given, *sizes, wait)
         for position, argument in enumerate(arguments if uploads else ()):
             if isinstance(argument, np.ndarray) and self._native.access(position)[1] and argument.flags.writeable:
-                np.copyto(argument, uploads[id(argument)].numpy().view(argument.dtype).reshape(argument.shape))
+                written = uploads[id(argument)].numpy()
+                np.copyto(
+                    argument,
+                    (written.view(argument.dtype) if argument.dtype.names else written).reshape(argument.shape),
+                )
 
     def _sorted(self, position: int, argument: object, uploads: dict[int, Array]) -> object:
         if type(argument) in (Array, int, float, bool, type(None)):

@@ -149,7 +149,7 @@ def max_pool(
 def sum_pool(
     x: Operand, /, size: _Steps, *, stride: _Steps | None = None, padding: _Padding = 0, dilation: _Steps = 1
 ) -> Array:
-    """The sum under each window. The default stride is its size."""
+    """The sum under each window, in the dtype of `sum`. The default stride is its size."""
     return _nn.pool(x, "sum", size, (stride, padding, dilation))
 
 

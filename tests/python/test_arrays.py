@@ -70,6 +70,17 @@ def test_an_operation_gives_what_numpy_does(results, name):
     np.testing.assert_allclose(results[name].numpy(), CASES[name](np, X, Y, N), rtol=1e-5, atol=1e-6, strict=True)
 
 
+@pytest.mark.quick
+def test_a_number_beside_an_array_in_a_list_is_rounded_only_to_the_dtype():
+    assert ts.asarray([ts.ones((), device="reference"), 0.1], dtype=ts.float64).tolist() == [1, 0.1]
+
+
+@pytest.mark.quick
+def test_a_pooled_sum_of_bytes_does_not_wrap():
+    pixels = ts.full((1, 1, 2, 2), 200, dtype=ts.uint8, device="reference")
+    assert ts.nn.sum_pool(pixels, 2).item() == 800
+
+
 def test_the_layers_follow_their_definitions(device):
     x, w = RNG.standard_normal((2, 3, 6, 8), "f4"), RNG.standard_normal((4, 3, 3, 3), "f4")
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)]), (3, 3), (2, 3))

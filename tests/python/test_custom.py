@@ -96,17 +96,44 @@ def test_an_access_outside_names_the_argument_and_the_line(device):
     assert copy(x, np.array([2, 2])).numpy().tolist() == [[0.5, 2, 7], [3, -0.75, 7]]
 
 
+def test_an_integer_division_by_zero_on_the_cpu_names_its_line():
+    body = """
+        typedef i64 wide;
+        enum { WIDTH = 6 };
+        int k = 0, row[WIDTH / PARTS] = {7, 8, 9};  // größe
+        y(0) = 1e+1f * -row[k] / n(k++) + (wide)-row[1] % (wide)-n(k);  // whole
+        y(1) = 100 / (50 / n(2));  // nested
+        if (k) row[2] %= k > 0 ? n(3) : 1;  // assigned
+        y(2) = row[2] + k;
+        """
+    divide = ts.Custom("divide", ["n"], ["y"], body, parameters={"PARTS": 2}, shape=3, dtype="f4", grid=1)
+
+    def run(*divisors):
+        return divide(ts.asarray(divisors, device="cpu")).tolist()
+
+    for divisors, mark in [
+        ((1, 0, 1, 1), "// whole"),
+        ((1, 1, 0, 1), "// nested"),
+        ((1, 1, 51, 1), "// nested"),
+        ((1, 1, 1, 0), "// assigned"),
+    ]:
+        with pytest.raises(ts.InputError, match=f"test_custom.py:{line_of(mark)}: .* divided an integer by zero"):
+            run(*divisors)
+    assert run(4, 3, 7, 5) == [-19.5, 14, 5]
+    assert run(0, 3, 7, 5) == [-np.inf, 14, 5]
+
+
 def test_a_build_error_shows_the_users_line_and_the_next_call_works(device):
     body = """
         real value = x(0, 0);
-        y(0, 0) = valeu;  // misspelt
+        y(0, 0) = valeu / value;  // misspelt
         """
     x = ts.asarray(X, device=device)
     with pytest.raises(ts.CompileError) as caught:
         (ts.Custom("typo", ["x"], ["y"], body)(x + 1) * 2).numpy()
     line = line_of("// misspelt")
     assert f"line {line} of test_custom.py" in str(caught.value)
-    assert f"{line} |         y(0, 0) = valeu;" in str(caught.value)
+    assert f"{line} |         y(0, 0) = valeu / value;" in str(caught.value)
     assert "report it" not in str(caught.value)
     np.testing.assert_array_equal(x + 1, X + 1)
 

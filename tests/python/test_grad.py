@@ -178,6 +178,7 @@ def test_a_stopped_gradient_is_a_constant():
             "plain number and has no gradient",
         ),
         (lambda x: ts.grad(lambda x: ts.sum(x * np.sin(x)))(x), ValueError, "no gradient can pass through NumPy"),
+        (lambda x: ts.grad(lambda x: ts.sum(x * np.from_dlpack(x)))(x), ValueError, "can pass through DLPack"),
     ],
 )
 def test_misuse_is_refused(call, error, words):

@@ -83,6 +83,11 @@ WITH_NUMBERS = {
     "root": (lambda x, n: ts.astype(x, ts.float64) * n**-0.5, 3),
     "full": (lambda x, s: ts.full(x.shape, s, device=x.device), 0.1),
     "where": (lambda x, s: ts.where(x > 0, s, 0.0), 0.1),
+    "clip": (lambda x, s: x * ts.clip(s, 0, 1).to_device(x.device), 0.1),
+    "stack": (lambda x, s: ts.stack([x[0, 0], s]), 0.1),
+    "list": (lambda x, s: ts.asarray([x[0, 0], s, 0.3], dtype=ts.float64) - np.array([0, 0.1, 0.3]), 0.1),
+    "sum": (lambda x, s: (ts.sum(s) + ts.zeros_like(s)).to_device(x.device) * x, 0.1),
+    "precise": (lambda x, s: ts.astype(x, ts.float64) * ts.stop_gradient(-s), 0.1),
     "bytes": (lambda x, n: ts.astype(x > 0, ts.uint8) * n, 255),
 }
 

@@ -96,6 +96,9 @@ def test_a_numpy_array_is_copied_in_and_back(program):
     y = np.ones((2, 2), np.float32)
     program.axpy(np.float32([1, 2]), y[:, 0], ts.sum(floats(program, 1, 1)), global_size=2)
     assert y.tolist() == [[3.5, 1], [5.5, 1]]
+    swapped = np.ones(2, ">f4")
+    program.axpy(np.float32([1, 2]), swapped, 2.0, global_size=2)
+    assert swapped.tolist() == [3.5, 5.5]
 
 
 def test_numpy_records_serve_for_pointers_to_structs_and_vectors(program):
@@ -275,17 +278,20 @@ CRASH = """
     import tensmith as ts
 
     device = ts.open_device(sys.argv[1], isolate=True)
-    program = ts.Program(sys.argv[2] + "KERNEL poke(GLOBAL int *x, long at) { x[at] = 7; }", device=device)
+    kernels = "KERNEL poke(GLOBAL int *x, GLOBAL float *a, GLOBAL float *b, long at) { x[at] = 7; }"
+    program = ts.Program(sys.argv[2] + kernels, device=device)
     kept = ts.asarray([1.0, 2.0], device=device)
     for wait in (True, False):
         x = ts.zeros(2, dtype=ts.int32, device=device)
-        program.poke(x, 1, global_size=1)
+        program.poke(x, None, None, 1, global_size=1)
         assert x.numpy().tolist() == [0, 7]
+        given = [kept, ts.ones_like(kept)] if wait else [None, None]
         with pytest.raises(ts.DeviceError, match="kernel poke"):
-            program.poke(x, 1 << 44, global_size=1, wait=wait)
+            program.poke(x, *given, 1 << 44, global_size=1, wait=wait)
             assert not wait
             x.numpy()
         assert (ts.zeros_like(kept) - 5 + kept).numpy().tolist() == [-4, -3]
+        assert not wait or given[1].tolist() == [1, 1]
         with pytest.raises(ts.DeviceError, match="was lost"):
             x.numpy()
 """

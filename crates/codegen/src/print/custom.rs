@@ -1,17 +1,23 @@
-//! Prints a custom operator's body as a function. The user's text is left as it is, under its own file name and line
+//! Prints a custom operator's body as a function. The user's text keeps its own file name and line
 //! numbers, and macros around it give the dialect's words their meaning.
 
 use super::Dialect;
 use super::dialect::int_word;
 use crate::kernel::Array;
 use tensmith_graph::custom::dialect::{FUNCTIONS, TAKEN};
-use tensmith_graph::custom::{Body, Custom};
+use tensmith_graph::custom::{Body, Custom, Division};
 use tensmith_plan::DType::{self, *};
 use tensmith_plan::{Backend, Kernel, Scalar};
 
 /// The function's name. It takes each tensor, the status and the spare element if it is checked, each tensor's extents,
 /// the grid's, and the item's index.
 pub const NAME: &str = "@name_body";
+
+/// The divisor `value`, whose text is `b`, of the dividend `a`. If both are integers, a zero is reported and becomes
+/// one. A constant quotient, which the first test finds by its being a null pointer, must stay a constant.
+const DIVISOR: &str = "__builtin_choose_expr(sizeof(*(1 ? (void *)((long)(a / b) * 0l) : (int *)8)) == sizeof(int) \
+    || __builtin_classify_type(a / b) != 1, b, \
+    ({ __auto_type ts_by = +value; if (!ts_by) { *ts_status = fault; ts_by = 1; } ts_by; }))";
 
 pub struct Tensor {
     pub dtype: DType,
@@ -52,6 +58,8 @@ impl Function<'_> {
             }
             fault += lines.len();
         }
+        let tests_divisors = self.custom.checked && self.dialect() == Dialect::C && !body.divisions.is_empty();
+        support.macros.extend(tests_divisors.then(|| ("ts_divisor(a, b, fault, value)".into(), DIVISOR.into())));
 
         // Drivers have macros of their own, which the kernels that follow may need again.
         let (mut opening, mut closing) = (String::new(), String::new());
@@ -73,8 +81,14 @@ impl Function<'_> {
         }
         let (head, types) = (self.head("void", NAME, &self.parameters()), self.types());
         let Body { first_line, file, text, .. } = &**body;
-        let user = format!("#line {first_line} \"{file}\"\n{text}\n}}}}\n#line 1 \"{}\"\n", Kernel::GENERATED);
-        format!("{}{head} {{\n{types}{opening}{{\n{user}{closing}\n", support.functions)
+        let block = |text: &str| format!("{{\n#line {first_line} \"{file}\"\n{text}\n}}");
+        let user = match tests_divisors {
+            // The first copy never runs. It is there so that a mistake is shown in the user's own text.
+            true => format!("if (0) {} else {}", block(text), block(&with_tested_divisors(body, fault))),
+            false => block(text),
+        };
+        let generated = Kernel::GENERATED;
+        format!("{}{head} {{\n{types}{opening}{user}}}\n#line 1 \"{generated}\"\n{closing}\n", support.functions)
     }
 
     fn dialect(&self) -> Dialect {
@@ -270,6 +284,22 @@ impl Function<'_> {
         let head = self.head("void", name, &[format!("{}to", self.pointer(dtype, true)), format!("{real} value")]);
         format!("{pragma}{head} {{\n  {text}\n}}\n")
     }
+}
+
+/// Only a CPU traps on a division by zero. The first division reports that fault, and the others those that follow.
+fn with_tested_divisors(body: &Body, fault: usize) -> String {
+    let mut additions = Vec::new();
+    for (fault, Division { operands: [a, b], divisor, .. }) in (fault..).zip(&body.divisions) {
+        additions
+            .extend([(divisor.start, format!(" ts_divisor(({a}), ({b}), {fault}, (")), (divisor.end, "))".into())]);
+    }
+    additions.sort_by_key(|(at, _)| *at);
+    let (mut text, mut done) = (String::new(), 0);
+    for (at, addition) in additions {
+        text.extend([&body.text[done..at], &addition]);
+        done = at;
+    }
+    text + &body.text[done..]
 }
 
 fn numbered(stem: &str, count: usize) -> Vec<String> {

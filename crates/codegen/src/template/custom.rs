@@ -5,7 +5,7 @@ use super::grid::Grid;
 use super::{Argument, Emitter};
 use crate::kernel::{Array, Operand, Stmt};
 use crate::print::custom::{self, Tensor};
-use tensmith_graph::custom::Custom;
+use tensmith_graph::custom::{Custom, Division};
 use tensmith_graph::{Graph, Kind, Node, NodeId};
 use tensmith_plan::{DType, Sym};
 
@@ -23,16 +23,17 @@ pub fn faults(nodes: &[Node]) -> impl Iterator<Item = String> {
     nodes.iter().flat_map(|node| if let Kind::Custom(custom) = &node.kind { faults_of(custom) } else { Vec::new() })
 }
 
-/// One for each line that names each argument.
+/// One for each line that names each argument, and then one for each division.
 fn faults_of(custom: &Custom) -> Vec<String> {
-    let body = &custom.body;
+    let (body, file, operator) = (&custom.body, &custom.body.file, &custom.body.name);
     let of_argument = |(number, name): (usize, &String)| {
         let (verb, role) = if number < body.inputs { ("read", "input") } else { ("wrote or read", "output") };
-        let (file, operator) = (&body.file, &body.name);
         let text = |line| format!("{file}:{line}: the operator {operator} {verb} outside its {role} {name}");
         body.words.get(name).into_iter().flatten().map(text).collect::<Vec<_>>()
     };
-    body.arguments.iter().enumerate().filter(|_| custom.checked).flat_map(of_argument).collect()
+    let of_division = |it: &Division| format!("{file}:{}: the operator {operator} divided an integer by zero", it.line);
+    let all = body.arguments.iter().enumerate().flat_map(of_argument).chain(body.divisions.iter().map(of_division));
+    all.filter(|_| custom.checked).collect()
 }
 
 /// Where a result goes. One that nothing reads still needs a place.

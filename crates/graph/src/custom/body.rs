@@ -2,6 +2,7 @@
 //! are left to their compilers.
 
 use super::dialect::{KEYWORDS, PREFIX, REFUSED, is_callable};
+use super::division::{Division, divisions};
 use crate::Error;
 use crate::error::{Result, ensure};
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,6 +11,8 @@ const MAX_BYTES: usize = 1 << 18;
 /// With the free dimensions, that stays within the 128 arguments that every OpenCL device takes.
 const MAX_ARGUMENTS: usize = 32;
 const MAX_NAME: usize = 64;
+/// C's operators of two characters.
+const PAIRS: &str = "++ -- -> << >> <= >= == != && || += -= *= /= %= &= |= ^=";
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Body {
@@ -26,14 +29,16 @@ pub struct Body {
     pub words: BTreeMap<String, BTreeSet<usize>>,
     /// The arguments that `add_to` is used on.
     pub added: BTreeSet<usize>,
+    /// In the order of their operators.
+    pub divisions: Vec<Division>,
 }
 
 #[derive(Clone, Copy)]
-struct Token<'a> {
-    text: &'a str,
+pub(super) struct Token<'a> {
+    pub text: &'a str,
     /// Where it starts, in bytes.
-    at: usize,
-    line: usize,
+    pub at: usize,
+    pub line: usize,
 }
 
 impl Body {
@@ -55,6 +60,7 @@ impl Body {
             first_line: line,
             words: BTreeMap::new(),
             added: BTreeSet::new(),
+            divisions: Vec::new(),
         };
         for argument in names {
             body.check_name(argument)?;
@@ -67,6 +73,8 @@ impl Body {
         // Only comments still hold such characters. A backslash or a trigraph there would swallow the next line.
         let is_kept = |c: char| (c.is_ascii_graphic() && !"\\@".contains(c)) || "\n\t".contains(c);
         body.text = text.chars().map(|c| if is_kept(c) { c } else { ' ' }).collect::<String>().replace("??/", "? /");
+        // That may have moved the tokens.
+        body.divisions = divisions(&body.split(&body.text)?);
         Ok(body)
     }
 
@@ -96,11 +104,14 @@ impl Body {
                     None => return Err(self.fault(here, "this comment has no end")),
                 },
                 '#' => return Err(self.fault(here, "the dialect has no preprocessor; use a parameter and a plain if")),
-                _ if first.is_ascii_alphanumeric() || first == '_' => {
-                    let goes_on =
-                        |c: char| c.is_ascii_alphanumeric() || c == '_' || (c == '.' && first.is_ascii_digit());
-                    (rest.find(|c| !goes_on(c)).unwrap_or(rest.len()), true)
+                _ if rest.strip_prefix('.').unwrap_or(rest).starts_with(|c: char| c.is_ascii_digit()) => {
+                    (number_length(rest), true)
                 }
+                _ if first.is_ascii_alphabetic() || first == '_' => {
+                    (rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(rest.len()), true)
+                }
+                _ if ["<<=", ">>="].iter().any(|triple| rest.starts_with(triple)) => (3, true),
+                _ if PAIRS.split(' ').any(|pair| rest.starts_with(pair)) => (2, true),
                 _ if "()[]{}+-*/%&|^~!<>=?:;,.".contains(first) => (1, true),
                 _ => return Err(self.fault(here, &format!("the dialect has no use for {first:?}"))),
             };
@@ -162,6 +173,15 @@ impl Body {
         let (Self { file, name, .. }, caret) = (self, " ".repeat(column - skipped));
         Error(format!("{file}:{line}: in the operator {name}, {why}\n  | {}\n  | {caret}^", shown.trim_end()))
     }
+}
+
+/// As C's preprocessor reads a number, with its exponent and its suffix.
+fn number_length(text: &str) -> usize {
+    let goes_on = |pair: &[u8]| match pair[1] {
+        b'+' | b'-' => b"eEpP".contains(&pair[0]),
+        next => next.is_ascii_alphanumeric() || b"._".contains(&next),
+    };
+    1 + text.as_bytes().windows(2).take_while(|pair| goes_on(pair)).count()
 }
 
 fn is_name(name: &str) -> bool {

@@ -3,8 +3,10 @@
 mod body;
 #[rustfmt::skip]
 pub mod dialect;
+mod division;
 
 pub use body::Body;
+pub use division::Division;
 
 use crate::error::{Result, ensure};
 use crate::{Builder, Error, Kind, NodeId, Origin};

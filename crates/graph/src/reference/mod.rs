@@ -55,7 +55,11 @@ pub fn run_with(graph: &Graph, inputs: &[Tensor], mut observe: impl FnMut(NodeId
 
 /// A node as messages call it.
 fn name(graph: &Graph, id: NodeId) -> String {
-    graph[id].origin.as_ref().map_or(format!("node %{id}"), ToString::to_string)
+    match &graph[id].origin {
+        Some(origin) if origin.name.is_empty() => origin.operator.escape_debug().to_string(),
+        Some(origin) => origin.to_string(),
+        None => format!("node %{id}"),
+    }
 }
 
 fn space(node: &Node, dims: &[i64]) -> Vec<usize> {

@@ -104,20 +104,39 @@ pub fn exactly<T, const N: usize>(items: Vec<T>) -> Result<[T; N]> {
     items.try_into().map_err(|_| Failure::new("InternalError", format!("expected {N} operands")))
 }
 
+/// A number gets the dtype that it has on its own, and so does an array that stands for one in a jitted function.
 pub fn as_array(operand: Operand, device: &Device) -> tensmith::Result<Array> {
-    if let Operand::Array(array) = operand {
-        return Ok(array);
-    }
     let dtype = Operand::result_type(std::slice::from_ref(&operand))?;
-    Array::full(&[0; 0], operand, dtype, device)
+    match operand {
+        Operand::Array(array) if array.dtype() == dtype => Ok(array),
+        Operand::Array(array) => array.astype(dtype),
+        _ => Array::full(&[0; 0], operand, dtype, device),
+    }
+}
+
+/// An array that, if it stands for a number, goes on doing so.
+pub struct Intact(pub Array);
+
+impl Intact {
+    pub fn list(values: &Object) -> Result<Vec<Array>> {
+        Ok(Vec::<Self>::from_python(values)?.into_iter().map(|intact| intact.0).collect())
+    }
+}
+
+impl Take for Intact {
+    fn from_python(value: &Object) -> Result<Self> {
+        value.cast::<PyArray>().map_or_else(|_| Array::from_python(value), |array| Ok(array.get().array())).map(Self)
+    }
 }
 
 impl Take for Array {
     fn from_python(value: &Object) -> Result<Self> {
-        match Operand::from_python(value)? {
-            Operand::Array(array) => Ok(array),
-            other => Ok(as_array(other, &Device::from_python(value.py().None().bind(value.py()))?)?),
-        }
+        let operand = Operand::from_python(value)?;
+        let device = match &operand {
+            Operand::Array(array) => array.device().clone(),
+            _ => Device::from_python(value.py().None().bind(value.py()))?,
+        };
+        Ok(as_array(operand, &device)?)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The namespace's functions, as a table. `python/tensmith` gives each its signature, defaults and docstring.
 
-use super::convert::{Give, Operands, Take, as_array, exactly};
+use super::convert::{Give, Intact, Operands, Take, as_array, exactly};
 use super::{Object, table};
 use crate::blocking::brief;
 use crate::error::Result;
@@ -12,7 +12,7 @@ type Shape = Vec<Size>;
 
 // Each of these gives an array.
 table!(ops {
-    unary(function: usize, x: Array) => Unary::ALL[function].apply(&x)?;
+    unary(function: usize, x: Intact) => Unary::ALL[function].apply(&x.0)?;
     binary(function: usize, x: Operands) => match exactly(x.0)? {
         [a @ (Operand::Number(_) | Operand::Size(_)), b @ (Operand::Number(_) | Operand::Size(_))] => {
             Binary::ALL[function].apply(as_array(a, &super::device::default()?)?, b)?
@@ -28,9 +28,9 @@ table!(ops {
         let mut bounds = x.0.clone().into_iter().skip(1);
         x.first()?.clip(has_min.then(|| bounds.next()).flatten(), bounds.next())?
     };
-    astype(x: Array, dtype: DType) => x.astype(dtype)?;
-    to_device(x: Array, device: Device) => x.to_device(&device)?;
-    copy(x: Array) => if x.is_foreign() { x.duplicate()? } else { x };
+    astype(x: Intact, dtype: DType) => x.0.astype(dtype)?;
+    to_device(x: Intact, device: Device) => x.0.to_device(&device)?;
+    copy(x: Intact) => if x.0.is_foreign() { x.0.duplicate()? } else { x.0 };
 
     full(shape: Shape, value: Operand, dtype: DType, device: Device) => Array::full(&shape, value, dtype, &device)?;
     iota(length: Size, device: Device) => Array::iota(length, &device)?;
@@ -122,7 +122,7 @@ fn upload<'py>(host: &Bound<'py, crate::host::Host>, device: &Object) -> Result<
 /// Computes the arrays together, and waits for their devices.
 #[pyfunction]
 fn evaluate(arrays: &Object) -> Result<()> {
-    let (py, arrays) = (arrays.py(), Vec::<Array>::from_python(arrays)?);
+    let (py, arrays) = (arrays.py(), Intact::list(arrays)?);
     brief(py, || {
         tensmith::array::evaluate(&arrays)?;
         let mut devices: Vec<_> = arrays.iter().map(Array::device).collect();

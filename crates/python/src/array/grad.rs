@@ -1,6 +1,6 @@
 //! Gradients. `tensmith._grad` deals with trees and with the choice of arguments.
 
-use super::convert::{Give, Take};
+use super::convert::{Give, Intact, Take};
 use super::{Object, table};
 use crate::blocking::brief;
 use crate::error::{Result, guard};
@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use tensmith::{Array, array};
 
 table!(gradients {
-    stop(x: Array) => x.stop_gradient()?;
+    stop(x: Intact) => x.0.stop_gradient()?;
 });
 
 /// `function` takes a tuple of arrays, and gives a value and a list of further results. This gives the gradients, and
@@ -18,7 +18,7 @@ fn differentiate<'py>(arguments: &Object<'py>, function: &Object<'py>) -> Result
     let (py, arguments) = (arguments.py(), Vec::<Array>::from_python(arguments)?);
     let run = |parameters: &[Array]| -> Result<_> {
         let results = function.call1((parameters.to_vec().give(py)?,))?;
-        Ok((Array::from_python(&results.get_item(0)?)?, Vec::from_python(&results.get_item(1)?)?))
+        Ok((Array::from_python(&results.get_item(0)?)?, Intact::list(&results.get_item(1)?)?))
     };
     let found = guard(|| array::differentiate(&arguments, run))?;
     let results = vec![found.gradients, found.auxiliary];

@@ -1,7 +1,7 @@
 //! Traced functions. `tensmith._jit` keeps them by signature, and deals with trees.
 
 use super::Object;
-use super::convert::{Give, Take};
+use super::convert::{Give, Intact, Take};
 use crate::blocking::{brief, long};
 use crate::error::{Failure, Result, guard};
 use pyo3::prelude::*;
@@ -26,7 +26,7 @@ impl Signature {
     /// `shapes` has, by an array's position, the extents that stand in for its own.
     #[new]
     fn new(arrays: &Object, shapes: Vec<(usize, Object)>, device: &Object) -> Result<Self> {
-        let mut specs: Vec<_> = Vec::<Array>::from_python(arrays)?.iter().map(Spec::of).collect();
+        let mut specs: Vec<_> = Intact::list(arrays)?.iter().map(Spec::of).collect();
         for (position, shape) in shapes {
             specs[position] = Spec::new(&Vec::<Size>::from_python(&shape)?, specs[position].dtype())?;
         }
@@ -42,8 +42,7 @@ impl Traced {
     /// `function` takes a tuple of arrays, and gives a list.
     #[new]
     fn new(signature: &Signature, function: &Object) -> Result<Self> {
-        let run =
-            |parameters: &[Array]| Vec::from_python(&function.call1((parameters.to_vec().give(function.py())?,))?);
+        let run = |parameters: &[Array]| Intact::list(&function.call1((parameters.to_vec().give(function.py())?,))?);
         guard(|| array::Traced::new::<Failure>(&signature.0, &signature.1, run).map(Self))
     }
 
@@ -53,7 +52,7 @@ impl Traced {
     }
 
     fn call<'py>(&self, arguments: &Object<'py>) -> Result<Object<'py>> {
-        let (py, arguments) = (arguments.py(), Vec::<Array>::from_python(arguments)?);
+        let (py, arguments) = (arguments.py(), Intact::list(arguments)?);
         brief(py, move || Ok(self.0.call(&arguments)?))?.give(py)
     }
 

@@ -1,6 +1,6 @@
 //! The kernels behind an array or a traced function: their source, their schedules, and tuning.
 
-use super::convert::{Give, Take};
+use super::convert::{Give, Intact, Take};
 use super::jit::Traced;
 use super::{Object, PyArray};
 use crate::blocking::long;
@@ -64,8 +64,7 @@ fn with_schedule<'py>(subject: &Object<'py>, knobs: BTreeMap<String, usize>) -> 
 
 #[pyfunction]
 fn tune_kernels(subject: &Object, arguments: &Object, budget: f64) -> Result<String> {
-    let (py, subject, arguments) =
-        (subject.py(), Subject::from_python(subject)?, Vec::<Array>::from_python(arguments)?);
+    let (py, subject, arguments) = (subject.py(), Subject::from_python(subject)?, Intact::list(arguments)?);
     run_tuner(py, budget, move |how| match subject {
         Subject::Array(array) => array.tune(&how),
         Subject::Traced(traced) => traced.tune(&arguments, &how),

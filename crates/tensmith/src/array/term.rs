@@ -62,6 +62,12 @@ pub(super) struct Call {
     pub inputs: Vec<Array>,
 }
 
+/// What an array can be made again from, with none of its device's memory.
+pub(crate) struct Backup {
+    spare: Option<Tensor>,
+    fill: Option<State>,
+}
+
 impl Type {
     pub fn new(dtype: DType, shape: Vec<Size>) -> Arc<Self> {
         Arc::new(Self { dtype, shape, weak: false })
@@ -114,6 +120,24 @@ impl Array {
                 State::Ready(data.unwrap_or_else(|_| spare.clone().into()))
             }
             (state, _) => state,
+        }
+    }
+
+    pub(crate) fn backup(&self) -> Backup {
+        let is_scalar = |input: &Array| matches!(input.state(), State::Scalar(_));
+        let fill = Some(self.state()).filter(|state| match state {
+            State::Pending(call, _) => call.inputs.iter().all(is_scalar),
+            state => matches!(state, State::Scalar(_)),
+        });
+        Backup { spare: self.0.spare.get().cloned(), fill }
+    }
+
+    /// Gives it the value that it had then, in case a kernel that failed has taken its memory along.
+    pub(crate) fn restore(&mut self, Backup { spare, fill }: Backup) {
+        if let Some(state) = fill {
+            *self = Self::new(self.device().clone(), self.ty().clone(), 0, state);
+        } else if let Some(spare) = spare {
+            _ = self.0.spare.set(spare);
         }
     }
 

@@ -104,6 +104,7 @@ impl Kernel {
     fn run(&self, grid: &Grid, mut arguments: Vec<Argument>, wait: bool) -> Result<()> {
         let dispatch = Dispatch { kernel: self.index, global: grid.global.clone(), local: grid.local.clone(), wait };
         let placed = self.check(&dispatch, &arguments)?;
+        let backups: Vec<_> = arguments.iter().map(|argument| argument.array().map(Array::backup)).collect();
         let mut data = vec![None; arguments.len()];
         for (position, argument) in arguments.iter_mut().enumerate() {
             let mut uses = (0..placed.len()).filter(|&at| placed[at].tensor() == Some(&position)).peekable();
@@ -112,8 +113,14 @@ impl Kernel {
             }
         }
         let fetch = |&position: &usize| Ok(data[position].clone().expect("each array that is used has its memory"));
-        let arguments = placed.iter().map(|argument| argument.try_map(fetch)).collect::<Result<Vec<_>>>()?;
-        self.program.launch(&dispatch, &arguments)
+        let fetched = placed.iter().map(|argument| argument.try_map(fetch)).collect::<Result<Vec<_>>>()?;
+        self.program.launch(&dispatch, &fetched).inspect_err(|_| {
+            for (argument, backup) in arguments.iter_mut().zip(backups) {
+                if let (Given::Write(array), Some(backup)) = (&mut argument.given, backup) {
+                    array.restore(backup);
+                }
+            }
+        })
     }
 
     /// It is done before any array is computed or copied.

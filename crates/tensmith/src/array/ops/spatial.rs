@@ -23,7 +23,7 @@ pub struct Window {
 pub enum Pooling {
     /// The greatest element.
     Max,
-    /// The sum.
+    /// The sum. Integers and bools are summed in 64 bits.
     Sum,
     /// The mean of the elements inside the array.
     Mean,
@@ -174,8 +174,12 @@ impl Array {
             };
             b.pool(pooling, x[0], taps, &window.lowered(b.rank(x[0])), false)
         });
-        let is_mean = matches!(pooling, Pooling::Mean | Pooling::MeanWithPadding);
-        pool.work(work).apply_to(vec![if is_mean { self.floats()? } else { self.clone() }])
+        let x = match pooling {
+            Pooling::Max => self.clone(),
+            Pooling::Sum => self.widened()?,
+            Pooling::Mean | Pooling::MeanWithPadding => self.floats()?,
+        };
+        pool.work(work).apply_to(vec![x])
     }
 
     /// Gives its last axes these extents. Integers are blended as `F32`, and truncated at the end.
