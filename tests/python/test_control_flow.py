@@ -256,7 +256,7 @@ def recurrent(operator, direction, attributes, hidden=5):
     g.graph.node[0].output.extend(f"last_{name}" for name in states)
     runs = [
         (noise((time, len(lengths), 3)), lengths, *(noise((ways, len(lengths), hidden), seed=i) for i in range(2)))
-        for time, lengths in [(6, [6, 2, 5]), (1, [1]), (40, [40, 33])]
+        for time, lengths in [(6, [6, 2, 0, 5]), (1, [1]), (40, [40, 33])]
     ]
     return g.model(*g.graph.node[0].output), [run[: 2 + len(states)] for run in runs]
 

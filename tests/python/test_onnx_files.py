@@ -58,6 +58,68 @@ def test_extents_that_decide_a_rank_or_a_count_are_followed_from_run_to_run():
         ts.load(model, "reference", dims={"n": 1}).run({"x": X})
 
 
+BROADCAST = "g (float[n, 3] x, float[m, 3] w) => (float[] y) { y = Add(x, w) }"
+
+
+def test_a_free_dimension_of_one_broadcasts_and_one_more_compile_serves_every_size(device, tmp_path):
+    onnx.save(parse(BROADCAST), path := tmp_path / "m.onnx")
+    model = ts.load(path, device)
+    for n, m in [(2, 2), (2, 1), (5, 1), (4, 4), (3, 1)]:
+        x, w = np.resize(X, (n, 3)), np.resize(X[::-1], (m, 3))
+        assert_array_equal(model.run({"x": x, "w": w})["y"], x + w, strict=True)
+        if m == 1:
+            path.unlink(missing_ok=True)
+
+
+def test_sizes_that_no_form_can_take_are_explained_and_the_model_still_runs():
+    model = ts.load(parse(BROADCAST), "reference")
+    for _ in range(2):
+        with pytest.raises(ts.InputError, match="n=2, m=4: .* must broadcast n x 3 with m x 3"):
+            model.run({"x": X, "w": np.ones((4, 3), "f4")})
+        assert_array_equal(model.run({"x": X[:1], "w": X})["y"], X[:1] + X)
+
+
+def test_a_size_may_choose_a_branch_of_another_rank_or_count_a_slice_from_the_end():
+    model = parse("""g (float[n, 3] x) => (float[] y, float[] z) <int64[1] zero = {0}, int64[1] one = {1}> {
+        n = Shape<end = 1>(x)
+        is_one = Equal(n, one)
+        y = If<then_branch = t () => (float[] a) { a = Squeeze(x, zero) },
+               else_branch = e () => (float[] b) { b = Identity(x) }>(is_one)
+        three = Shape<start = 1>(x)
+        start = Sub(n, three)
+        z = Slice(x, start, n)
+    }""")
+    loaded = ts.load(model, "reference")
+    for n in [4, 1, 2, 4]:
+        x = np.arange(3 * n, dtype="f4").reshape(n, 3)
+        outputs = loaded.run({"x": x})
+        assert_array_equal(outputs["y"], x.squeeze(), strict=True)
+        assert_array_equal(outputs["z"], x[n - 3 :], strict=True)
+
+
+def test_a_free_extent_may_be_resized_by_any_scale(device):
+    body = 'y = Resize<coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">(x, , scale)'
+    model = ts.load(parse(f"g (float[n] x) => (float[] y) <float[1] scale = {{1.3}}> {{ {body} }}"), device)
+    # The product in floats is 13 for 10, but falls short of 117 for 90.
+    for n, length in [(3, 3), (10, 13), (90, 116)]:
+        y = model.run({"x": np.arange(n, dtype="f4")})["y"]
+        assert len(y) == length
+        assert_array_equal(y[:6], [0, 0, 1, 2, 3, 3][:length])
+
+
+def test_a_split_into_a_sequence_may_have_a_size_for_each_row():
+    body = "parts = SplitToSequence(x, sizes) y = SequenceLength(parts)"
+    model = parse(f"g (float[2, 3] x, int64[n] sizes) => (int64 y) {{ {body} }}")
+    assert run(model, x=X, sizes=np.array([1, 0, 1]))["y"] == 3
+
+
+def test_suppression_among_no_boxes_keeps_none():
+    body = "y = NonMaxSuppression(boxes, scores, most)"
+    model = parse(f"g (float[1, 0, 4] boxes, float[1, 2, 0] scores) => (int64[] y) <int64 most = {{5}}> {{ {body} }}")
+    outputs = run(model, boxes=np.zeros((1, 0, 4), "f4"), scores=np.zeros((1, 2, 0), "f4"))
+    assert_array_equal(outputs["y"], np.zeros((0, 3), "i8"), strict=True)
+
+
 def test_a_resize_may_take_scales_from_shapes_and_sizes_from_data():
     # Exporters wrote the first for a fixed size, before an opset had sizes.
     body = "shape = Shape(x) old = Cast<to = 1>(shape) scales = Div(new, old) y = Upsample(x, scales)"

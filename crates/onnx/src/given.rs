@@ -22,10 +22,21 @@ pub type Given = BTreeMap<String, Tensor>;
 #[derive(Default)]
 pub struct Assumptions {
     pub(crate) values: Given,
-    /// Every name given, with the axes that were of one for those whose form came from the tensor.
+    /// Every name given, with the axes that were of one for those whose graph depends on that.
     pub(crate) forms: BTreeMap<String, Option<Vec<bool>>>,
     /// The shape of every input, if their free dimensions had to be pinned.
     pub(crate) shapes: BTreeMap<String, Vec<usize>>,
+    /// Whether the graph was imported with no inputs at all.
+    is_general: bool,
+}
+
+/// Which free dimensions are taken to be as they are given, whether or not the import needs them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pinned {
+    None,
+    /// Those that are 1, and so may broadcast.
+    Ones,
+    All,
 }
 
 /// Why a model waits for its inputs, and what it declares of them and of its outputs.
@@ -48,8 +59,22 @@ pub enum Form {
 }
 
 impl Assumptions {
+    /// Of a graph that was imported with no inputs.
+    pub fn general() -> Self {
+        Self { is_general: true, ..Self::default() }
+    }
+
+    pub(crate) fn new(given: &Given, pinned: Pinned) -> Self {
+        let forms = given.iter().map(|(name, tensor)| (name.clone(), (pinned == Pinned::Ones).then(|| ones(tensor))));
+        let shapes = if pinned == Pinned::All { shapes(given).collect() } else { BTreeMap::new() };
+        Self { forms: forms.collect(), shapes, ..Self::default() }
+    }
+
     /// Whether the graph is right for these inputs too.
     pub fn hold(&self, given: &Given) -> bool {
+        if self.is_general {
+            return true;
+        }
         let same = |a: &Tensor, b: &Tensor| (a.dtype(), a.shape(), a.bytes()) == (b.dtype(), b.shape(), b.bytes());
         let mut forms = self.forms.values().zip(given.values());
         self.forms.keys().eq(given.keys())
@@ -65,16 +90,20 @@ impl Assumptions {
         let small = wanted.filter(|(_, value)| value.len() <= MAX_LIST);
         self.values.extend(small.map(|(name, value)| (name.clone(), value.clone())));
         if waiting.extents {
-            self.shapes.extend(given.iter().map(|(name, value)| (name.clone(), value.shape().to_vec())));
+            self.shapes.extend(shapes(given));
         }
         self.values.len() + self.shapes.len() > before
     }
 
     /// The free dimensions of an input, once they are named, with the extents that they are taken to have.
     pub(crate) fn pins(&self, input: &mut ValueInfoProto) -> Vec<(String, usize)> {
-        let Some(shape) = self.shapes.get(&input.name) else { return Vec::new() };
-        let free = inputs::dimensions(input).iter().zip(shape).filter(|(dim, _)| dim.dim_value.is_none());
-        free.map(|(dim, &extent)| (dim.dim_param.clone(), extent)).collect()
+        let extents: Vec<_> = match (self.shapes.get(&input.name), self.forms.get(&input.name)) {
+            (Some(shape), _) => shape.iter().copied().map(Some).collect(),
+            (None, Some(Some(ones))) => ones.iter().map(|is_one| is_one.then_some(1)).collect(),
+            _ => Vec::new(),
+        };
+        let free = inputs::dimensions(input).iter().zip(extents).filter(|(dim, _)| dim.dim_value.is_none());
+        free.filter_map(|(dim, extent)| Some((dim.dim_param.clone(), extent?))).collect()
     }
 
     pub(crate) fn form(&mut self, input: &ValueInfoProto, given: Option<&Given>) -> Result<Form> {
@@ -117,6 +146,10 @@ impl Form {
             Self::Nothing | Self::Open => &mut [],
         }
     }
+}
+
+fn shapes(given: &Given) -> impl Iterator<Item = (String, Vec<usize>)> {
+    given.iter().map(|(name, tensor)| (name.clone(), tensor.shape().to_vec()))
 }
 
 fn ones(tensor: &Tensor) -> Vec<bool> {

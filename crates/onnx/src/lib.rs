@@ -18,7 +18,7 @@ mod scope;
 
 pub use error::Error;
 pub use file::Impostor;
-pub use given::{Assumptions, Given, Waiting};
+pub use given::{Assumptions, Given, Pinned, Waiting};
 pub use import::Traced;
 pub use manual::table as operator_table;
 
@@ -60,14 +60,15 @@ pub enum Location {
     Memory(Arc<[u8]>),
 }
 
-/// Imports a model that [waits](Error::waiting) for its inputs. The graph serves all inputs that the assumptions hold for.
+/// Imports a model that [waits](Error::waiting) for its inputs, or whose graph has a requirement that they do not meet.
+/// The graph serves the inputs that the assumptions hold for, and that meet its own requirements.
 pub fn import_for(
     model: &Location,
     dims: &[(String, usize)],
     given: &Given,
+    pinned: Pinned,
 ) -> Result<(Graph, Vec<Traced>, Assumptions)> {
-    let mut assumed =
-        Assumptions { forms: given.keys().map(|name| (name.clone(), None)).collect(), ..Assumptions::default() };
+    let mut assumed = Assumptions::new(given, pinned);
     loop {
         let source = match model {
             Location::File(path) => Source::open(path)?,

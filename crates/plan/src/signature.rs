@@ -56,6 +56,13 @@ impl Signature {
 
     /// The value of each free dimension, given the dtype and shape of each input in order.
     pub fn bind(&self, inputs: &[(DType, &[usize])]) -> Result<Vec<i64>, BindError> {
+        let dims = self.bind_shapes(inputs)?;
+        self.check_requirements(&dims)?;
+        Ok(dims)
+    }
+
+    /// As [`Signature::bind`], whatever the requirements say.
+    pub fn bind_shapes(&self, inputs: &[(DType, &[usize])]) -> Result<Vec<i64>, BindError> {
         if inputs.len() != self.inputs.len() {
             let (takes, given) = (self.inputs.len(), inputs.len());
             return Err(BindError::new(format!("the model takes {takes} inputs, but {given} were given")));
@@ -80,9 +87,7 @@ impl Signature {
                 }
             }
         }
-        let dims: Vec<i64> = bound.iter().map(|dim| dim.map_or(0, |(size, _)| size as i64)).collect();
-        self.check_requirements(&dims)?;
-        Ok(dims)
+        Ok(bound.iter().map(|dim| dim.map_or(0, |(size, _)| size as i64)).collect())
     }
 
     fn check_port(&self, port: &Port, dtype: DType, shape: &[usize]) -> Result<(), BindError> {

@@ -26,6 +26,16 @@ pub(crate) fn bind(signature: &Signature, inputs: &[HostTensor]) -> Result<Vec<i
     signature.bind(&inputs.iter().map(|tensor| (tensor.dtype(), tensor.shape())).collect::<Vec<_>>())
 }
 
+/// The requirement that the inputs fail, if that is all that is wrong with them.
+pub(crate) fn unmet(signature: &Signature, given: &Tensors) -> Option<BindError> {
+    if signature.requirements.is_empty() || given.len() != signature.inputs.len() {
+        return None;
+    }
+    let tensors = signature.inputs.iter().map(|port| given.get(&port.name).map(|t| (t.0.dtype(), t.shape())));
+    let dims = signature.bind_shapes(&tensors.collect::<Option<Vec<_>>>()?).ok()?;
+    signature.check_requirements(&dims).err()
+}
+
 pub(crate) fn outputs_for(signature: &Signature, given: &Tensors) -> Result<Vec<Port>> {
     let dims = bind(signature, &in_order(signature, given)?).map_err(Error::bind)?;
     let describe = |port: &tensmith_plan::Port| {

@@ -15,7 +15,8 @@ use tensmith_plan::Signature;
 ///
 /// Where the values of small inputs choose axes or scales, or an input is a sequence, an optional or of no declared
 /// rank, the model is compiled by its first run, and again when those change. The last eight forms are kept. Until then
-/// its ports are as the file declares them.
+/// its ports are as the file declares them. Any ONNX model gets such a form for sizes that its general one cannot take,
+/// as when a free dimension is 1 and has to broadcast.
 pub struct Model {
     pub(crate) engine: Engine,
     pub(crate) signature: Signature,
@@ -87,11 +88,13 @@ impl Model {
 
     /// As [`Source::make_up_inputs`].
     pub fn make_up_inputs(&self, given: &Tensors) -> Result<Tensors> {
-        if let Some(forms) = &self.forms {
-            return forms.make_up_inputs(given);
-        }
-        let sizes = inputs::given_sizes(&self.signature, given);
-        inputs::make_up(&self.signature, given, &sizes, || Ok(self.engine.target().cloned()))
+        let signature = match self.forms.as_ref().map(|forms| (forms, forms.general())) {
+            None => &self.signature,
+            Some((_, Some(general))) => general,
+            Some((forms, None)) => return forms.make_up_inputs(given),
+        };
+        let sizes = inputs::given_sizes(signature, given);
+        inputs::make_up(signature, given, &sizes, || Ok(self.engine.target().cloned()))
     }
 
     pub(crate) fn named(&self, outputs: Vec<tensmith_plan::Tensor>) -> Tensors {

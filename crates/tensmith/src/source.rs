@@ -1,5 +1,5 @@
 use crate::compare::{self, Case, Comparison};
-use crate::deferred::{Deferred, Forms};
+use crate::deferred::{Deferred, Forms, Refusal};
 use crate::device::Choice;
 use crate::engine::{self, Engine, Recipe};
 use crate::inspect::Inspection;
@@ -16,6 +16,9 @@ use tensmith_onnx::{Location, Traced};
 use tensmith_plan::{Signature, Target};
 use tensmith_remote::fleet;
 
+/// A larger model that came from memory is not kept for the sake of inputs that fail its graph's requirements.
+const KEPT_BYTES: usize = 64 << 20;
+
 /// A model that has been read but not compiled. It needs no device, so mistakes can be found before the slow part.
 pub struct Source {
     content: Content,
@@ -30,9 +33,10 @@ pub struct Source {
 }
 
 enum Content {
-    Graph(Graph, Vec<Traced>),
+    /// With a way to serve the inputs that fail its requirements.
+    Graph(Graph, Vec<Traced>, Option<Deferred>),
     /// With what the file declares.
-    Deferred(Deferred, Signature),
+    Deferred(Deferred, Signature, Refusal),
     Artifact(Artifact),
 }
 
@@ -40,11 +44,18 @@ impl Content {
     fn onnx(
         read: Result<(Graph, Vec<Traced>), tensmith_onnx::Error>,
         location: impl FnOnce() -> Location,
+        is_cheap_to_keep: bool,
     ) -> Result<Self> {
-        read.map(|(graph, traced)| Self::Graph(graph, traced)).or_else(|error| match error.waiting() {
-            Some(waiting) => Ok(Self::Deferred(Deferred::new(location(), &error), waiting.declared.clone())),
-            None => Err(Error::onnx(error)),
-        })
+        match read {
+            Ok((graph, traced)) => {
+                let deferred = Deferred::beside(&graph.signature, || is_cheap_to_keep.then(location));
+                Ok(Self::Graph(graph, traced, deferred))
+            }
+            Err(error) => match error.waiting().map(|waiting| waiting.declared.clone()) {
+                Some(declared) => Ok(Self::Deferred(Deferred::new(location()), declared, Refusal::new(&error))),
+                None => Err(Error::onnx(error)),
+            },
+        }
     }
 
     fn artifact(read: tensmith_artifact::Result<Artifact>) -> Result<Self> {
@@ -61,9 +72,10 @@ impl Source {
         let path = path.as_ref();
         let source = Self::import(options, |dims| match artifact::is_artifact(path) {
             true => artifact::refuse_impostor(path).and_then(|()| Content::artifact(Artifact::open(path))),
-            false => Content::onnx(tensmith_onnx::import_traced(path, dims), || {
-                Location::File(std::path::absolute(path).unwrap_or(path.into()))
-            }),
+            false => {
+                let location = || Location::File(std::path::absolute(path).unwrap_or(path.into()));
+                Content::onnx(tensmith_onnx::import_traced(path, dims), location, true)
+            }
         })?;
         Ok(Self { path: std::path::absolute(path).ok(), ..source })
     }
@@ -74,7 +86,10 @@ impl Source {
     pub fn from_bytes(model: &[u8], options: &Options) -> Result<Self> {
         Self::import(options, |dims| match tensmith_artifact::has_magic(model) {
             true => Content::artifact(Artifact::from_bytes(model)),
-            false => Content::onnx(tensmith_onnx::import_bytes_traced(model, dims), || Location::Memory(model.into())),
+            false => {
+                let read = tensmith_onnx::import_bytes_traced(model, dims);
+                Content::onnx(read, || Location::Memory(model.into()), model.len() <= KEPT_BYTES)
+            }
         })
     }
 
@@ -83,15 +98,22 @@ impl Source {
     }
 
     pub(crate) fn from_traced(graph: Graph, traced: Vec<Traced>, options: &Options) -> Result<Self> {
-        Self::import(options, |_| Ok(Content::Graph(graph, traced)))
+        Self::import(options, |_| Ok(Content::Graph(graph, traced, None)))
     }
 
     /// Does `work` on the model as it is for these inputs.
     fn settled<T>(&self, inputs: &Tensors, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
         match &self.content {
-            Content::Deferred(deferred, _) => work(&deferred.source(inputs, &self.options)?.0),
+            Content::Deferred(deferred, ..) => work(&deferred.source(inputs, &self.options)?.0),
+            Content::Graph(.., Some(deferred)) if inputs::unmet(&self.signature, inputs).is_some() => {
+                work(&deferred.source(inputs, &self.options)?.0)
+            }
             _ => work(self),
         }
+    }
+
+    pub(crate) fn signature(&self) -> &Signature {
+        &self.signature
     }
 
     fn import(options: &Options, read: impl FnOnce(&[(String, usize)]) -> Result<Content>) -> Result<Self> {
@@ -100,8 +122,8 @@ impl Source {
         options.report(Progress::Importing);
         let content = read(&options.pinned_dims())?;
         let signature = match &content {
-            Content::Graph(graph, _) => graph.signature.clone(),
-            Content::Deferred(_, declared) => declared.clone(),
+            Content::Graph(graph, ..) => graph.signature.clone(),
+            Content::Deferred(_, declared, _) => declared.clone(),
             Content::Artifact(artifact) => {
                 records::note_unused(options);
                 artifact::signature(artifact, options)?
@@ -164,8 +186,12 @@ impl Source {
         };
         let (open, mut forms) = (|| open.map_or_else(|| device.open(&options), Ok), None);
         let ((engine, device), precision) = match content {
-            Content::Graph(graph, _) => (start_engine(open()?, None, graph, recipe, &options)?, options.precision),
-            Content::Deferred(deferred, _) => {
+            Content::Graph(graph, _, deferred) => {
+                let opened = open()?;
+                forms = deferred.map(|deferred| Forms::new(deferred, opened.clone(), options.clone()));
+                (start_engine(opened, None, graph, recipe, &options)?, options.precision)
+            }
+            Content::Deferred(deferred, ..) => {
                 let opened = open()?;
                 let info = opened.as_ref().map(|opened| DeviceInfo::new(opened.device.info().clone()));
                 forms = Some(Forms::new(deferred, opened, options.clone()));
@@ -191,7 +217,7 @@ impl Source {
     /// that is free under its key.
     pub fn tune(&self, given: &Tensors, how: &TuneOptions) -> Result<Tuning> {
         self.settled(given, |source| {
-            let Content::Graph(graph, _) = &source.content else { return Err(artifact::has_no_graph("be tuned")) };
+            let Content::Graph(graph, ..) = &source.content else { return Err(artifact::has_no_graph("be tuned")) };
             tune::tune(graph, given, &self.device, &self.options, how)
         })
     }
@@ -210,8 +236,8 @@ impl Source {
     /// ```
     pub fn build(self, targets: &[&str], path: impl AsRef<Path>) -> Result<Built> {
         let graph = match self.content {
-            Content::Graph(graph, _) => graph,
-            Content::Deferred(deferred, _) => return Err(deferred.refusal()),
+            Content::Graph(graph, ..) => graph,
+            Content::Deferred(.., refusal) => return Err(refusal.error()),
             Content::Artifact(_) => return Err(artifact::has_no_graph("be built again")),
         };
         let (path, real) = (path.as_ref(), |path: &Path| path.canonicalize().ok());
@@ -234,10 +260,11 @@ impl Source {
     /// As [`Source::compare`], with the kernels that `target` would get: a phone's can be tried on any OpenCL device that
     /// they fit. A target is as for [`Source::inspect`], and the device `auto` is then one of its kind.
     pub fn compare_for(&self, target: Option<&str>, inputs: &Tensors, tolerance: Option<f64>) -> Result<Comparison> {
-        if let Content::Deferred(..) = self.content {
-            return self.settled(inputs, |source| source.compare_for(target, inputs, tolerance));
-        }
-        let Self { content: Content::Graph(graph, traced), device, options, .. } = self else {
+        self.settled(inputs, |source| source.compare_settled(target, inputs, tolerance))
+    }
+
+    fn compare_settled(&self, target: Option<&str>, inputs: &Tensors, tolerance: Option<f64>) -> Result<Comparison> {
+        let Self { content: Content::Graph(graph, traced, _), device, options, .. } = self else {
             return Err(artifact::has_no_graph("be checked against the reference"));
         };
         let tolerance = compare::tolerance(tolerance, graph, options)?;
@@ -264,8 +291,8 @@ impl Source {
     /// Of an artifact, it shows what would be loaded there, or its first target if neither a target nor a device is named.
     pub fn inspect(self, target: Option<&str>) -> Result<Inspection> {
         let graph = match self.content {
-            Content::Graph(graph, _) => graph,
-            Content::Deferred(deferred, _) => return Err(deferred.refusal()),
+            Content::Graph(graph, ..) => graph,
+            Content::Deferred(.., refusal) => return Err(refusal.error()),
             Content::Artifact(artifact) => return artifact::inspect(&artifact, target, &self.device, &self.options),
         };
         let Some(target) = target::find(target, &self.device, &self.options)? else {

@@ -120,6 +120,9 @@ impl Builder {
         for (extent, wanted) in self.shape(boxes).iter().zip([&batch, &count, &4.into()]) {
             self.unify(extent, wanted, to)?;
         }
+        if count.is(0) {
+            return self.iota(&[0.into(), 3.into()], |_| 0.into());
+        }
         let (places, alive) = self.contenders(scores, least)?;
         let (shape, width) = (self.shape(places), self.extent(places, 2)?);
         let scores = self.gather_elements(scores, places, 2)?;

@@ -37,7 +37,8 @@ pub struct Recurrence<'a> {
     pub bias: Option<NodeId>,
     /// `3*H`: input, output and forget.
     pub peepholes: Option<NodeId>,
-    /// One for each sequence of the batch. Past its length a sequence keeps its state, and gives zeros.
+    /// One for each sequence of the batch. Past its length a sequence keeps its state, and gives zeros. An empty one
+    /// ends in a state of zeros, as in onnxruntime.
     pub lengths: Option<NodeId>,
     /// As many as [`Cell::functions`].
     pub functions: &'a [Gate],
@@ -115,8 +116,11 @@ impl Builder {
             })?;
         }
         let shape = [batch.clone(), hidden];
-        let initial: Vec<_> = initial.iter().map(|&state| self.broadcast(state, &shape)).collect::<Result<_>>()?;
+        let mut initial: Vec<_> = initial.iter().map(|&state| self.broadcast(state, &shape)).collect::<Result<_>>()?;
         let lengths = layer.lengths.map(|lengths| self.reshape(lengths, &[batch, 1.into()])).transpose()?;
+        for (state, lengths) in initial.iter_mut().zip(lengths.iter().cycle()) {
+            *state = self.compute(of(*lengths).above(0.0).select(*state, 0.0))?;
+        }
 
         // All that does not wait for the state is one large product, before the loop.
         let mut from_input = self.by_weights(layer, x, for_input)?;

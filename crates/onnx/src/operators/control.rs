@@ -19,7 +19,7 @@ const SCAN: &str =
 
 pub const TABLE: &[Operator] = &[
     nested("If", 1, "then_branch else_branch", branch).on_host().limits(
-        "Both branches must give the same ranks. If they do not and the inputs' shapes decide, the first is required.",
+        "Branches may differ in rank only where the inputs' shapes decide. The second is then compiled for each size.",
     ),
     nested("Loop", MANY, "body", repeat).on_host().limits(
         "What is carried must keep its dtype and rank. To carry a sequence, the turns must be known, and at most 1,024.",

@@ -73,15 +73,19 @@ fn erase(n: &mut Nested) -> Result<Vec<Value>> {
 fn split(n: &mut Nested) -> Result<Vec<Value>> {
     let (x, given, graph) = (n.input(0)?.tensor()?, n.optional_tensor(1)?, &n.importer.builder);
     let axis = axis(n.node.int("axis", 0)?, graph.rank(x))?;
+    let free_count = || Error::free_extent("the number of its parts depends on the run");
     let extents = match given {
+        Some(given)
+            if graph.shape(given).iter().any(|count| count.as_const().is_none() && !graph.is_measured(count)) =>
+        {
+            return Err(free_count());
+        }
         Some(given) if graph.rank(given) > 0 => n.as_mut().sizes(given)?,
         _ => {
             let part = given.map_or(Some(1), |part| Some(graph.known_numbers(part)?[0].as_int() as i64));
             let part = part.ok_or_else(|| n.unknown(1, "split"))?;
             ensure!(part > 0, "its split must be positive, not {part}");
-            let extent = graph.shape(x)[axis]
-                .as_const()
-                .ok_or_else(|| Error::free_extent("the number of its parts depends on the run"))?;
+            let extent = graph.shape(x)[axis].as_const().ok_or_else(free_count)?;
             ensure!(extent / part <= MAX_SEQUENCE as i64, "it makes more parts than the limit of {MAX_SEQUENCE}");
             (0..extent).step_by(part as usize).map(|start| Sym::from(part.min(extent - start))).collect()
         }

@@ -1,8 +1,8 @@
 //! An extent times a float scale.
 
-use crate::Builder;
 use crate::error::{Result, ensure};
-use tensmith_plan::Sym;
+use crate::{Builder, of};
+use tensmith_plan::{DType, Sym};
 
 /// A fraction is compared with the float product for extents up to this.
 const CHECKED_EXTENT: i64 = 1 << 16;
@@ -14,6 +14,7 @@ impl Builder {
     /// The `F32` product, truncated, as onnxruntime has it.
     ///
     /// A free extent is multiplied by a fraction instead, and is required to stay where the two are seen to agree.
+    /// Where no fraction follows the product for long, the run works it out.
     pub(super) fn scaled_extent(&mut self, extent: &Sym, scale: f32) -> Result<Sym> {
         ensure!(scale > 0.0 && scale.is_finite(), "a scale must be positive and finite, not {scale}");
         let product = |extent: i64| (extent as f32 * scale) as i64;
@@ -28,10 +29,11 @@ impl Builder {
         let (numerator, denominator) = simplest.unwrap_or((0, 1));
         let differs = (1..=CHECKED_EXTENT).find(|&extent| extent * numerator / denominator != product(extent));
         let agreed = differs.map_or(CHECKED_EXTENT, |extent| extent - 1);
-        ensure!(
-            agreed >= USEFUL_EXTENT,
-            "a free extent times the scale {scale} rounds in a way that no fraction follows; pin it, or give sizes"
-        );
+        if agreed < USEFUL_EXTENT {
+            let extent = self.extent_value(extent, DType::F32)?;
+            let scaled = self.compute((of(extent) * f64::from(scale)).cast(DType::I64))?;
+            return self.measure_one(scaled);
+        }
         self.require(extent, agreed, &|_| format!("scale an extent by {scale}"))?;
         Ok(extent * numerator / denominator)
     }
