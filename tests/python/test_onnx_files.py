@@ -74,7 +74,7 @@ def test_a_free_dimension_of_one_broadcasts_and_one_more_compile_serves_every_si
 def test_sizes_that_no_form_can_take_are_explained_and_the_model_still_runs():
     model = ts.load(parse(BROADCAST), "reference")
     for _ in range(2):
-        with pytest.raises(ts.InputError, match="n=2, m=4: .* must broadcast n x 3 with m x 3"):
+        with pytest.raises(ts.InputError, match=r"n=2, m=4: .* must broadcast n x 3 with m x 3"):
             model.run({"x": X, "w": np.ones((4, 3), "f4")})
         assert_array_equal(model.run({"x": X[:1], "w": X})["y"], X[:1] + X)
 

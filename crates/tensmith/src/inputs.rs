@@ -28,7 +28,7 @@ pub(crate) fn bind(signature: &Signature, inputs: &[HostTensor]) -> Result<Vec<i
 
 /// The requirement that the inputs fail, if that is all that is wrong with them.
 pub(crate) fn unmet(signature: &Signature, given: &Tensors) -> Option<BindError> {
-    if signature.requirements.is_empty() || given.len() != signature.inputs.len() {
+    if signature.requirements.is_empty() || given.iter().count() != signature.inputs.len() {
         return None;
     }
     let tensors = signature.inputs.iter().map(|port| given.get(&port.name).map(|t| (t.0.dtype(), t.shape())));
