@@ -13,7 +13,7 @@ import numpy as np
 from bench.arrays import Array, Mismatch, Precision, check
 from bench.binary import Argument, Binary, Device, named
 from bench.models.store import DATA, NotSupplied, Store
-from bench.peers import Peer, ort
+from bench.peers import Peer, host, ort
 from bench.peers.clblast import ClBlast
 from bench.peers.tiny import Tinygrad
 from bench.workloads import Files, Workload
@@ -22,7 +22,7 @@ from bench.workloads import Files, Workload
 CPU_ROUNDS, CPU_SECONDS = 3, 0.5
 GPU_ROUNDS, GPU_SECONDS = 2, 0.1
 
-PeerName = Literal["auto", "onnxruntime", "torch", "copy", "clblast", "tinygrad"]
+PeerName = Literal["auto", "onnxruntime", "torch", "copy", "opencv", "clblast", "tinygrad"]
 
 
 @dataclass(frozen=True)
@@ -109,10 +109,20 @@ class Trial:
             return Tinygrad(self.files)
         from bench.peers.torch_gpu import Copy
 
-        return Copy(self.expected.nbytes + sum(np.load(file, "r").nbytes for file in self.files.inputs.values()))
+        return Copy(self.moved_bytes)
+
+    @property
+    def moved_bytes(self) -> int:
+        return self.expected.nbytes + sum(int(np.load(file, "r").nbytes) for file in self.files.inputs.values())
 
     def peer(self, device: Device) -> Peer:
         choice = self.settings.peer
+        if choice == "opencv":
+            if self.workload.family != "resize":
+                raise NotSupplied("OpenCV is a peer for resize alone")
+            return host.OpenCv(self.files.inputs["x"], self.expected.shape, self.settings.threads)
+        if choice == "copy" and not device.is_gpu:
+            return host.Copy(self.moved_bytes, self.settings.threads)
         if choice in ("copy", "clblast", "tinygrad"):
             return self.named_peer
         if choice == "torch" or (choice == "auto" and device.is_gpu and torch_has_gpu()):

@@ -1,9 +1,14 @@
 """What Tensmith is timed beside."""
 
+import statistics
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
 from bench.arrays import Array
+
+MIN_RUNS = 3
 
 
 @dataclass(frozen=True)
@@ -20,3 +25,14 @@ class Peer(Protocol):
     def time(self, seconds: float) -> Timing:
         """Warms up and runs for about that long. On return it uses neither the CPU nor the GPU."""
         ...
+
+
+def median_us(run: Callable[[], object], seconds: float) -> float:
+    """After one run to warm up."""
+    run()
+    times: list[float] = []
+    deadline = time.perf_counter() + seconds
+    while (start := time.perf_counter()) < deadline or len(times) < MIN_RUNS:
+        run()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times) * 1e6

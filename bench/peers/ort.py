@@ -4,9 +4,7 @@
 would, so that its time and memory are onnxruntime's own.
 """
 
-import statistics
 import sys
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,9 +13,7 @@ import numpy as np
 import onnxruntime
 
 from bench.arrays import Array
-from bench.peers import Timing
-
-MIN_RUNS = 3
+from bench.peers import Timing, median_us
 
 
 def open_session(
@@ -61,14 +57,7 @@ class OnnxRuntime:
             binding.bind_ortvalue_input(name, value)
         for output, value in zip(session.get_outputs(), values[len(inputs) :], strict=True):
             binding.bind_ortvalue_output(output.name, value)
-        session.run_with_iobinding(binding)
-
-        times: list[float] = []
-        deadline = time.perf_counter() + seconds
-        while (start := time.perf_counter()) < deadline or len(times) < MIN_RUNS:
-            session.run_with_iobinding(binding)
-            times.append(time.perf_counter() - start)
-        return Timing(statistics.median(times) * 1e6)
+        return Timing(median_us(lambda: session.run_with_iobinding(binding), seconds))
 
 
 def aligned(array: Array) -> onnxruntime.OrtValue:
