@@ -106,6 +106,8 @@ fn merit(made_for: &Target, device: &Target) -> impl Ord + use<> {
         Backend::Cpu { isa: Isa::Avx512 } => 2,
         Backend::Cpu { isa: Isa::Avx2 } => 1,
         Backend::Cpu { .. } | Backend::OpenCl => 0,
+        // Any other generation emulates its products of halves.
+        Backend::Cuda { sm: 90 } if is_foreign(made_for, device) => 0,
         Backend::Cuda { sm } => sm,
     };
     let group = if let Processor::Gpu { max_group, .. } = made_for.processor { max_group } else { 0 };

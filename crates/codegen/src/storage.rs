@@ -18,12 +18,10 @@ pub struct Storage {
 pub fn choose(graph: &Graph, groups: &[Group], layouts: Layouts, machine: &Machine) -> Storage {
     let mut halved = vec![false; graph.nodes.len()];
     for group in groups {
-        match group.anchors.first().map(|&anchor| &graph[anchor].kind) {
-            Some(Kind::Contract { .. }) => halved[group.root] = true,
-            Some(Kind::Reduce { .. }) if group.anchors.len() > 1 => {
-                group.reads.iter().for_each(|&read| halved[read] = false);
-            }
-            _ => {}
+        halved[group.root] =
+            group.anchors.first().is_some_and(|&anchor| matches!(graph[anchor].kind, Kind::Contract { .. }));
+        if group.anchors.len() > 1 || group.attention.is_some() {
+            group.reads.iter().for_each(|&read| halved[read] = false);
         }
     }
     for node in graph.nodes.iter().filter(|node| matches!(node.kind, Kind::Contract { .. })) {

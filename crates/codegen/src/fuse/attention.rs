@@ -11,6 +11,10 @@ use tensmith_plan::{DType, Sym};
 
 /// The most nodes from one product to the other.
 const MAX_MEMBERS: usize = 48;
+/// A group takes at least this many queries, and walks all their keys. Where that leaves most of the device idle, three
+/// kernels that share out many keys are quicker.
+const FEWEST_QUERIES: usize = 16;
+const MANY_KEYS: usize = 2048;
 
 #[derive(Clone)]
 pub struct Attention {
@@ -68,7 +72,11 @@ impl Attention {
         let sizes = [found.axes.size(&found.axes.summed).as_const()?, axes.size(&axes.free[1]).as_const()?];
         let is_float = |node: NodeId| matches!(graph[node].dtype, DType::F16 | DType::F32);
         let fits = crate::template::has_attention(machine, sizes.map(|size| size as usize));
-        (fits && [found.product, scores, last].into_iter().all(is_float)).then_some(found)
+        let [batches, queries, keys] =
+            [&axes.batch, &axes.free[0], &axes.summed].map(|of| machine.estimate(&axes.size(of)));
+        let is_starved =
+            batches.saturating_mul(queries.div_ceil(FEWEST_QUERIES)) < machine.units() / 8 && keys > MANY_KEYS;
+        (fits && !is_starved && [found.product, scores, last].into_iter().all(is_float)).then_some(found)
     }
 }
 

@@ -43,6 +43,11 @@ fn broadcasts_and_views_hold_at_odd_sizes() {
             s.gather(x, positions, axis)
         });
     }
+    s.case("a row of each batch, the same in several", |s| {
+        let (x, rows) =
+            (s.floats(&[8, 5, 64]), s.constant(Tensor::from_slice(&[8, 1], &[4_i64, 4, 4, 4, 2, 2, 2, 2]).unwrap())?);
+        s.gather_nd(x, rows, 1)
+    });
     s.case("an input as an output", |s| Ok(s.floats(&[5])));
     s.case("a constant as an output", |s| Ok(s.weights(&[3, 2])));
     s.case("nothing", |s| {

@@ -6,8 +6,9 @@ __device__ __forceinline__ unsigned long long describe_tile(const u16 *start) {
   return ((unsigned)__cvta_generic_to_shared(start) & 0x3FFFF) >> 4 | 512ULL << 16 | 64ULL << 32 | 1ULL << 62;
 }
 #else
-// Built for any target but sm_90a, the same source still gives the right result, slowly.
-#define on_hopper(instruction)
+// Built for any target but sm_90a, the same source still gives the right result, slowly. One item frees a stage for its
+// whole warp, so the warp must still meet where the instructions would have made it.
+#define on_hopper(instruction) __syncwarp()
 __device__ __forceinline__ f32 tile_element(const u16 *start, bool transposed, int x, int k) {
   const unsigned offset = 2 * (transposed ? (x / 64 * 64 + k) * 64 + x % 64 : x * 64 + k);
   const unsigned address = (unsigned)__cvta_generic_to_shared(start) + offset;
