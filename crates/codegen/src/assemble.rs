@@ -3,6 +3,7 @@
 use crate::fuse::Group;
 use crate::label::{images, label, node_names};
 use crate::memory::{self, Lifetime};
+use crate::packer::Packer;
 use crate::print::{self, Source};
 use crate::template::{Argument, Emitted};
 use crate::{Error, Fused, KernelReport, Report, TensorReport};
@@ -42,13 +43,17 @@ pub fn assemble(
     let mut required: HashSet<_> =
         plan.signature.requirements.iter().map(|need| (need.low.clone(), need.high.clone())).collect();
     let mut known: HashMap<(Source, Vec<Image>), usize> = HashMap::new();
+    let mut packer = Packer::default();
     for number in 0..fused.groups.len() {
         let (Fused { graph, storage, .. }, group) = (&fused, &fused.groups[number]);
         for launch in emit(&fused, group)? {
             let mut buffers = Vec::new();
             for argument in launch.arguments {
                 if !homes.contains_key(&argument) {
-                    plan.buffers.push(buffer_for(&argument, graph)?);
+                    match &argument {
+                        Argument::Packed(packing) => packer.start(packing, graph, &mut plan.buffers)?,
+                        _ => plan.buffers.push(buffer_for(&argument, graph)?),
+                    }
                     homes.insert(argument.clone(), plan.buffers.len() - 1);
                 }
                 buffers.push(homes[&argument]);
@@ -89,6 +94,7 @@ pub fn assemble(
             }
         }
     }
+    packer.finish(&mut plan.buffers)?;
     (plan.steps, report.kernels) = schedule.order.iter().flat_map(|root| made[numbers[root]].iter().cloned()).unzip();
     // The first step of each position in the schedule, and then the end.
     let mut starts = vec![0];

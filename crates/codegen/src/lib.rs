@@ -13,6 +13,7 @@ mod lower;
 mod machine;
 mod memory;
 mod pack;
+mod packer;
 mod print;
 mod report;
 mod storage;

@@ -9,6 +9,8 @@ use tensmith_graph::{Graph, Kind, NodeId};
 use tensmith_plan::sym::Atom;
 use tensmith_plan::{DType, Sym, Tensor};
 
+const COLUMNS_TOGETHER: usize = 8;
+
 /// An operand as `[batch][panel][depth][width]`, padded with zeros to whole panels and to `depth`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Packing {
@@ -89,9 +91,17 @@ impl Packing {
     }
 
     pub fn apply(&self, graph: &Graph) -> Result<Tensor, Error> {
-        let Kind::Constant(source) = &graph[self.source].kind else {
-            return Err(Error("internal error: weights were freed before they were packed".into()));
-        };
+        self.pack(self.weights(graph)?)
+    }
+
+    pub fn weights<'g>(&self, graph: &'g Graph) -> Result<&'g Tensor, Error> {
+        match &graph[self.source].kind {
+            Kind::Constant(source) => Ok(source),
+            _ => Err(Error("internal error: weights were freed before they were packed".into())),
+        }
+    }
+
+    pub fn pack(&self, source: &Tensor) -> Result<Tensor, Error> {
         let len = self.elements();
         let failed = |error: tensmith_plan::TensorError| Error(format!("cannot pack the model's weights: {error}"));
         let mut packed =
@@ -114,15 +124,26 @@ impl Packing {
 
     fn copy<const SIZE: usize>(&self, source: &Tensor, packed: &mut Tensor) {
         let (source, packed) = (source.bytes().as_chunks::<SIZE>().0, packed.bytes_mut().as_chunks_mut::<SIZE>().0);
+        let place = |k: usize| k / self.each * self.each * self.width + k % self.each;
+        let places: Vec<_> = (0..self.summed_offsets.len()).map(place).collect();
         let panels = self
             .batch_offsets
             .iter()
             .flat_map(|batch| self.free_offsets.chunks(self.width).map(move |free| (batch, free)));
         for ((batch, columns), panel) in panels.zip(packed.chunks_mut(self.depth * self.width * self.each)) {
-            for (k, summed) in self.summed_offsets.iter().enumerate() {
-                let row = &mut panel[k / self.each * self.each * self.width + k % self.each..];
-                for (i, column) in columns.iter().enumerate() {
-                    row[i * self.each] = source[(batch + summed + column) as usize];
+            // A few columns at a time, so that the lines of the source stay in the cache even if they all share one set.
+            let is_row = self.each == 1 && columns.is_sorted_by(|a, b| a + 1 == *b);
+            let together = if is_row { self.width } else { COLUMNS_TOGETHER };
+            for (first, columns) in (0..).step_by(together).zip(columns.chunks(together)) {
+                for (&summed, &place) in self.summed_offsets.iter().zip(&places) {
+                    let (row, start) = (&mut panel[place + first * self.each..], batch + summed);
+                    if is_row {
+                        row[..columns.len()].copy_from_slice(&source[(start + columns[0]) as usize..][..columns.len()]);
+                        continue;
+                    }
+                    for (i, column) in columns.iter().enumerate() {
+                        row[i * self.each] = source[(start + column) as usize];
+                    }
                 }
             }
         }

@@ -2,6 +2,7 @@
 //!
 //! Internal to Tensmith. The `tensmith` crate is the public API.
 
+mod bytes;
 mod code;
 mod container;
 mod distance;
@@ -18,6 +19,7 @@ mod target;
 mod tensor;
 mod tensor_serial;
 
+pub use bytes::{Bytes, HUGE_PAGE};
 pub use code::{Arch, Code, CodeKind};
 pub use container::container_memory_bytes;
 pub use dtype::DType;
@@ -29,5 +31,5 @@ pub use scalar::Scalar;
 pub use signature::{BindError, Port, Requirement, Signature};
 pub use sym::Sym;
 pub use target::{Backend, Family, Features, Isa, Processor, Target};
-pub use tensor::{Bytes, Element, MAX_RANK, MAX_TENSOR_BYTES, Shared, Tensor, TensorError, shape_text};
+pub use tensor::{Element, MAX_RANK, MAX_TENSOR_BYTES, Shared, Tensor, TensorError, shape_text};
 pub use tensor_serial::TensorType;

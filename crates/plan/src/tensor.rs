@@ -1,9 +1,10 @@
+use crate::bytes::{Bytes, Line};
 use crate::{DType, Scalar};
-use bytemuck::{NoUninit, Pod, Zeroable};
+use bytemuck::NoUninit;
 use half::{bf16, f16};
 use std::fmt;
 use std::io::{self, Read};
-use std::ops::{Deref, DerefMut, Range};
+use std::ops::{Deref, Range};
 use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 
@@ -11,49 +12,6 @@ use std::sync::Arc;
 pub const MAX_RANK: usize = 16;
 /// The most bytes that one tensor may take.
 pub const MAX_TENSOR_BYTES: u64 = 1 << 40;
-
-#[derive(Clone, Copy)]
-#[repr(C, align(64))]
-struct Line([u8; 64]);
-// SAFETY: 64 bytes aligned to 64 have no padding, and every bit pattern is valid.
-unsafe impl Zeroable for Line {}
-// SAFETY: as above.
-unsafe impl Pod for Line {}
-
-/// Host memory aligned to a cache line, so that CPU kernels can read it in place.
-#[derive(Clone)]
-pub struct Bytes {
-    lines: Vec<Line>,
-    len: usize,
-}
-
-impl Bytes {
-    /// Fails, rather than aborts, where memory is short.
-    pub fn zeroed(len: usize) -> Result<Self, TensorError> {
-        let lines =
-            bytemuck::allocation::try_zeroed_vec(len.div_ceil(64)).map_err(|()| TensorError::OutOfMemory(len))?;
-        Ok(Self { lines, len })
-    }
-}
-
-impl Deref for Bytes {
-    type Target = [u8];
-    fn deref(&self) -> &[u8] {
-        &bytemuck::cast_slice(&self.lines)[..self.len]
-    }
-}
-
-impl DerefMut for Bytes {
-    fn deref_mut(&mut self) -> &mut [u8] {
-        &mut bytemuck::cast_slice_mut(&mut self.lines)[..self.len]
-    }
-}
-
-impl AsRef<[u8]> for Bytes {
-    fn as_ref(&self) -> &[u8] {
-        self
-    }
-}
 
 /// Memory that several tensors may lie in, such as a mapped file.
 pub type Shared = Arc<dyn AsRef<[u8]> + Send + Sync + RefUnwindSafe>;
@@ -234,9 +192,7 @@ impl Tensor {
     /// The elements' bytes, copied first if a clone shares them.
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         if let Data::Part(..) = self.data {
-            let mut own = Bytes { lines: vec![Line::zeroed(); self.data.len().div_ceil(64)], len: self.data.len() };
-            own.copy_from_slice(&self.data);
-            self.data = Data::Own(Arc::new(own));
+            self.data = Data::Own(Arc::new(Bytes::from(&*self.data)));
         }
         let Data::Own(bytes) = &mut self.data else { unreachable!("it was just copied") };
         Arc::<Bytes>::make_mut(bytes)

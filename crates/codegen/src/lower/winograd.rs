@@ -4,6 +4,7 @@
 
 use crate::machine::Machine;
 use crate::{Error, Precision};
+use std::array::from_fn;
 use tensmith_graph::{Access, Graph, Kind, Node, NodeId, Op, Reducer};
 use tensmith_plan::{DType, Scalar, Sym, Tensor};
 
@@ -123,13 +124,21 @@ fn transform_weights(filter: &Tensor, matrix: &[Vec<f64>]) -> Result<Tensor, ten
     let (outputs, channels, span) = (filter.shape()[0], filter.shape()[1], matrix.len());
     let mut result = Tensor::zeros(DType::F32, &[span, span, channels, outputs])?;
     let (windows, slots) = (filter.as_slice::<f32>().unwrap_or_default(), result.bytes_mut().as_chunks_mut::<4>().0);
-    let dot = |row: &[f64], values: [f64; TAPS]| row[0] * values[0] + row[1] * values[1] + row[2] * values[2];
-    for (place, (c, k)) in (0..channels).flat_map(|c| (0..outputs).map(move |k| (c, k))).enumerate() {
-        let window = &windows[(k * channels + c) * TAPS * TAPS..][..TAPS * TAPS];
+    const TOGETHER: usize = 16;
+    type Taps = [f64; TOGETHER];
+    let dot =
+        |row: &[f64], [a, b, c]: &[Taps; TAPS]| -> Taps { from_fn(|k| row[0] * a[k] + row[1] * b[k] + row[2] * c[k]) };
+    // Several outputs at a time, which makes vectors of the arithmetic and whole cache lines of the stores.
+    for (first, c) in (0..outputs).step_by(TOGETHER).flat_map(|first| (0..channels).map(move |c| (first, c))) {
+        let count = TOGETHER.min(outputs - first);
+        let tap =
+            |tap: usize| from_fn(|k| windows[((first + k.min(count - 1)) * channels + c) * TAPS * TAPS + tap].into());
+        let window: [[Taps; TAPS]; TAPS] = from_fn(|j| from_fn(|i| tap(i * TAPS + j)));
         for (y, down) in matrix.iter().enumerate() {
-            let line = [0, 1, 2].map(|j| dot(down, [0, 1, 2].map(|i| window[i * TAPS + j].into())));
+            let line = window.each_ref().map(|column| dot(down, column));
             for (x, across) in matrix.iter().enumerate() {
-                slots[(y * span + x) * channels * outputs + place] = (dot(across, line) as f32).to_ne_bytes();
+                let slots = &mut slots[((y * span + x) * channels + c) * outputs + first..][..count];
+                slots.iter_mut().zip(dot(across, &line)).for_each(|(slot, value)| *slot = (value as f32).to_ne_bytes());
             }
         }
     }

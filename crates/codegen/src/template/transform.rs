@@ -7,6 +7,7 @@ use super::Emitter;
 use super::grid::Grid;
 use crate::kernel::Value;
 use crate::views::Element;
+use std::collections::HashMap;
 use tensmith_graph::{Access, Kind, NodeId, Op, Reducer};
 use tensmith_plan::{DType, Sym, Tensor};
 
@@ -51,7 +52,17 @@ impl<'a> Transform<'a> {
         let [rest, second] = factors(graph[anchor].inputs[0])?;
         let [data, first] = factors(rest)?;
         let matrices = [matrix(first, &vars[rank])?, matrix(second, &vars[rank + 1])?];
-        (matrices[0].axis != matrices[1].axis).then_some(Self { data, matrices })
+        // The results of one block must share their window.
+        let mut within = vars.clone();
+        for (fresh, matrix) in (vars.len()..).zip(&matrices) {
+            within[matrix.axis] = Sym::var(matrix.axis, graph[anchor].shape[matrix.axis].ceil_div(matrix.rows()))
+                * matrix.rows()
+                + Sym::var(fresh, matrix.rows());
+        }
+        let window =
+            Element { node: data, index: within, guards: Vec::new() }.beneath_views(graph, |node| e.is_loaded(node));
+        let moves = window.index.iter().chain(&window.guards).any(|i| i.uses(vars.len()) || i.uses(vars.len() + 1));
+        (matrices[0].axis != matrices[1].axis && !moves).then_some(Self { data, matrices })
     }
 
     pub fn emit(&self, e: &mut Emitter<'a>) -> Option<String> {
@@ -65,15 +76,19 @@ impl<'a> Transform<'a> {
         let lanes = if innermost.is_some_and(|&axis| shape[axis] == whole[axis]) { e.machine.lanes() } else { 1 };
         let grid = Grid { shape: &shape, order, transposed: None, lanes, weight, merges: false };
         let schedule = grid.emit(e, &|e, block| {
-            let mut results = Vec::new();
-            for (y, x) in (0..first.rows()).flat_map(|y| (0..second.rows()).map(move |x| (y, x))) {
-                let mut vars = block.to_vec();
+            let vars = |[y, x]: [usize; 2], [i, j]: [usize; 2]| {
+                let mut vars = [block, &[i.into(), j.into()]].concat();
                 vars[first.axis] = &block[first.axis] * first.rows() + y;
                 vars[second.axis] = &block[second.axis] * second.rows() + x;
-                let at = |i: usize, j: usize| [&vars[..], &[i.into(), j.into()]].concat();
-                let inside = |e: &mut Emitter<'a>, i, j| e.value(self.data, &at(i, j), &[]);
-                let sum = first.weigh(e, y, |e, i| second.weigh(e, x, |e, j| inside(e, i, j)));
-                results.push((at(0, 0), sum));
+                vars
+            };
+            let (mut results, mut window) = (Vec::new(), HashMap::new());
+            for (y, x) in (0..first.rows()).flat_map(|y| (0..second.rows()).map(move |x| (y, x))) {
+                let mut inside = |e: &mut Emitter<'a>, taps| {
+                    *window.entry(taps).or_insert_with(|| e.value(self.data, &vars([0, 0], taps), &[]))
+                };
+                let sum = first.weigh(e, y, |e, i| second.weigh(e, x, |e, j| inside(e, [i, j])));
+                results.push((vars([y, x], [0, 0]), sum));
             }
             for (vars, sum) in results {
                 let overhanging = self.matrices.iter().filter(|m| !whole[m.axis].is_multiple_of(m.rows() as i64));
@@ -98,7 +113,12 @@ impl Matrix<'_> {
     }
 
     /// The sum of the terms, each times its weight in this row.
-    fn weigh<'a>(&self, e: &mut Emitter<'a>, row: usize, term: impl Fn(&mut Emitter<'a>, usize) -> Value) -> Value {
+    fn weigh<'a>(
+        &self,
+        e: &mut Emitter<'a>,
+        row: usize,
+        mut term: impl FnMut(&mut Emitter<'a>, usize) -> Value,
+    ) -> Value {
         let mut sum = None;
         for tap in 0..self.taps() {
             let weight = self.weights.get(row * self.taps() + tap);

@@ -4,8 +4,8 @@ use crate::{Error, Result};
 use memmap2::MmapRaw;
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
+use tensmith_plan::HUGE_PAGE;
 
-const HUGE_PAGE: usize = 2 << 20;
 /// Below this, a mapping's system calls and whole pages cost more than they save.
 const MAPPED_BYTES: usize = 64 << 10;
 
