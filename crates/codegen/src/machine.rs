@@ -5,6 +5,11 @@ use tensmith_plan::{Backend, DType, Family, Isa, Processor, Signature, Sym, Targ
 
 /// The size assumed for a free dimension when choosing schedules. Any size runs correctly.
 const TYPICAL_EXTENT: i64 = 128;
+/// A CPU reduces across rows of this many elements by reading each from end to end.
+pub const WIDE_ROW: usize = 512;
+pub const WARP: usize = 32;
+/// The work-items that keep one multiprocessor busy.
+pub const ITEMS_A_UNIT: usize = 1024;
 
 #[derive(Clone)]
 pub struct Machine {

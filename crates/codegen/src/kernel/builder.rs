@@ -19,6 +19,10 @@ pub struct Builder<'a> {
     pub(super) likely: Vec<i64>,
     /// Whether results will be rounded to halves, so that a division may multiply by the reciprocal.
     pub(super) is_coarse: bool,
+    /// The array whose vectors are written around the caches.
+    pub(super) streamed: Option<Array>,
+    /// The vector that each index with a value for each lane was made from, by its variable.
+    pub(super) spread: HashMap<usize, Value>,
     /// Estimated statements that one item executes.
     work: f64,
 }
@@ -56,11 +60,16 @@ impl<'a> Builder<'a> {
             known: HashMap::new(),
             likely: Vec::new(),
             is_coarse: false,
+            streamed: None,
+            spread: HashMap::new(),
             work: 0.0,
         }
     }
 
     pub fn finish(mut self) -> Kernel {
+        if self.streamed.is_some() {
+            self.push(Stmt::Call("end_streams", Vec::new()));
+        }
         self.kernel.body = std::mem::take(&mut self.scopes[0].body);
         super::prune::prune(&mut self.kernel);
         self.kernel

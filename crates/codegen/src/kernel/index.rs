@@ -110,7 +110,9 @@ impl Builder<'_> {
                 self.cast(element, dtype)
             };
             let values: Vec<_> = (0..lanes).map(in_lane).collect();
-            return Sym::var(LANE + lanes + WIDTHS * (1 + self.renumber(&values).0), extent);
+            let id = LANE + lanes + WIDTHS * (1 + self.renumber(&values).0);
+            self.spread.insert(id, value);
+            return Sym::var(id, extent);
         }
         let value = self.cast(value, dtype);
         match self.as_constant(value) {
@@ -145,6 +147,47 @@ impl Builder<'_> {
             Some(sum) if sym.constant() == 0 => sum,
             Some(sum) => self.plain(Op::Add, &[sum, constant]),
             None => constant,
+        }
+    }
+
+    /// The low 32 bits of an index, worked out in whole vectors where it can be.
+    pub(super) fn index_words(&mut self, sym: &Sym) -> Value {
+        let terms = sym.terms().iter().filter(|term| lanes_in([&Sym::from((*term).clone())]) > 1);
+        let (mut sum, mut shared) = (Vec::new(), sym.clone());
+        for term in terms {
+            let mut factors: Vec<_> = term.factors.iter().map(|atom| self.atom_words(atom)).collect();
+            factors.extend((term.coefficient != 1).then(|| self.int(DType::I32, (term.coefficient as i32).into())));
+            sum.extend(factors.into_iter().reduce(|a, b| self.op(Op::Mul, &[a, b])));
+            shared = shared - Sym::from(term.clone());
+        }
+        let shared = self.index(&shared);
+        let shared = self.cast(shared, DType::I32);
+        sum.into_iter().fold(shared, |a, b| self.op(Op::Add, &[a, b]))
+    }
+
+    fn atom_words(&mut self, atom: &Atom) -> Value {
+        let fits = |sym: &Sym| sym.is_nonnegative() && sym.range().1 <= i64::from(i32::MAX);
+        match atom {
+            Atom::Var(id, _) if self.spread.get(id).is_some_and(|&all| self.type_of(all).dtype == DType::I32) => {
+                self.spread[id]
+            }
+            Atom::Binary(op @ (Binary::Div | Binary::Rem), pair)
+                if fits(&pair[0]) && fits(&pair[1]) && pair[1].constant() > 0 && pair[1].as_const().is_some() =>
+            {
+                let [value, by] = [0, 1].map(|i| self.index_words(&pair[i]));
+                let quotient = self.unsigned(Op::Div, value, by);
+                let whole = self.op(Op::Mul, &[quotient, by]);
+                if *op == Binary::Div { quotient } else { self.op(Op::Sub, &[value, whole]) }
+            }
+            _ => {
+                let sym = Sym::from(Term { coefficient: 1, factors: vec![atom.clone()] });
+                let in_lane = |lane| {
+                    let value = self.index(&at_lane(&sym, lane));
+                    self.cast(value, DType::I32)
+                };
+                let lanes = (0..lanes_in([&sym])).map(in_lane).collect();
+                self.pack(lanes)
+            }
         }
     }
 

@@ -49,6 +49,8 @@ pub enum Expr {
     /// A vector of one value for each lane, or of one value for all.
     Pack(Vec<Value>),
     Lane(Value, usize),
+    /// For each lane, that lane of the two vectors, end to end. Only a CPU has it.
+    Shuffle([Value; 2], Vec<usize>),
     /// Zero, and no access, where the guard is false.
     Load(Place, Option<Value>),
     /// A texel of an image, at one or two coordinates. Zero, and no access, where the guard is false.
@@ -235,6 +237,7 @@ impl Expr {
                 values.clone()
             }
             Self::MatrixMultiply(values) => values.to_vec(),
+            Self::Shuffle(values, _) => values.to_vec(),
             Self::Bitcast(value) | Self::Lane(value, _) | Self::Exchange(value, _) => vec![*value],
             Self::Read(register) => vec![register.0],
             Self::Load(place, guard) => [place.offset].into_iter().chain(*guard).collect(),

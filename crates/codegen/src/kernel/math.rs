@@ -12,21 +12,33 @@ use tensmith_plan::{DType, Scalar};
 const ROUNDER: f64 = 12_582_912.0;
 /// The leading bits of ln 2, few enough that a product with an exponent is exact.
 const LN_2_HEAD: f64 = 0.693_359_375;
-/// Below this magnitude `tanh` and `erf` use their series, as the general forms would cancel.
-const SERIES_LIMIT: f64 = 0.4;
+
+/// An odd function that rises to one, as `x * above(x²) / below(x²)`. The coefficients are a minimax fit of the relative
+/// error, lowest power first. At `limit` the quotient is safely past one.
+struct Sigmoid {
+    above: &'static [f64],
+    below: &'static [f64],
+    limit: f64,
+}
+
+const TANH: Sigmoid = Sigmoid {
+    above: &[1.0, 0.133_810_25, 3.495_587_7e-3, 2.060_907_7e-5, 1.335_465_3e-8],
+    below: &[1.0, 0.467_143_42, 2.587_698e-2, 3.285_634_2e-4, 7.776_555e-7],
+    limit: 10.0,
+};
+
+const ERF: Sigmoid = Sigmoid {
+    above: &[FRAC_2_SQRT_PI, 0.190_407_28, 5.274_883_7e-2, 3.765_653_1e-3, 2.848_837_5e-4, 2.050_083_4e-6],
+    below: &[1.0, 0.502_076_8, 0.114_109_45, 1.496_928_8e-2, 1.162_544_6e-3, 3.809_173e-5],
+    limit: 4.2,
+};
 
 impl Builder<'_> {
     pub(super) fn polynomial(&mut self, op: Op, x: Value) -> Value {
         match op {
             Op::Exp => self.exp(x),
-            Op::Tanh => {
-                let series = [1.0, -1.0 / 3.0, 2.0 / 15.0, -17.0 / 315.0, 62.0 / 2835.0, -1382.0 / 155_925.0];
-                self.odd_sigmoid(x, &series, Self::tanh_gap)
-            }
-            _ => {
-                let series = [1.0, -1.0 / 3.0, 1.0 / 10.0, -1.0 / 42.0, 1.0 / 216.0].map(|c| c * FRAC_2_SQRT_PI);
-                self.odd_sigmoid(x, &series, Self::erf_gap)
-            }
+            Op::Tanh => self.sigmoid(x, &TANH),
+            _ => self.sigmoid(x, &ERF),
         }
     }
 
@@ -70,46 +82,19 @@ impl Builder<'_> {
         self.plain(Op::Select, &[finite, result, infinity_or_nan])
     }
 
-    /// An odd function that rises to one. `series` is in even powers and is multiplied by `x`; `gap` gives `1 - f(|x|)`.
-    fn odd_sigmoid(&mut self, x: Value, series: &[f64], gap: fn(&mut Self, Value) -> Value) -> Value {
-        let (bits, sign_mask) = (self.bitcast(x, DType::U32), self.int(DType::U32, 1 << 31));
-        let sign = self.plain(Op::And, &[bits, sign_mask]);
-        let flip = |b: &mut Self, value| {
-            let bits = b.bitcast(value, DType::U32);
-            let flipped = b.plain(Op::Xor, &[bits, sign]);
-            b.bitcast(flipped, DType::F32)
-        };
-        let magnitude = flip(self, x);
-        let (one, gap) = (self.float(1.0), gap(self, magnitude));
-        let far = self.plain(Op::Sub, &[one, gap]);
-        let far = flip(self, far);
-
+    fn sigmoid(&mut self, x: Value, sigmoid: &Sigmoid) -> Value {
+        let x = self.within(x, sigmoid.limit);
         let square = self.plain(Op::Mul, &[x, x]);
-        let near = self.horner(square, series);
-        let near = self.plain(Op::Mul, &[near, x]);
-        let is_near = self.with(Op::Less, magnitude, SERIES_LIMIT);
-        self.plain(Op::Select, &[is_near, near, far])
+        let [above, below] = [sigmoid.above, sigmoid.below].map(|coefficients| self.horner(square, coefficients));
+        let above = self.plain(Op::Mul, &[above, x]);
+        let quotient = self.plain(Op::Div, &[above, below]);
+        self.within(quotient, 1.0)
     }
 
-    fn tanh_gap(&mut self, x: Value) -> Value {
-        let doubled = self.with(Op::Mul, x, 2.0);
-        let power = self.exp(doubled);
-        let (two, denominator) = (self.float(2.0), self.with(Op::Add, power, 1.0));
-        self.plain(Op::Div, &[two, denominator])
-    }
-
-    /// Abramowitz and Stegun's formula 7.1.26.
-    fn erf_gap(&mut self, x: Value) -> Value {
-        let (one, denominator) = (self.float(1.0), self.horner(x, &[1.0, 0.327_591_1]));
-        let t = self.plain(Op::Div, &[one, denominator]);
-        let factor = self.horner(t, &[0.254_829_592, -0.284_496_736, 1.421_413_741, -1.453_152_027, 1.061_405_429]);
-        let factor = self.plain(Op::Mul, &[factor, t]);
-        let square = self.plain(Op::Mul, &[x, x]);
-        let exponent = self.plain(Op::Neg, &[square]);
-        // Past this the gap is lost in rounding, and the product below would be subnormal.
-        let floor = self.float(-30.0);
-        let exponent = self.op(Op::Max, &[exponent, floor]);
-        let bell = self.exp(exponent);
-        self.plain(Op::Mul, &[factor, bell])
+    /// Clamps the magnitude. A NaN stays.
+    fn within(&mut self, x: Value, limit: f64) -> Value {
+        let [low, high] = [-limit, limit].map(|end| self.float(end));
+        let x = self.op(Op::Max, &[x, low]);
+        self.op(Op::Min, &[x, high])
     }
 }

@@ -2,8 +2,10 @@
 //! otherwise one for each lane.
 
 use super::index::open_guards;
-use super::{Array, Builder, Expr, Form, Global, Local, Place, Stmt, TEXEL, Type, Value, at_lane, lane, lanes_in};
-use tensmith_plan::{DType, Sym};
+use super::{
+    Array, Builder, Expr, Form, Global, Local, Operand, Place, Stmt, TEXEL, Type, Value, at_lane, lane, lanes_in,
+};
+use tensmith_plan::{Backend, DType, Isa, Sym};
 
 /// Bytes, enough for any vector.
 const LOCAL_ALIGNMENT: usize = 64;
@@ -92,12 +94,7 @@ impl Builder<'_> {
         if !self.machine.is_cpu() || lanes < 8 || !has_word || low < -limit || high > limit {
             return None;
         }
-        let in_lane = |lane| {
-            let offset = self.index(&(at_lane(&varying, lane) * size));
-            self.cast(offset, DType::I32)
-        };
-        let offsets = (0..lanes).map(in_lane).collect();
-        let (offsets, ty) = (self.pack(offsets), Type { dtype: DType::I32, lanes });
+        let (offsets, ty) = (self.index_words(&(varying * size)), Type { dtype: DType::I32, lanes });
         let place = Place { array, offset: self.index(&shared), lanes: 1, aligned: true };
         let last = self.index(&((len - shared) * size - 4).lesser(limit));
         let last = self.cast(last, DType::I32);
@@ -131,8 +128,17 @@ impl Builder<'_> {
                 self.push(Stmt::Store(place, value));
                 self.close();
             }
+            None if self.streamed == Some(array) && place.lanes * self.dtype_of(array).size() >= 32 => {
+                self.push(Stmt::Call("stream", vec![Operand::Place(place), Operand::Value(value)]));
+            }
             None => self.push(Stmt::Store(place, value)),
         }
+    }
+
+    /// From now on, writes the array around the caches where the processor can. This kernel must not read it.
+    pub fn stream(&mut self, array: Array) {
+        let can = matches!(self.machine.target.backend, Backend::Cpu { isa: Isa::Avx2 | Isa::Avx512 });
+        self.streamed = can.then_some(array);
     }
 
     pub fn prefetch(&mut self, array: Array, address: &Sym) {

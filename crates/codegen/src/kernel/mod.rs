@@ -4,6 +4,7 @@ mod builder;
 mod index;
 mod integer;
 mod ir;
+mod lanes;
 mod legalize;
 mod math;
 mod memory;

@@ -62,6 +62,9 @@ impl Kernel {
                 [1, ty(result).lanes].contains(&lanes.len())
                     && lanes.iter().all(|lane| ty(lane) == Type::scalar(ty(result).dtype))
             }
+            Stmt::Let(result, Expr::Shuffle(both, _)) => {
+                ty(result).dtype.size() == 4 && both.iter().all(|vector| ty(vector) == ty(result))
+            }
             Stmt::Let(_, Expr::Lane(vector, lane)) => *lane < ty(vector).lanes,
             Stmt::Let(result, Expr::Load(place, guard)) => holds(place, ty(result)) && guard.iter().all(is_flag),
             Stmt::Let(result, Expr::Texel(_, at, guard)) => {

@@ -1,12 +1,12 @@
 //! Splits a long reduction into partial results and a reduction of those.
 //!
-//! That gives every unit work when there are few results, and on a CPU it turns a walk down columns into a few
-//! sequential streams. It also rounds less.
+//! That gives every unit work when there are few results, and on a CPU it gives each thread whole rows of a walk down
+//! columns. It also rounds less.
 
 use super::push_cast;
 use crate::fuse::Attention;
 use crate::layout::{self, Layouts};
-use crate::machine::Machine;
+use crate::machine::{Machine, WIDE_ROW};
 use crate::views::{is_plain_reduction, pick, scatter};
 use tensmith_graph::{Access, Graph, Kind, Node, NodeId};
 use tensmith_plan::{DType, Sym};
@@ -49,7 +49,13 @@ fn plan(graph: &Graph, id: NodeId, layouts: &Layouts, machine: &Machine, first: 
         (machine.estimate(&length).max(if unbounded { 1 << 16 } else { 0 }), machine.estimate(&results));
     let chunk = match (along, machine.is_cpu()) {
         (true, _) if length >= 1 << 15 && results < 2 * machine.units() => 1 << 12,
-        (false, true) if length >= 256 && length.saturating_mul(results) >= 1 << 17 => 32,
+        (false, true) if length >= 256 && length.saturating_mul(results) >= 1 << 17 => {
+            if results < WIDE_ROW {
+                32
+            } else {
+                128
+            }
+        }
         (false, false) if length >= 256 && results < machine.units() * 512 => {
             // No more parts than keep the device busy, since each is written and read again.
             let parts = (machine.units() * 2048 / results.max(1)).min(2 * length.isqrt());

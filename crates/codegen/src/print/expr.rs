@@ -46,6 +46,15 @@ impl Printer<'_> {
                     Dialect::Cuda => format!("{}.lane[{lane}]", args[0]),
                 }
             }
+            (Expr::Shuffle(_, sources), Dialect::C) => {
+                let (lanes, sources) = (self.type_name(ty.of(DType::I32)), sources.iter().map(usize::to_string));
+                let all: Vec<_> = args.into_iter().chain([lanes]).chain(sources).collect();
+                format!("{}({})", self.prelude.call("shuffle"), all.join(", "))
+            }
+            (Expr::Shuffle(_, sources), _) => {
+                let lane = |source: &usize| format!("{}.s{:x}", args[source / ty.lanes], source % ty.lanes);
+                self.vector(ty, &Vec::from_iter(sources.iter().map(lane)))
+            }
             (Expr::Load(place, guard), dialect) => {
                 let load = self.lvalue(place, "const ");
                 let load = load.unwrap_or_else(|| format!("vload{}(0, {})", place.lanes, self.pointer(place)));

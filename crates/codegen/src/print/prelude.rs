@@ -179,6 +179,7 @@ fn family(name: &'static str) -> Option<&'static str> {
     match name {
         "fmaxf" => None,
         _ if name.starts_with("atomic") || name == super::custom::NAME => None,
+        "end_streams" => Some("stream"),
         "quick_exp" | "two_halves" => Some("quick"),
         "warp_number" | "is_elected" => Some("uniform"),
         "count_arrivals" | "await_phase" | "arrive" | "arrive_in_group" | "expect_bytes" | "expect_copies"
@@ -195,6 +196,8 @@ fn helper(dialect: Dialect, name: &str) -> &'static str {
         "half_products" => include_str!("helpers/half_products.cl"),
         "arrivals" => include_str!("helpers/arrivals.cu"),
         "uniform" => include_str!("helpers/uniform.cu"),
+        "shuffle" => include_str!("helpers/shuffle.c"),
+        "stream" => include_str!("helpers/stream.c"),
         "pin" => include_str!("helpers/pin.cu"),
         "quick" => include_str!("helpers/quick.cu"),
         "dot_mixed" if dialect == Dialect::Cuda => include_str!("helpers/dot_mixed.cu"),

@@ -15,6 +15,9 @@ use std::ops::{Deref, DerefMut};
 use tensmith_graph::{Access, Graph, Kind, Node, NodeId, Op};
 use tensmith_plan::{DType, Scalar, Sym};
 
+/// A tensor of this size, beside what it is made from, is more than a CPU's last cache keeps for one core.
+const UNCACHED_BYTES: usize = 32 << 20;
+
 /// What a kernel's buffer argument holds.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Argument {
@@ -151,10 +154,27 @@ impl<'a> Emitter<'a> {
         self.argument(Argument::Tensor(self.group.root))
     }
 
+    /// For a template that writes its result in long runs: one that no cache would hold goes straight to memory.
+    pub fn stream_if_large(&mut self) {
+        if self.is_large() {
+            let output = self.output();
+            self.stream(output);
+        }
+    }
+
+    pub fn is_large(&self) -> bool {
+        let (dtype, len) = self.describe(&Argument::Tensor(self.group.root));
+        self.machine.estimate(&len).saturating_mul(dtype.size()) >= UNCACHED_BYTES
+    }
+
     /// Whether the node's elements are loaded, rather than computed or written as a literal.
     pub fn is_loaded(&self, node: NodeId) -> bool {
         self.group.reads.contains(&node)
             && !matches!(&self.graph[node].kind, Kind::Constant(tensor) if tensor.len() == 1)
+    }
+
+    pub fn gathers(&self) -> bool {
+        self.group.nodes.iter().any(|&node| matches!(self.graph[node].kind, Kind::Gather { .. }))
     }
 
     pub fn address(&self, node: NodeId, index: &[Sym]) -> Sym {

@@ -7,9 +7,8 @@
 use super::Emitter;
 use super::knobs::{powers, powers_for};
 use crate::kernel::lane;
-use crate::machine::floor_power_of_two;
+use crate::machine::{ITEMS_A_UNIT, floor_power_of_two};
 use crate::views::{pick, scatter};
-use tensmith_graph::Kind;
 use tensmith_plan::Sym;
 
 /// Elements in a CPU task: enough to repay handing it out, and few enough to balance.
@@ -18,8 +17,6 @@ const TASK_ELEMENTS: (usize, usize) = (1 << 12, 1 << 16);
 const TRANSPOSE_TILE: (usize, usize) = (64, 32);
 /// A strip's rows are read side by side, so they must be few enough for the hardware to prefetch them all.
 const STRIP_ROWS: usize = 8;
-/// The work-items that keep one multiprocessor busy.
-const ITEMS_A_UNIT: usize = 1024;
 const MAX_ROWS_AN_ITEM: usize = 8;
 /// The most loads that are written out for an item's rows. A phone, whose caches are small, gains by half as many by
 /// default: neighbouring windows share them.
@@ -74,8 +71,7 @@ impl Grid<'_> {
                 self.items(e, rows, columns, visit)
             }
         };
-        let gathers = e.group.nodes.iter().any(|&node| matches!(e.graph[node].kind, Kind::Gather { .. }));
-        let has_strips = gathers && e.machine.is_cpu();
+        let has_strips = e.gathers() && e.machine.is_cpu();
         e.cheapest("split", splits, |e, split| {
             e.cheapest("strips", 0..1 + usize::from(has_strips && split > 0), |e, strips| emit(e, split, strips == 1))
         })

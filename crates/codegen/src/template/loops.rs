@@ -57,14 +57,11 @@ impl Emitter<'_> {
         }
     }
 
-    /// Visits a piece. The position mentions the lane.
-    pub fn visit(&mut self, piece: &Piece, body: impl FnOnce(&mut Self, Sym)) {
-        self.repeat(&piece.count, None, |e, i| body(e, &piece.start + i * piece.lanes + lane(piece.lanes)));
-    }
-
-    /// Visits `0..extent` in vectors of up to `lanes`.
+    /// Visits `0..extent` in vectors of up to `lanes`. The position mentions the lane.
     pub fn sweep(&mut self, extent: &Sym, lanes: usize, body: impl Fn(&mut Self, Sym)) {
-        pieces(extent, lanes).iter().for_each(|piece| self.visit(piece, &body));
+        for Piece { start, count, lanes } in pieces(extent, lanes) {
+            self.repeat(&count, None, |e, i| body(e, start + i * lanes + lane(lanes)));
+        }
     }
 
     /// The length of block number `block`, which must exist, when `total` is cut into blocks of `size`. It is a constant where all are

@@ -2,7 +2,7 @@
 
 use super::grid::Grid;
 use super::stretch::Stretch;
-use super::{Emitter, transpose};
+use super::{Emitter, transpose, turn};
 use tensmith_graph::NodeId;
 use tensmith_plan::Sym;
 
@@ -28,10 +28,11 @@ fn visit<'a>(e: &mut Emitter<'a>, body: &dyn Fn(&mut Emitter<'a>, &[Sym])) -> Op
     let innermost_read = layouts.reading_orders[root].iter().copied().rfind(|&axis| !shape[axis].is(1));
     let transposed = innermost_read.filter(|&axis| e.machine.estimate(&shape[axis]) >= e.machine.lanes());
     let innermost = layouts.orders[root].iter().copied().rfind(|&axis| !shape[axis].is(1));
-    if let (Some(read), Some(written)) = (transposed, innermost)
-        && transpose::suits(e, [read, written])
-    {
-        return transpose::emit(e, [read, written]);
+    match transposed.zip(innermost) {
+        Some((read, written)) if transpose::suits(e, [read, written]) => return transpose::emit(e, [read, written]),
+        Some((read, written)) if turn::suits(e, [written, read]) => return turn::emit(e, [written, read]),
+        Some((read, written)) if read == written && !e.gathers() => e.stream_if_large(),
+        _ => {}
     }
     let grid = Grid {
         shape,

@@ -1,5 +1,6 @@
 //! Templates fix a kernel's loops. What is computed inside them comes from the graph, through the [`Emitter`].
 
+mod columns;
 mod contract;
 mod custom;
 mod emitter;
@@ -16,6 +17,8 @@ mod staged;
 mod stretch;
 mod transform;
 mod transpose;
+mod turn;
+mod windows;
 
 pub use contract::attention::has_attention;
 pub use emitter::{Argument, faults};

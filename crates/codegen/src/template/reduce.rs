@@ -3,23 +3,24 @@
 //! For each row it runs the reductions in turn, then writes the result: one element, or the whole row. Only the way
 //! to walk a row varies, by where the reduced axes lie in memory.
 
-use super::Emitter;
 use super::emitter::working;
 use super::grid::Grid;
 use super::knobs::{powers, powers_for};
 use super::loops::pieces;
-use crate::kernel::{Expr, Stmt, Value, lane, lanes_in};
-use crate::machine::floor_power_of_two;
+use super::{Argument, Emitter, columns, windows};
+use crate::kernel::{Array, Expr, Stmt, Value, lane, lanes_in};
+use crate::machine::{WARP, floor_power_of_two};
 use crate::views::{Element, pick, scatter};
+use std::cell::Cell;
 use tensmith_graph::{Kind, Op};
 use tensmith_plan::{DType, Scalar, Sym};
 
 /// Up to this many steps are written out, so that guards fold and values stay in registers from one pass to the next.
 const UNROLLED_STEPS: usize = 9;
-const WARP: usize = 32;
 const FEW_ITEMS_A_UNIT: usize = 128;
 /// How many items' values are combined in each round through local memory.
 const RADIX: usize = 16;
+const WAYS: usize = 4;
 
 #[derive(Clone)]
 enum Walk {
@@ -39,6 +40,13 @@ struct Rows {
     space: usize,
 }
 
+/// Where a reduction's terms wait for the pass that writes the row: in scratch memory, or in that row itself.
+#[derive(Clone, Copy)]
+struct Kept {
+    anchor: usize,
+    array: Array,
+}
+
 /// Called with values for all variables, and with guards that fail past the row's end.
 type Visit<'v, 'a> = &'v dyn Fn(&mut Emitter<'a>, &[Sym], &[Sym]);
 
@@ -50,7 +58,11 @@ pub fn emit(e: &mut Emitter) -> Option<String> {
     let (shape, weight) = (&graph[anchor].shape, machine.estimate(&Sym::product(&rows.extents)).max(1));
     let order = &layouts.reading_orders[anchor];
     let grid = |lanes| Grid { shape, order: order.clone(), transposed: None, lanes, weight, merges: true };
-    if !along {
+    if let Some(axis) = columns::axis(e, &rows.order).filter(|_| !along) {
+        columns::emit(e, axis, rows.order[0])
+    } else if let Some(axis) = windows::axis(e, &rows.order).filter(|_| !along) {
+        windows::emit(e, axis, &rows.order)
+    } else if !along {
         let schedule = grid(machine.lanes()).emit(e, &|e, row| rows.emit(e, &Walk::Serial, row, &[]))?;
         Some(format!("across rows, {schedule}"))
     } else if machine.is_cpu() {
@@ -97,14 +109,26 @@ impl Rows {
     fn emit(&self, e: &mut Emitter, walk: &Walk, row: &[Sym], wanted: &[Sym]) {
         let mut vars = row.to_vec();
         vars.resize(self.space, Sym::default());
+        let writes_row = e.group.index.iter().any(|i| self.order.iter().any(|&var| i.uses(var)));
+        let kept = if writes_row && matches!(walk, Walk::Vectors { .. }) { self.keep(e) } else { None };
         for &anchor in &e.group.anchors {
-            let total = self.reduce(e, walk, anchor, &vars);
+            let total = self.reduce(e, walk, anchor, &vars, kept.filter(|kept| kept.anchor == anchor));
             e.set_anchor(anchor, total);
         }
-        if e.group.index.iter().any(|i| self.order.iter().any(|&var| i.uses(var))) {
+        if writes_row {
+            if kept.is_none_or(|kept| matches!(kept.array, Array::Local(_))) && matches!(walk, Walk::Vectors { .. }) {
+                e.stream_if_large();
+            }
             e.when(wanted, |e| {
                 for part in self.parts(e, walk) {
-                    self.walk(e, walk, part, &vars, &|e, vars, inside| e.store_root(vars, inside));
+                    self.walk(e, walk, (part, 1), &vars, &|e, vars, inside| {
+                        if let Some(kept) = kept {
+                            let (address, element) = (self.place(e, kept, vars), term(e, kept.anchor, vars));
+                            let value = e.load(kept.array, &address, &[]);
+                            e.remember(element.node, &element.index, value);
+                        }
+                        e.store_root(vars, inside);
+                    });
                 }
             });
         } else {
@@ -113,9 +137,44 @@ impl Rows {
         }
     }
 
-    fn reduce(&self, e: &mut Emitter, walk: &Walk, anchor: usize, vars: &[Sym]) -> Value {
+    /// A place for the last reduction's terms, if they are dear and the result is made from them, as a softmax's is.
+    fn keep(&self, e: &mut Emitter) -> Option<Kept> {
+        let (anchor, root) = (*e.group.anchors.last()?, e.group.root);
+        let terms = e.graph[anchor].inputs[0];
+        let is_dear = matches!(e.graph[terms].kind, Kind::Map(op) if op.is_function()) && !e.is_loaded(terms);
+        let is_reused = e.group.nodes.iter().any(|&node| node > anchor && e.graph[node].inputs.contains(&terms));
+        if !is_dear || !is_reused || working(e.graph[terms].dtype) != DType::F32 {
+            return None;
+        }
+        let room = e.machine.target.local_bytes as i64 / 16;
+        let array = match Sym::product(&self.extents).as_const() {
+            Some(length) if length <= room => e.local(DType::F32, length as usize),
+            _ if e.storage.dtypes[root] == DType::F32 => e.output(),
+            _ => return None,
+        };
+        Some(Kept { anchor, array })
+    }
+
+    /// A later pass finds its row in the cache, and would leave memory idle. It asks for the next row instead.
+    fn prefetch_next(&self, e: &mut Emitter, element: &Element) {
+        for &read in &e.group.reads {
+            if e.graph[read].shape == e.graph[element.node].shape && e.is_loaded(read) {
+                let (array, address) = (e.argument(Argument::Tensor(read)), e.address(read, &element.index));
+                e.prefetch(array, &(address + Sym::product(&self.extents)));
+            }
+        }
+    }
+
+    fn place(&self, e: &Emitter, kept: Kept, vars: &[Sym]) -> Sym {
+        match kept.array {
+            Array::Local(_) => Sym::flatten(&pick(vars, &self.order), &self.extents),
+            Array::Global(_) => e.address(e.group.root, &Vec::from_iter(e.group.index.iter().map(|i| i.at(vars)))),
+        }
+    }
+
+    fn reduce(&self, e: &mut Emitter, walk: &Walk, anchor: usize, vars: &[Sym], kept: Option<Kept>) -> Value {
         let node = &e.graph[anchor];
-        let Kind::Reduce { reducer, access, .. } = &node.kind else { unreachable!("%{anchor} is not a reduction") };
+        let Kind::Reduce { reducer, .. } = &node.kind else { unreachable!("%{anchor} is not a reduction") };
         let (op, identity) = (reducer.op(), reducer.identity(working(node.dtype)));
         let mut totals = Vec::new();
         for part in self.parts(e, walk) {
@@ -126,22 +185,41 @@ impl Rows {
             };
             let start = e.constant(identity);
             let start = e.splat(start, lanes);
-            let sum = e.register(start);
-            self.walk(e, walk, part, vars, &|e, vars, inside| {
-                let mut element = Element::of(e.graph, node.inputs[0], access, vars);
+            let ways = self.ways(e, walk, part, anchor);
+            let (sums, steps) = (Vec::from_iter((0..ways).map(|_| e.register(start))), Cell::new(0));
+            self.walk(e, walk, (part, ways), vars, &|e, vars, inside| {
+                let sum = sums[steps.replace(steps.get() + 1) % ways];
+                let mut element = term(e, anchor, vars);
                 element.guards.splice(..0, inside.iter().cloned());
                 let (value, so_far) = (e.value_or(&element, &[], identity), e.read(sum));
+                if e.group.anchors.get(1) == Some(&anchor) && matches!(walk, Walk::Vectors { .. }) && e.is_large() {
+                    self.prefetch_next(e, &element);
+                }
+                if let Some(kept) = kept {
+                    let address = self.place(e, kept, vars);
+                    e.store(kept.array, &address, &[], value);
+                }
                 let next = e.op(op, &[so_far, value]);
                 e.assign(sum, next);
             });
-            let sum = e.read(sum);
+            let sums: Vec<_> = sums.into_iter().map(|sum| e.read(sum)).collect();
+            let sum = fold(e, op, &sums, identity);
             match walk {
                 Walk::Serial => totals.push(sum),
+                Walk::Vectors { .. } if identity.dtype().size() == 4 => totals.push(e.fold_lanes(op, sum)),
                 _ => totals.extend((0..lanes).map(|lane| e.extract(sum, lane))),
             }
         }
         let total = fold(e, op, &totals, identity);
         if let Walk::Team { size, .. } = walk { share(e, op, total, *size, identity) } else { total }
+    }
+
+    /// How many sums take turns. With one, a long row of plain loads would wait on it at every step.
+    fn ways(&self, e: &Emitter, walk: &Walk, part: usize, anchor: usize) -> usize {
+        let Walk::Vectors { outer_axes } = walk else { return 1 };
+        let count = &pieces(&self.inner_length(*outer_axes), e.machine.lanes())[part].count;
+        let is_long = e.machine.estimate(count) >= 8 * WAYS && count.is_multiple_of(WAYS as i64);
+        if is_long && e.is_loaded(e.graph[anchor].inputs[0]) { WAYS } else { 1 }
     }
 
     fn inner_length(&self, outer_axes: usize) -> Sym {
@@ -154,7 +232,14 @@ impl Rows {
         0..pieces(&self.inner_length(*outer_axes), e.machine.lanes()).len()
     }
 
-    fn walk<'a>(&self, e: &mut Emitter<'a>, walk: &Walk, part: usize, vars: &[Sym], visit: Visit<'_, 'a>) {
+    fn walk<'a>(
+        &self,
+        e: &mut Emitter<'a>,
+        walk: &Walk,
+        (part, ways): (usize, usize),
+        vars: &[Sym],
+        visit: Visit<'_, 'a>,
+    ) {
         let visit_at = |e: &mut Emitter<'a>, position: Vec<Sym>, inside: &[Sym]| {
             let mut vars = vars.to_vec();
             scatter(&mut vars, &self.order, position);
@@ -176,7 +261,12 @@ impl Rows {
                 let (outer, inner) = self.extents.split_at(*outer_axes);
                 let piece = &pieces(&Sym::product(inner), e.machine.lanes())[part];
                 e.nest(outer, &[], 1, unroll, &|e, outer| {
-                    e.visit(piece, |e, i| visit_at(e, [outer, &i.unflatten(inner)].concat(), &[]));
+                    e.repeat(&(&piece.count / ways), None, |e, step| {
+                        for way in 0..ways {
+                            let i = &piece.start + (&step * ways + way) * piece.lanes + lane(piece.lanes);
+                            visit_at(e, [outer, &i.unflatten(inner)].concat(), &[]);
+                        }
+                    });
                 });
             }
             Walk::Team { member, size, lanes } => {
@@ -191,8 +281,14 @@ impl Rows {
     }
 }
 
+/// What a reduction takes in when its variables have these values.
+pub fn term(e: &Emitter, anchor: usize, vars: &[Sym]) -> Element {
+    let Kind::Reduce { access, .. } = &e.graph[anchor].kind else { unreachable!("%{anchor} is not a reduction") };
+    Element::of(e.graph, e.graph[anchor].inputs[0], access, vars)
+}
+
 /// Combines values pairwise, which is shallower and rounds less than a chain.
-fn fold(e: &mut Emitter, op: Op, values: &[Value], identity: Scalar) -> Value {
+pub fn fold(e: &mut Emitter, op: Op, values: &[Value], identity: Scalar) -> Value {
     match values {
         [] => e.constant(identity),
         [only] => *only,

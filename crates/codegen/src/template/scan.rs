@@ -4,11 +4,11 @@ use super::Emitter;
 use super::grid::Grid;
 use super::knobs::powers_for;
 use crate::kernel::{Expr, Register, Stmt, Value, lanes_in};
+use crate::machine::WARP;
 use crate::views::{pick, scatter};
 use tensmith_graph::{Kind, Op};
 use tensmith_plan::{DType, Scalar, Sym};
 
-const WARP: usize = 32;
 /// How many items' totals are combined in each round through local memory.
 const RADIX: usize = 16;
 /// The neighbouring elements that each member of a team takes at a time.

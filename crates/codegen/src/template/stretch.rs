@@ -5,13 +5,11 @@ use super::Emitter;
 use super::knobs::powers_for;
 use crate::fuse::stretched_axis;
 use crate::kernel::{Register, Value, lane};
-use crate::machine::floor_power_of_two;
+use crate::machine::{ITEMS_A_UNIT, floor_power_of_two};
 use crate::views::{pick, scatter};
 use tensmith_graph::{NodeId, Op};
 use tensmith_plan::Sym;
 
-/// The items that keep one multiprocessor busy.
-const ITEMS_A_UNIT: usize = 1024;
 /// Where rows do not start on whole vectors, lanes lie this far apart, so that a warp still stores neighbours together.
 const SPACING: usize = 32;
 

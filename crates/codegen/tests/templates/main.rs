@@ -2,6 +2,7 @@
 
 mod checked;
 mod contractions;
+mod cpu;
 mod custom;
 mod decisions;
 mod elements;

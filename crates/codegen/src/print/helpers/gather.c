@@ -5,10 +5,16 @@ static inline $VECTOR gather$N($GLOBAL const void *base, $VECTOR offsets, int la
 #if defined(__x86_64__) && (($N == 16 && defined(__AVX512F__)) || ($N == 8 && defined(__AVX2__)))
   // Lanes that lie close together, as a resize's do, take two loads and a permutation, which is several times faster.
   int start = offsets[0];
-  for (int lane = 1; lane < 4; lane++) start = offsets[lane] < start ? offsets[lane] : start;
+  start = offsets[1] < start ? offsets[1] : start;
+  start = offsets[2] < start ? offsets[2] : start;
+  start = offsets[3] < start ? offsets[3] : start;
   const $VECTOR near = offsets - start, far = near & -8 * $N;
-  int spread = 0;
-  for (int lane = 0; lane < $N; lane++) spread |= far[lane];
+#if $N == 16
+  const int spread = __builtin_ia32_cmpd512_mask(far, none, 4, -1);
+#else
+  typedef float signs __attribute__((vector_size(32)));
+  const int spread = __builtin_ia32_movmskps256((signs)(far != none));
+#endif
   if (__builtin_expect(!spread && start <= last - (8 * $N - 4), 1)) {
     $GLOBAL const window *const words = ($GLOBAL const window *)(($GLOBAL const char *)base + start);
 #if !defined(__clang__)

@@ -92,7 +92,7 @@ fn dedup(sizes: impl Iterator<Item = usize>) -> std::collections::BTreeSet<usize
 }
 
 /// Beside the sums, a step holds its vectors of B and one broadcast element of A. Each row also takes a pointer.
-fn most_rows(registers: usize, vectors: usize) -> usize {
+pub fn most_rows(registers: usize, vectors: usize) -> usize {
     ((registers - 1 - vectors) / vectors).min(8)
 }
 

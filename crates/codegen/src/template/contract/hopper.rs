@@ -2,7 +2,7 @@
 //! tile after tile, so the next tile's loads overlap the last one's consumers. Two groups may pair up, and share the
 //! loads of one operand.
 
-use super::mma::{SQUARE, WARP};
+use super::mma::SQUARE;
 use super::product::{A, B, Product};
 use super::ring::{Ring, State};
 use super::stages::{Held, SWIZZLED_ROW, Staged, Tiling};
@@ -10,6 +10,7 @@ use super::tile_copy::{self, TileCopy};
 use super::wgmma::{self, CREW, CREW_ROWS, First};
 use super::{Sums, results};
 use crate::kernel::Signal;
+use crate::machine::WARP;
 use crate::template::Emitter;
 use crate::template::knobs::{powers, powers_for};
 use tensmith_plan::{DType, Sym};

@@ -4,10 +4,10 @@ use super::Sums;
 use super::product::A;
 use super::stages::Staged;
 use crate::kernel::{Expr, Place, Type, Value};
+use crate::machine::WARP;
 use crate::template::Emitter;
 use tensmith_plan::{DType, Sym};
 
-pub const WARP: usize = 32;
 /// The side of the square of halves that one instruction loads.
 pub const SQUARE: usize = 16;
 

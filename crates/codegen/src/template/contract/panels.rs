@@ -10,6 +10,7 @@ use super::{Sums, held};
 use crate::kernel::{Array, Value, lane};
 use crate::machine::Dot;
 use crate::template::Emitter;
+use crate::template::turn::Stage;
 use tensmith_graph::{Kind, Op};
 use tensmith_plan::{DType, Sym};
 
@@ -17,6 +18,9 @@ use tensmith_plan::{DType, Sym};
 const LINE: usize = 16;
 /// The height of the tiles that finish a block whose height is not known.
 const TAIL_ROWS: usize = 2;
+/// A window whose runs are no longer than this is copied an element at a time, with so many written out.
+const SHORT_RUN: usize = 3;
+const WRITTEN_OUT: usize = 32;
 
 struct Task<'p, 'a> {
     product: &'p Product<'a>,
@@ -26,6 +30,8 @@ struct Task<'p, 'a> {
     size: [Sym; 2],
     /// The scratch copies of A and of B, where they are needed.
     copies: [Option<Array>; 2],
+    /// Where B runs along the depth, and so is transposed as it is copied.
+    stage: Option<Stage>,
     sums: Array,
     passes: Sym,
     /// Where B is quantised weights: the steps of depth that are likely to share their scales.
@@ -57,12 +63,16 @@ pub fn emit<'a>(e: &mut Emitter<'a>, mut product: Product<'a>, registers: usize,
     let dtype = held(e);
     let copies = [(A, rows), (B, width)].map(|(side, count)| (!in_place[side]).then(|| e.local(dtype, count * depth)));
     let sums = if passes.is(1) { (blocking.tile_rows + 1) * width } else { (rows + 1) * columns };
+    let [.., likely_columns, likely_depth] = product.estimates(e);
+    let is_plain = product.each == 1 && product.depth_extents().len() == 1 && dtype == DType::F32;
+    let turns = is_plain && product.runs_along_depth(e, B) && likely_columns.min(likely_depth) >= blocking.lanes;
     let task = Task {
         product: &product,
         blocking,
         start: [&block[A] * rows, &block[B] * columns],
         size: [e.block_length(&product.free[A], rows, &block[A]), e.block_length(&product.free[B], columns, &block[B])],
         copies,
+        stage: turns.then(|| Stage::new(e, dtype, [blocking.lanes; 2])),
         sums: e.local(dtype, sums),
         passes,
         group: group_of_weights(e, &product, depth),
@@ -81,10 +91,12 @@ pub fn emit<'a>(e: &mut Emitter<'a>, mut product: Product<'a>, registers: usize,
     Some(format!("{}x{width} tiles in {rows}x{columns}x{depth} blocks, A {}, B {}", blocking.tile_rows, how(A), how(B)))
 }
 
-/// B must be packed `f32` or words. A must be `f32` rows that run straight along the depth.
+/// B must be packed `f32` or words. A must be rows of the same that run straight along the depth.
 fn is_usable_in_place(e: &Emitter, product: &Product, side: usize) -> bool {
     let (x, k) = (Sym::var(0, &product.free[side]), Sym::var(1, &product.depth));
-    let Some(location) = product.locate(e, side, &x, &k).filter(|at| at.dtype != DType::F16) else { return false };
+    let location = product.locate(e, side, &x, &k).filter(|at| at.dtype != DType::F16);
+    let whole_words = || (product.each == 4).then(|| product.locate_word(e, side, [&x, &k])).flatten();
+    let Some(location) = location.or_else(whole_words) else { return false };
     let straight = location.guards.is_empty() && !(location.address - &k).uses(1);
     if side == A { straight } else { product.packed[B].is_some() }
 }
@@ -155,6 +167,15 @@ impl<'a> Task<'_, 'a> {
         };
         e.repeat(&self.size[A], None, |e, row| {
             let m = e.named(&(&self.start[A] + &row), &self.product.free[A]);
+            let extents = self.product.depth_extents();
+            // A first layer's runs are a pixel's few channels, and loops over those would cost more than the product.
+            if self.passes.is(1) && self.blocking.run.is_some_and(|run| run <= SHORT_RUN) {
+                return e.nest(&extents, &[], WRITTEN_OUT, None, &|e, at| {
+                    let k = Sym::flatten(at, &extents);
+                    let value = self.product.read(e, A, &m, &k, &[]);
+                    e.store(copy, &(&row * self.blocking.depth + k), &[], value);
+                });
+            }
             e.repeat(&runs, None, |e, i| {
                 e.sweep(&run, self.blocking.lanes, |e, j| {
                     let k = &i * &run + j;
@@ -170,16 +191,23 @@ impl<'a> Task<'_, 'a> {
         let columns = if self.product.packed[B].is_some() { width.into() } else { columns.clone() };
         let dtype = held(e);
         let zero = e.int(dtype, 0);
+        let first = &self.start[B] + panel * width;
+        let read =
+            |e: &mut Emitter<'a>, [j, k]: [&Sym; 2]| self.product.read(e, B, &(&first + j), &(&pass.start + k), &[]);
+        let write = |e: &mut Emitter<'a>, [j, k]: [&Sym; 2], value| e.store(copy, &(k * width + j), &[], value);
         e.repeat(&pass.length, None, |e, k| {
             // Unused columns are multiplied too, and leftovers there could be subnormals, which are slow.
             e.when(&[Sym::from(width) - 1 - &columns], |e| {
                 e.sweep(&width.into(), lanes, |e, j| e.store(copy, &(&k * width + j), &[], zero));
             });
-            e.sweep(&columns, lanes, |e, j| {
-                let value = self.product.read(e, B, &(&self.start[B] + panel * width + &j), &(&pass.start + &k), &[]);
-                e.store(copy, &(&k * width + j), &[], value);
-            });
+            if self.stage.is_none() {
+                e.sweep(&columns, lanes, |e, j| {
+                    let value = read(e, [&j, &k]);
+                    write(e, [&j, &k], value);
+                });
+            }
         });
+        self.stage.inspect(|stage| stage.turn(e, [&columns, &pass.length], &read, &write));
     }
 
     fn column(&self, vector: usize) -> Sym {
@@ -237,7 +265,8 @@ impl<'a> Task<'_, 'a> {
         let row =
             |i: usize| at.number * tile_rows + if overhangs { (first + i).lesser(at.rows - 1) } else { first + i };
         let rows: Vec<Sym> = (0..height).map(row).collect();
-        e.repeat(&at.pass.length, Some(2), |e, k| {
+        // Unrolled, gcc 12 spills the sums of a dot product, which is written in assembly.
+        e.repeat(&at.pass.length, Some(if product.dot.is_some() { 1 } else { 2 }), |e, k| {
             let in_depth = &at.pass.start + &k;
             let load_b = |vector| match self.copies[B] {
                 Some(copy) => e.load(copy, &(&k * width + column(vector)), &[]),

@@ -2,9 +2,10 @@
 //! written once and their accesses are wide.
 
 use super::Sums;
-use super::mma::{SQUARE, WARP};
+use super::mma::SQUARE;
 use super::product::{A, B, Product};
 use crate::kernel::{Array, Signal, Value, lane};
+use crate::machine::WARP;
 use crate::template::Emitter;
 use tensmith_plan::{DType, Sym};
 

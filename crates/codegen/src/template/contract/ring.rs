@@ -1,9 +1,9 @@
 //! A ring of stages that some warps fill while others read them. Each stage has two barriers, which say when it is full
 //! and when it is free again. Steps are counted from the start of the kernel.
 
-use super::mma::WARP;
 use super::wgmma::in_one_item;
 use crate::kernel::{Array, Operand, Place, Signal, Stmt};
+use crate::machine::WARP;
 use crate::template::Emitter;
 use tensmith_plan::{DType, Sym};
 

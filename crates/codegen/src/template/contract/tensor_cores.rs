@@ -1,10 +1,11 @@
 //! Multiplies staged half-precision operands on tensor cores, with `f32` sums.
 
-use super::mma::{self, SQUARE, WARP};
+use super::mma::{self, SQUARE};
 use super::product::{A, B, Product};
 use super::stages::Tiling;
 use super::{Sums, hopper, results};
 use crate::kernel::Stmt;
+use crate::machine::WARP;
 use crate::template::Emitter;
 use crate::template::knobs::{powers, powers_for};
 use tensmith_plan::DType;

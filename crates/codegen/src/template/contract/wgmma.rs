@@ -2,9 +2,10 @@
 //! other work.
 
 use super::Sums;
-use super::mma::{SQUARE, WARP};
+use super::mma::SQUARE;
 use super::stages::Staged;
 use crate::kernel::{Expr, Operand, Place, Signal, Stmt, Type, Value};
+use crate::machine::WARP;
 use crate::template::Emitter;
 use tensmith_plan::{DType, Sym};
 

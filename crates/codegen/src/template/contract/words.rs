@@ -1,7 +1,7 @@
 //! A product of bytes as one of words. Each step of the depth is then a word of each operand, which holds several
 //! neighbours, and the schedules move words about as they do floats.
 
-use super::product::{A, B, Product};
+use super::product::{A, B, Location, Product};
 use crate::kernel::{Expr, Type, Value};
 use crate::machine::Dot;
 use crate::template::{Argument, Emitter};
@@ -60,13 +60,10 @@ impl Product<'_> {
             return widened(e, word, DType::I8);
         }
         let bytes: Vec<Element> = (0..self.each).map(|i| self.byte(e, side, [x, k], i)).collect();
-        let (node, dtype) = (bytes[0].node, e.graph[bytes[0].node].dtype);
-        let first = e.address(node, &bytes[0].index);
-        let follows =
-            |(i, byte): (usize, &Element)| byte.guards == bytes[0].guards && e.address(node, &byte.index) == &first + i;
-        if e.is_loaded(node) && first.is_multiple_of(self.each as i64) && bytes.iter().enumerate().all(follows) {
-            let array = e.words_of(Argument::Tensor(node), if self.each == 2 { DType::I16 } else { DType::I32 });
-            let word = e.load(array, &(first / self.each), &[guards, &bytes[0].guards].concat());
+        let dtype = e.graph[bytes[0].node].dtype;
+        if let Some(location) = self.locate_word(e, side, [x, k]) {
+            let array = e.words_of(location.argument, location.dtype);
+            let word = e.load(array, &location.address, &[guards, &location.guards].concat());
             return widened(e, word, dtype);
         }
         let bits = 32 / self.each as i64;
@@ -80,6 +77,19 @@ impl Product<'_> {
             word = e.op(Op::Or, &[word, part]);
         }
         word
+    }
+
+    /// Where a word lies, counted in words, if a tensor holds its bytes side by side.
+    pub(super) fn locate_word(&self, e: &Emitter, side: usize, at: [&Sym; 2]) -> Option<Location> {
+        let Element { node, index, guards } = self.byte(e, side, at, 0);
+        let first = e.address(node, &index);
+        let follows = |i: usize| {
+            let byte = self.byte(e, side, at, i);
+            byte.guards == guards && e.address(node, &byte.index) == &first + i
+        };
+        let is_whole = e.is_loaded(node) && first.is_multiple_of(self.each as i64) && (1..self.each).all(follows);
+        let dtype = if self.each == 2 { DType::I16 } else { DType::I32 };
+        is_whole.then(|| Location { argument: Argument::Tensor(node), dtype, address: first / self.each, guards })
     }
 
     /// Part `i` of a word. It is padding where the last word is not full.

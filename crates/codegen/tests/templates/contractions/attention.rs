@@ -71,8 +71,42 @@ fn attention_holds_in_half_precision() {
 }
 
 #[test]
-fn attention_is_one_kernel_on_a_gpu() {
-    for target in ["sm_75", "sm_90", "opencl-1.2"] {
+fn attention_holds_on_a_cpu() {
+    cases().check_on_cpus(Precision::F32, &[&[97], &[1], &[0]], &[None]);
+}
+
+#[test]
+fn a_bias_of_the_scores_is_not_halved() {
+    let mut s = Suite::default();
+    s.case("relative positions", |s| {
+        let (operands, table) = (operands(s, DType::F32, [1, 32, 32, 16, 16].map(Sym::from)), s.weights(&[16, 32]));
+        let (positions, mask) = (s.matmul(operands[0], table)?, s.floats(&[32]));
+        let bias = s.compute(of(positions) + of(mask) * 1e9)?;
+        let bias = s.transpose(bias, &[0, 2, 1])?;
+        let products = s.matmul_transposed(operands[0], operands[1], [false, true])?;
+        let scores = s.compute(of(products) + bias)?;
+        let weights = s.softmax(scores, &[2])?;
+        s.matmul(weights, operands[2])
+    });
+    let (_, report) = compiled(s, "sm_90", Precision::F16);
+    let kernels = report.kernels.iter().filter(|kernel| kernel.template != "map");
+    let found: Vec<_> = kernels.map(|kernel| (kernel.template.as_str(), kernel.result.dtype)).collect();
+    assert_eq!(found, [("contraction", DType::F32), ("attention", DType::F32)]);
+}
+
+#[test]
+fn a_few_queries_share_out_their_many_keys() {
+    let mut s = Suite::default();
+    s.case("decoding", |s| {
+        let operands = operands(s, DType::F16, [1, 32, 32_768, 128, 128].map(Sym::from));
+        attend(s, operands, None)
+    });
+    assert!(compiled(s, "sm_90", Precision::F32).1.kernels.iter().all(|kernel| kernel.template != "attention"));
+}
+
+#[test]
+fn attention_is_one_kernel() {
+    for target in ["sm_75", "sm_90", "opencl-1.2", "x86-64-v3", "aarch64"] {
         let (_, report) = compiled(cases(), target, Precision::F32);
         let count = |name: &str| report.kernels.iter().filter(|kernel| kernel.template == name).count();
         assert_eq!([count("attention"), count("contraction"), count("reduce")], [5, 0, 0], "{target}");

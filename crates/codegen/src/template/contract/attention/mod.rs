@@ -1,10 +1,11 @@
 //! Attention as one kernel. A group takes some queries, and walks along the keys and values a block at a time: it
 //! multiplies out a block of scores, makes weights of them by a running softmax, and adds the weighted values to its
-//! sums. The two products are staged and multiplied as any other.
+//! sums. On a GPU, the two products are staged and multiplied as any other.
 
 mod fma;
 mod softmax;
 mod tensor_cores;
+mod vectors;
 
 use super::product::{A, B, Product};
 use super::stages::{Held, Refill, Staged, Tiling};
@@ -20,10 +21,13 @@ const MAX_HEAD: usize = 128;
 
 /// Whether there is a template for heads of queries, and of values, of these sizes.
 pub fn has_attention(machine: &Machine, sizes: [usize; 2]) -> bool {
-    matches!(machine.target.processor, Processor::Gpu { local_on_chip: true, .. })
-        && !machine.is_phone()
-        && sizes.iter().all(|size| (1..=MAX_HEAD).contains(size))
-        && fma::SMALLEST.fits(machine, sizes)
+    sizes.iter().all(|size| (1..=MAX_HEAD).contains(size))
+        && match machine.target.processor {
+            Processor::Cpu { .. } => vectors::fits(machine),
+            Processor::Gpu { local_on_chip, .. } => {
+                local_on_chip && !machine.is_phone() && fma::SMALLEST.fits(machine, sizes)
+            }
+        }
 }
 
 struct Products<'a> {
@@ -39,6 +43,9 @@ pub fn emit<'a>(e: &mut Emitter<'a>, accesses: &'a [Access; 2], attention: &'a A
     let scores = values.of_scores(e, attention);
     let sizes = [&scores.depth, &values.free[B]].map(|size| e.machine.estimate(size));
     let mut products = Products { attention, scores, values, sizes };
+    if let Processor::Cpu { registers, .. } = e.machine.target.processor {
+        return vectors::emit(e, &mut products, registers as usize);
+    }
     let in_halves = [&products.scores, &products.values].iter().all(|of| e.machine.uses_tensor_cores(of.dtype));
     match in_halves.then(|| tensor_cores::Shape::default(e, &products)).flatten() {
         Some(default) => tensor_cores::emit(e, &mut products, default),
@@ -106,14 +113,19 @@ impl Products<'_> {
         tiling.run(e, &steps, fetch, |e, stage, step, refill| body(e, stage, &(step * block), refill));
     }
 
+    /// What the softmax takes for a query and a key, from their product.
+    fn score(&self, e: &mut Emitter, at: [&Sym; 2], guards: &[Sym], product: Value) -> Value {
+        let vars = self.scores.vars(at, &Sym::default());
+        let index: Vec<_> = self.attention.index.iter().map(|i| i.at(&vars)).collect();
+        e.set_anchor(self.attention.product, product);
+        e.value(self.attention.scores, &index, guards)
+    }
+
     /// The scores of a query and some neighbouring keys, from their products. Past the last key they are minus infinity.
     fn scores(&self, e: &mut Emitter, [row, key]: [&Sym; 2], tile: [usize; 2], products: Value) -> Vec<Value> {
         let [row_edge, key_edge] = [(A, row), (B, key)].map(|(side, x)| self.scores.edge(side, x, tile[side]));
-        let vars = self.scores.vars([row, key], &Sym::default());
-        let index: Vec<_> = self.attention.index.iter().map(|i| i.at(&vars)).collect();
-        e.set_anchor(self.attention.product, products);
         let guards: Vec<_> = row_edge.iter().chain(&key_edge).cloned().collect();
-        let mut scores = e.value(self.attention.scores, &index, &guards);
+        let mut scores = self.score(e, [row, key], &guards, products);
         if let Some(inside) = e.condition(key_edge.as_slice()) {
             let lowest = e.constant(Scalar::lowest(DType::F32));
             scores = e.op(Op::Select, &[inside, scores, lowest]);

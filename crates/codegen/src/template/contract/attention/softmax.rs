@@ -7,6 +7,42 @@ use crate::template::Emitter;
 use tensmith_graph::Op;
 use tensmith_plan::{DType, Scalar, Sym};
 
+/// The greatest score and the sum of weights, before the first key.
+pub fn start(e: &mut Emitter, keys: &Sym) -> [Value; 2] {
+    // With no keys at all, the empty sums must be divided by something.
+    let total = e.index(&(Sym::from(1) - keys.lesser(1)));
+    [e.constant(Scalar::lowest(DType::F32)), e.cast(total, DType::F32)]
+}
+
+/// What weights are relative to. While every key so far is masked, they must be zero and not NaN.
+pub fn base(e: &mut Emitter, greatest: Value) -> Value {
+    let (lowest, zero) = (e.constant(Scalar::lowest(DType::F32)), e.int(DType::F32, 0));
+    let is_masked = e.op(Op::Equal, &[greatest, lowest]);
+    e.op(Op::Select, &[is_masked, zero, greatest])
+}
+
+pub fn weight(e: &mut Emitter, score: Value, base: Value, is_coarse: bool) -> Value {
+    let shifted = e.op(Op::Sub, &[score, base]);
+    match is_coarse {
+        true => e.emit(Type::scalar(DType::F32), Expr::Call("quick_exp", vec![shifted])),
+        false => e.op(Op::Exp, &[shifted]),
+    }
+}
+
+/// A result, from a weighted sum and the sum of all weights.
+pub fn normalised(e: &mut Emitter, sum: Value, total: Value, zeros: Zeros) -> Value {
+    let [zero, one] = [0, 1].map(|n| e.int(DType::F32, n));
+    let reciprocal = e.op(Op::Div, &[one, total]);
+    let result = e.op(Op::Mul, &[sum, reciprocal]);
+    let choice = match zeros {
+        Zeros::Never => return result,
+        Zeros::WhenAllAreMasked => [e.op(Op::Equal, &[total, zero]), zero, result],
+        Zeros::ForAnyNan => [e.op(Op::Less, &[zero, total]), result, zero],
+    };
+    e.op(Op::Select, &choice)
+}
+
+/// The softmax of a GPU's item, in registers.
 pub struct Running {
     /// For each of this item's rows: the greatest score, and this item's part of the sum of weights.
     rows: Vec<[Register; 2]>,
@@ -18,9 +54,7 @@ pub struct Running {
 
 impl Running {
     pub fn new(e: &mut Emitter, rows: usize, keys: &Sym, team: usize, is_coarse: bool) -> Self {
-        // With no keys at all, the empty sums must be divided by something.
-        let total = e.index(&(Sym::from(1) - keys.lesser(1)));
-        let start = [e.constant(Scalar::lowest(DType::F32)), e.cast(total, DType::F32)];
+        let start = start(e, keys);
         Self { rows: (0..rows).map(|_| start.map(|value| e.register(value))).collect(), team, is_coarse }
     }
 
@@ -28,16 +62,13 @@ impl Running {
     pub fn add(&self, e: &mut Emitter, scores: &mut [Vec<Value>]) -> Vec<Value> {
         let own: Vec<_> = scores.iter().map(|row| self.fold(e, Op::Max, row)).collect();
         let peaks = self.share(e, Op::Max, own);
-        let (lowest, zero) = (e.constant(Scalar::lowest(DType::F32)), e.int(DType::F32, 0));
         let mut factors = Vec::new();
         for ((&[peak, total], scores), newest) in self.rows.iter().zip(scores).zip(peaks) {
             let (old_peak, old_total) = (e.read(peak), e.read(total));
             let greatest = self.fold(e, Op::Max, &[old_peak, newest]);
-            // While every key so far is masked, the weights must be zero and not NaN.
-            let is_masked = e.op(Op::Equal, &[greatest, lowest]);
-            let base = e.op(Op::Select, &[is_masked, zero, greatest]);
-            scores.iter_mut().for_each(|score| *score = self.weight(e, *score, base));
-            let (factor, sum) = (self.weight(e, old_peak, base), self.fold(e, Op::Add, scores));
+            let base = base(e, greatest);
+            scores.iter_mut().for_each(|score| *score = weight(e, *score, base, self.is_coarse));
+            let (factor, sum) = (weight(e, old_peak, base, self.is_coarse), self.fold(e, Op::Add, scores));
             let scaled = e.op(Op::Mul, &[old_total, factor]);
             let sum = e.op(Op::Add, &[scaled, sum]);
             e.assign(peak, greatest);
@@ -51,25 +82,7 @@ impl Running {
     pub fn finish(&self, e: &mut Emitter, zeros: Zeros) -> impl Fn(&mut Emitter, usize, Value) -> Value + use<> {
         let own = self.rows.iter().map(|&[_, total]| e.read(total)).collect();
         let totals = self.share(e, Op::Add, own);
-        move |e, row, sum| {
-            let [zero, one] = [0, 1].map(|n| e.int(DType::F32, n));
-            let (total, reciprocal) = (totals[row], e.op(Op::Div, &[one, totals[row]]));
-            let result = e.op(Op::Mul, &[sum, reciprocal]);
-            let choice = match zeros {
-                Zeros::Never => return result,
-                Zeros::WhenAllAreMasked => [e.op(Op::Equal, &[total, zero]), zero, result],
-                Zeros::ForAnyNan => [e.op(Op::Less, &[zero, total]), result, zero],
-            };
-            e.op(Op::Select, &choice)
-        }
-    }
-
-    fn weight(&self, e: &mut Emitter, score: Value, base: Value) -> Value {
-        let shifted = e.op(Op::Sub, &[score, base]);
-        match self.is_coarse {
-            true => e.emit(Type::scalar(DType::F32), Expr::Call("quick_exp", vec![shifted])),
-            false => e.op(Op::Exp, &[shifted]),
-        }
+        move |e, row, sum| normalised(e, sum, totals[row], zeros)
     }
 
     /// A maximum may lose a NaN, since that score's own weight is NaN in any case.

@@ -1,13 +1,14 @@
 //! Attention on tensor cores. A block of scores comes out in the registers where the next multiply wants its first
 //! operand, so the weights never leave them.
 
-use super::super::mma::{self, SQUARE, WARP};
+use super::super::mma::{self, SQUARE};
 use super::super::product::{A, B};
 use super::super::stages::{SWIZZLED_ROW, Tiling};
 use super::super::{Sums, results, wgmma};
 use super::Products;
 use super::softmax::Running;
 use crate::kernel::{Expr, Stmt, Type, Value, lane};
+use crate::machine::WARP;
 use crate::template::Emitter;
 use crate::template::knobs::powers_for;
 use std::cell::RefCell;
