@@ -283,6 +283,7 @@ impl<S: Session> Executable for Executor<S> {
         self.attend(Activity::Copying, |this| this.download(outputs))
     }
 
+    #[cfg(feature = "arrays")]
     fn call(&mut self, inputs: &[Resident]) -> Result<Vec<Resident>> {
         if !self.plan.flow.is_empty() {
             return through_host(inputs, |inputs| self.evaluate(inputs));

@@ -4,6 +4,8 @@
 //!
 //! Internal to Tensmith. The `tensmith` crate is the public API.
 
+#![cfg_attr(not(feature = "arrays"), allow(dead_code, unused_imports))]
+
 mod cache;
 mod cpu;
 mod cuda;

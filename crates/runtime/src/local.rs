@@ -85,33 +85,40 @@ impl<D: Driver> Device for Local<D> {
         Ok(Box::new(loaded?))
     }
 
+    #[cfg(feature = "arrays")]
     fn upload(&self, tensor: &Tensor) -> Result<Resident> {
         let tensor = tensor.clone().into();
         if StreamOf::<D>::IS_HOST { Ok(tensor) } else { self.duplicate(&tensor) }
     }
 
+    #[cfg(feature = "arrays")]
     fn allocate(&self, dtype: DType, shape: &[usize]) -> Result<Resident> {
         self.heap()?.zeros(dtype, shape)
     }
 
+    #[cfg(feature = "arrays")]
     fn duplicate(&self, tensor: &Resident) -> Result<Resident> {
         self.heap()?.duplicate(tensor)
     }
 
+    #[cfg(feature = "arrays")]
     fn build(&self, sources: &Sources) -> Result<Box<dyn Program>> {
         let heap = self.heap_before_build()?.clone();
         let (kernels, prototypes) = self.driver.build_program(sources)?;
         Ok(Box::new(LocalProgram { kernels, prototypes, heap }))
     }
 
+    #[cfg(feature = "arrays")]
     fn wait(&self) -> Result<()> {
         self.heap()?.wait()
     }
 
+    #[cfg(feature = "arrays")]
     fn stream(&self) -> Option<u64> {
         self.heap().ok()?.stream.handle()
     }
 
+    #[cfg(feature = "arrays")]
     unsafe fn borrow(&self, address: u64, dtype: DType, shape: &[usize], keeper: Keeper) -> Result<Resident> {
         self.heap()?.borrow(address, dtype, shape, keeper)
     }
