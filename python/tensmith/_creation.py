@@ -95,7 +95,8 @@ def _converted(x: Array, dtype: DTypeLike | None, device: Device | None, copy: b
     converts = dtype is not None and dtype_of(dtype) != x.dtype
     if copy is False and (moves or converts):
         raise SharingError("another dtype or device needs a copy, so it cannot go with copy=False")
-    if converts:
+    # An array that stands for a number has no dtype to keep until it is given one.
+    if converts or (dtype is not None and facts.result_type([x]) != x.dtype):
         x = ops.astype(x, dtype)
     if moves:
         return ops.to_device(ops.copy(x), device)
