@@ -16,7 +16,7 @@ pub struct Plan {
     pub kernels: Vec<Kernel>,
     pub steps: Vec<Step>,
     /// When the steps run, if data decides that or decides a size. With none, each runs once, in order.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     pub flow: Vec<Flow>,
     /// What a kernel means by writing `n` to the status buffer is `faults[n - 1]`.
     pub faults: Vec<String>,
