@@ -1,6 +1,7 @@
 """These tests drive the Python package: an installed one, or with PYTHONPATH=python that of scripts/develop."""
 
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -11,6 +12,9 @@ import tensmith as ts
 from support import missing
 
 DEVICES = os.environ.get("TENSMITH_TEST_DEVICES", "cpu,opencl").split(",")
+
+# A shell starts a background job with Ctrl-C ignored, and the scripts that test it would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="package", autouse=True)
