@@ -12,7 +12,7 @@ use tensmith_graph::Op;
 use tensmith_plan::{DType, Sym};
 
 pub const LANES: usize = 4;
-/// The most items in a group, which is as many as a multiprocessor has registers for.
+/// The items that a multiprocessor has registers for, with up to four blocks each.
 const MAX_ITEMS: usize = 512;
 /// The defaults: a group's tile, and an item's blocks down and across.
 const TILES: [([usize; 2], [usize; 2]); 7] = [
@@ -56,7 +56,18 @@ impl Shape {
             .iter()
             .flat_map(|&(tile, blocks)| [16, 8].map(|depth| Self { tile, blocks, depth, slices: 1, dtype }));
         let whole = || shapes.filter(|shape| shape.fits(e)).min_by_key(|shape| shape.tiling().cost(e, product, 24));
-        Self::sliced(e, product).or_else(whole)
+        Self::sliced(e, product).or_else(|| Some(whole()?.widened(e, product)))
+    }
+
+    /// Twice the sums an item need a quarter fewer loads. That pays in a deep product with tiles to spare, unless windows
+    /// take the registers for their addresses. NVIDIA's OpenCL would not give an item so many.
+    fn widened(self, e: &Emitter, product: &Product) -> Self {
+        let [batches, m, n, k] = product.estimates(e);
+        let tiles = batches.saturating_mul(m.div_ceil(self.tile[A])).saturating_mul(n.div_ceil(self.tile[B]));
+        let is_large = self.tile == TILES[0].0 && tiles >= 4 * e.machine.units() && k >= 1024;
+        let suits =
+            is_large && e.machine.sm() >= Some(90) && product.depth_extents().len() == 1 && self.dtype == DType::F32;
+        Some(Self { blocks: [2, 4], ..self }).filter(|wide| suits && wide.fits(e)).unwrap_or(self)
     }
 
     fn pick(self, e: &mut Emitter, product: &Product) -> Self {
@@ -64,9 +75,9 @@ impl Shape {
         Self {
             tile: [
                 e.pick("tile_rows", powers_for(m, 16, 128), self.tile[A]),
-                e.pick("tile_columns", powers_for(n, 32, 128), self.tile[B]),
+                e.pick("tile_columns", powers_for(n, 32, 256), self.tile[B]),
             ],
-            blocks: [e.pick("blocks_down", [1, 2], self.blocks[A]), e.pick("blocks_across", [1, 2], self.blocks[B])],
+            blocks: [e.pick("blocks_down", [1, 2], self.blocks[A]), e.pick("blocks_across", [1, 2, 4], self.blocks[B])],
             depth: e.pick("depth", powers_for(k, 8, 64), self.depth),
             slices: e.pick("slices", powers(1, 8), self.slices),
             ..self
@@ -78,6 +89,10 @@ impl Shape {
         [A, B].map(|side| self.tile[side] / self.blocks[side] / LANES)
     }
 
+    fn most_items(&self) -> usize {
+        MAX_ITEMS * 4 / (self.blocks[A] * self.blocks[B]).max(4)
+    }
+
     fn tiling(&self) -> Tiling {
         let items = self.grid()[A] * self.grid()[B] * self.slices;
         Tiling { tile: self.tile, depth: self.depth, stages: 2, items, dtype: self.dtype, swizzled: false }
@@ -86,7 +101,7 @@ impl Shape {
     fn fits(&self, e: &Emitter) -> bool {
         let (tiling, [down, across]) = (self.tiling(), self.grid());
         let partial_sums = (self.slices - 1) * self.tile[A] * self.tile[B] * self.dtype.size();
-        (down >= 4 && across >= 8 && self.depth >= 4 * self.slices && tiling.items <= MAX_ITEMS)
+        (down >= 4 && across >= 8 && self.depth >= 4 * self.slices && tiling.items <= self.most_items())
             && tiling.pieces_an_item() <= 8
             && tiling.fits(e, tiling.bytes([false; 2]) + partial_sums)
     }
@@ -104,7 +119,7 @@ pub fn emit(e: &mut Emitter, product: &mut Product, default: Shape) -> Option<St
     e.settle(shape.fits(e))?;
     let (tiling, Shape { tile, blocks, depth, slices, dtype }) = (shape.tiling(), shape);
     let (operands, start) = tiling.launch(e, product, false);
-    e.keep_resident(MAX_ITEMS / tiling.items);
+    e.keep_resident(shape.most_items() / tiling.items);
 
     // Each warp covers four rows of eight items, so that its reads of local memory are one transaction each.
     let (across, members) = (shape.grid()[B], tiling.items / slices);
