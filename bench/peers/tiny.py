@@ -5,6 +5,7 @@ import os
 import statistics
 import time
 from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
 
@@ -18,15 +19,16 @@ WARM_UPS = 3
 
 class Tinygrad:
     def __init__(self, files: Files) -> None:
-        # It reads this when it is imported.
-        os.environ["DEV"] = "CL"
+        # It reads these when it is imported. Its own search may find another loader than the system's, with no GPU.
+        gpu, mapped = first_gpu(), Path("/proc/self/maps").read_text().split()
+        os.environ.update(DEV="CL", OPENCL_PATH=next(word for word in mapped if "/libOpenCL.so" in word))
         from tinygrad import Device, Tensor, TinyJit
         from tinygrad.nn.onnx import OnnxRunner
         from tinygrad.runtime.autogen import opencl
         from tinygrad.runtime.ops_cl import CLDevice
 
         # By itself it looks at the first platform only.
-        CLDevice.device_ids = [ctypes.cast(first_gpu(), opencl.cl_device_id)]
+        CLDevice.device_ids = [ctypes.cast(gpu, opencl.cl_device_id)]
         self.device, runner = Device["CL"], OnnxRunner(files.model)
         self.name = f"tinygrad {version('tinygrad')} with BEAM={os.environ.get('BEAM', 0)} on {self.device.device_name}"
         self.inputs = {name: Tensor(np.load(file)).realize() for name, file in files.inputs.items()}

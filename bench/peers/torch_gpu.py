@@ -18,6 +18,9 @@ WARM_UPS = 3
 MIN_BATCH, MAX_BATCH = 3, 100
 # GPU clock cycles that the host is given to queue one replay and its two events: about 50 µs.
 CYCLES_TO_QUEUE = 100_000
+OUTLASTS_QUEUEING_US = 100
+# That of `tensmith bench`.
+WARM_UP_SECONDS = 0.1
 
 
 def available() -> bool:
@@ -58,10 +61,10 @@ class Replayed:
         with torch.cuda.graph(self.graph, stream=stream):
             self.output = self.module(*self.inputs)
 
-    def replay(self, count: int) -> list[float]:
-        """Microseconds of each replay. The GPU first waits, so that it never catches up with the host."""
+    def replay(self, count: int, *, waits: bool = True) -> list[float]:
+        """Microseconds of each replay. The GPU may first wait, so that it never catches up with the host."""
         events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(count)]
-        torch.cuda._sleep(CYCLES_TO_QUEUE * count)
+        torch.cuda._sleep(CYCLES_TO_QUEUE * count * waits)
         for start, end in events:
             start.record()
             self.graph.replay()
@@ -71,11 +74,15 @@ class Replayed:
 
     def time(self, seconds: float) -> Timing:
         estimate_us = max(min(self.replay(WARM_UPS)), 1)
-        count = min(max(int(seconds * 1e6 / estimate_us), MIN_BATCH), MAX_BATCH)
-        deadline = time.perf_counter() + seconds
-        times = self.replay(count)
-        while time.perf_counter() < deadline:
-            times += self.replay(count)
+        count = max(int(seconds * 1e6 / estimate_us), MIN_BATCH)
+        if estimate_us > OUTLASTS_QUEUEING_US:
+            # As on our side, it runs with no rest, warm-up included. Heavy work then meets the card's power limit.
+            times = self.replay(int(count * min(WARM_UP_SECONDS / seconds, 1)) + count, waits=False)[-count:]
+        else:
+            deadline = time.perf_counter() + seconds
+            times = self.replay(min(count, MAX_BATCH))
+            while time.perf_counter() < deadline:
+                times += self.replay(min(count, MAX_BATCH))
         return Timing(statistics.median(times), self.output.cpu().numpy() if self.comparable else None)
 
 
