@@ -6,7 +6,7 @@ from support import assert_agrees
 # Launches in one run at f32, with the batch and the sentence length free. A rise means that a fusion was lost.
 # On a CPU, a convolution by Winograd's method is three launches.
 KERNEL_COUNTS = {
-    "minilm": {"x86-64-v4": 56, "sm_90": 56},
+    "minilm": {"x86-64-v4": 56, "sm_90": 44},
     "resnet50": {"x86-64-v4": 78, "sm_90": 56},
     "mobilenet_v2": {"x86-64-v4": 54, "sm_90": 54},
     "resnet18": {"x86-64-v4": 43, "sm_90": 23},

@@ -79,6 +79,7 @@ impl Fused {
             tensmith_graph::lower_narrow(graph, machine.dot().rows()).map_err(|error| Error(error.to_string()))?;
         let tile = tune::winograd_tile(&graph, &machine, tuned);
         let graph = lower::winograd::transform_convolutions(graph, &machine, tile)?;
+        let graph = lower::merge_siblings(graph, &machine)?;
         let graph = lower::store_flow_values(lower::separate_outputs(graph));
         let graph = lower::demote_contractions(graph, &machine)?;
         let graph = lower::stage_operands(graph, &machine);

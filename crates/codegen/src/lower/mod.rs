@@ -5,6 +5,7 @@ mod flow;
 mod outputs;
 mod scan;
 mod scatter;
+mod siblings;
 mod split;
 mod stage;
 pub mod winograd;
@@ -14,6 +15,7 @@ pub use flow::store_flow_values;
 pub use outputs::separate_outputs;
 pub use scan::split_scans;
 pub use scatter::{is_atomic, order_scatters};
+pub use siblings::merge_siblings;
 pub use split::split_reductions;
 pub use stage::stage_operands;
 

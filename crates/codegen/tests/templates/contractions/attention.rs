@@ -1,4 +1,4 @@
-use crate::decisions::compiled;
+use crate::decisions::{compiled, templates};
 use crate::spaces::seeds;
 use crate::suite::Suite;
 use tensmith_codegen::Precision;
@@ -92,6 +92,31 @@ fn a_bias_of_the_scores_is_not_halved() {
     let kernels = report.kernels.iter().filter(|kernel| kernel.template != "map");
     let found: Vec<_> = kernels.map(|kernel| (kernel.template.as_str(), kernel.result.dtype)).collect();
     assert_eq!(found, [("contraction", DType::F32), ("attention", DType::F32)]);
+}
+
+fn projected() -> Suite {
+    let mut s = Suite::default();
+    let length = s.dim("length");
+    for transposed in [false, true] {
+        s.case(format!("weights transposed: {transposed}"), |s| {
+            let x = s.floats(&[1.into(), length.clone(), Sym::from(20)]);
+            let mut project = |width: usize| {
+                let weights = s.weights(&if transposed { [width, 20] } else { [20, width] });
+                s.matmul_transposed(x, weights, [false, transposed])
+            };
+            let ([q, k, v], biases) = ([project(16)?, project(16)?, project(24)?], [16, 24].map(|n| s.weights(&[n])));
+            let operands = [s.compute((of(q) + biases[0]) * 0.25)?, k, s.compute(of(biases[1]) + v)?];
+            attend(s, operands, None)
+        });
+    }
+    s
+}
+
+#[test]
+fn projections_of_the_same_rows_are_one_product() {
+    let (_, report) = compiled(projected(), "sm_90", Precision::F32);
+    assert_eq!(templates(&report), ["contraction", "attention", "contraction", "attention"]);
+    projected().check_on_gpus(Precision::F32, &[&[37]], &[None]);
 }
 
 #[test]

@@ -1,0 +1,184 @@
+//! Makes one product of those that multiply the same rows by different weights, as attention's three projections do.
+//!
+//! At a small batch a GPU spends longer on launching a product than on the product. A CPU would gain nothing, and would
+//! hold the weights twice for a while.
+
+use crate::Error;
+use crate::machine::Machine;
+use std::collections::{BTreeMap, HashMap};
+use tensmith_graph::{Access, Graph, Kind, Node, NodeId, Op};
+use tensmith_plan::{DType, Scalar, Sym, Tensor, TensorError};
+
+/// What may follow a product, in this order, each with a constant for every column. The number changes no value.
+const STEPS: [(Op, f64); 2] = [(Op::Add, -0.0), (Op::Mul, 1.0)];
+/// Each sibling's columns then start on a whole piece that tensor cores can copy.
+const ALIGNMENT: usize = 8;
+
+struct Sibling {
+    product: NodeId,
+    /// The last of its steps.
+    end: NodeId,
+    weights: Tensor,
+    /// The axis of the weights that has the columns.
+    axis: usize,
+    operands: [Option<Tensor>; STEPS.len()],
+}
+
+pub fn merge_siblings(graph: Graph, machine: &Machine) -> Result<Graph, Error> {
+    // Where there are loops and branches, two readers of one node may not run together.
+    if machine.is_cpu() || !graph.flow.is_empty() {
+        return Ok(graph);
+    }
+    let families = families(&graph);
+    let mut ends = HashMap::new();
+    for (number, family) in families.iter().enumerate() {
+        let mut first = 0;
+        for sibling in family {
+            ends.insert(sibling.end, (number, first));
+            first += sibling.columns();
+        }
+    }
+    let (mut firsts, mut merged, mut failure) = (HashMap::new(), HashMap::new(), None);
+    firsts.extend(families.iter().enumerate().map(|(number, family)| (family[0].product, number)));
+    let graph = graph.rewrite(|graph, old, node| {
+        if let Some(&number) = firsts.get(&old) {
+            match merge(graph, &node, &families[number]) {
+                Ok(whole) => _ = merged.insert(number, whole),
+                Err(error) => failure = Some(error),
+            }
+        }
+        let Some((&whole, first)) = ends.get(&old).and_then(|(number, first)| Some((merged.get(number)?, first)))
+        else {
+            return graph.push(node);
+        };
+        let mut index = Sym::vars(&node.shape);
+        index[node.shape.len() - 1] = &index[node.shape.len() - 1] + *first;
+        let kind = Kind::View { access: Access::inside(index), fill: Scalar::int(node.dtype, 0) };
+        graph.push(Node { kind, inputs: vec![whole], ..node })
+    });
+    failure.map_or_else(|| Ok(graph.pruned()), |error| Err(Error(format!("cannot join the model's weights: {error}"))))
+}
+
+fn families(graph: &Graph) -> Vec<Vec<Sibling>> {
+    let (users, mut by_rows) = (graph.users(), BTreeMap::<NodeId, Vec<Vec<Sibling>>>::new());
+    for sibling in (0..graph.nodes.len()).filter_map(|id| Sibling::new(graph, &users, id)) {
+        let families = by_rows.entry(graph[sibling.product].inputs[0]).or_default();
+        match families.iter_mut().find(|family| family[0].is_like(graph, &sibling)) {
+            Some(family) => family.push(sibling),
+            None => families.push(vec![sibling]),
+        }
+    }
+    by_rows.into_values().flatten().filter(|family| family.len() > 1).collect()
+}
+
+impl Sibling {
+    /// `None` also where other work follows, which a product can take in only while it stands alone.
+    fn new(graph: &Graph, users: &[Vec<NodeId>], product: NodeId) -> Option<Self> {
+        let node = &graph[product];
+        let Kind::Contract { extents, accesses: [rows, columns] } = &node.kind else { return None };
+        let Kind::Constant(weights) = &graph[node.inputs[1]].kind else { return None };
+        let (rank, vars) = (node.shape.len(), Sym::vars(&node.space()));
+        let last = rank.checked_sub(1).filter(|&last| extents.len() == 1 && !rows.uses(last))?;
+        let axis = [[last, rank], [rank, last]]
+            .iter()
+            .position(|order| *columns == Access::inside(order.map(|var| vars[var].clone()).into()))?;
+        let (width, depth) = (weights.shape()[axis], weights.shape()[1 - axis]);
+        let is_whole = node.shape[last].is(width as i64) && extents[0].is(depth as i64) && !weights.is_empty();
+        if !is_whole || !width.is_multiple_of(ALIGNMENT) || !matches!(node.dtype, DType::F16 | DType::F32) {
+            return None;
+        }
+        let mut end = product;
+        let operands = STEPS.map(|(op, _)| {
+            let &[next] = &users[end][..] else { return None };
+            let other = *graph[next].inputs.iter().find(|&&input| input != end)?;
+            let is_step = graph[next].kind == Kind::Map(op) && !graph.outputs.contains(&end);
+            for_each_column(graph, other, width).filter(|_| is_step).inspect(|_| end = next)
+        });
+        is_read_by_products(graph, users, end).then(|| Self { product, end, weights: weights.clone(), axis, operands })
+    }
+
+    fn columns(&self) -> usize {
+        self.weights.shape()[self.axis]
+    }
+
+    fn is_like(&self, graph: &Graph, other: &Self) -> bool {
+        let form = |sibling: &Self| {
+            let node = &graph[sibling.product];
+            let Kind::Contract { extents, accesses } = &node.kind else { return None };
+            Some((sibling.axis, node.dtype, &node.shape[..node.shape.len() - 1], extents, &accesses[0]))
+        };
+        form(self) == form(other)
+    }
+}
+
+/// The constant that a node repeats in every row: one value, or one for each column.
+fn for_each_column(graph: &Graph, node: NodeId, width: usize) -> Option<Tensor> {
+    let Kind::View { access, .. } = &graph[node].kind else { return None };
+    let Kind::Constant(values) = &graph[graph[node].inputs[0]].kind else { return None };
+    let (address, column) =
+        (Sym::flatten(&access.index, &graph[graph[node].inputs[0]].shape), Sym::vars(&graph[node].shape).pop()?);
+    (access.padded.is_empty() && (values.len() == 1 || (values.len() == width && address == column)))
+        .then(|| values.clone())
+}
+
+fn is_read_by_products(graph: &Graph, users: &[Vec<NodeId>], node: NodeId) -> bool {
+    let mut pending = vec![node];
+    while let Some(node) = pending.pop() {
+        let (views, others): (Vec<_>, Vec<_>) =
+            users[node].iter().partition(|&&user| matches!(graph[user].kind, Kind::View { .. }));
+        if graph.outputs.contains(&node)
+            || !others.iter().all(|&user: &NodeId| matches!(graph[user].kind, Kind::Contract { .. }))
+        {
+            return false;
+        }
+        pending.extend(views);
+    }
+    true
+}
+
+/// Adds the whole family's product and steps. `first` is the first one's product.
+fn merge(graph: &mut Graph, first: &Node, family: &[Sibling]) -> Result<NodeId, TensorError> {
+    let Kind::Contract { extents, accesses } = &first.kind else { unreachable!("siblings are products") };
+    let (last, axis, width) =
+        (first.shape.len() - 1, family[0].axis, family.iter().map(Sibling::columns).sum::<usize>());
+    let mut whole = first.clone();
+    whole.shape[last] = width.into();
+    let vars = Sym::vars(&whole.space());
+    let constant = |graph: &mut Graph, tensor: Tensor| {
+        let shape = tensor.shape().iter().map(|&extent| extent.into()).collect();
+        graph.push(Node { kind: Kind::Constant(tensor), inputs: Vec::new(), shape, ..first.clone() })
+    };
+
+    let mut shape = family[0].weights.shape().to_vec();
+    shape[axis] = width;
+    let (mut weights, lines) = (Tensor::zeros(first.dtype, &shape)?, if axis == 0 { 1 } else { shape[0] });
+    let mut rest = weights.bytes_mut();
+    for (line, sibling) in (0..lines).flat_map(|line| family.iter().map(move |sibling| (line, sibling))) {
+        let length = sibling.weights.bytes().len() / lines;
+        let (part, after) = rest.split_at_mut(length);
+        part.copy_from_slice(&sibling.weights.bytes()[line * length..][..length]);
+        rest = after;
+    }
+    let columns = if axis == 0 { [last, last + 1] } else { [last + 1, last] }.map(|var| vars[var].clone());
+    let kind =
+        Kind::Contract { extents: extents.clone(), accesses: [accesses[0].clone(), Access::inside(columns.into())] };
+    let inputs = vec![first.inputs[0], constant(graph, weights)];
+    let mut result = graph.push(Node { kind, inputs, ..whole.clone() });
+
+    for (step, (op, neutral)) in STEPS.into_iter().enumerate() {
+        if family.iter().all(|sibling| sibling.operands[step].is_none()) {
+            continue;
+        }
+        let at = |sibling: &Sibling, column: usize| {
+            sibling.operands[step]
+                .as_ref()
+                .map_or(Scalar::float(first.dtype, neutral), |own| own.get(column % own.len()))
+        };
+        let values: Vec<_> = family.iter().flat_map(|sibling| (0..sibling.columns()).map(|i| at(sibling, i))).collect();
+        let values = constant(graph, Tensor::from_fn(first.dtype, &[width], |i| values[i])?);
+        let kind = Kind::View { access: Access::inside(vec![vars[last].clone()]), fill: Scalar::int(first.dtype, 0) };
+        let spread = graph.push(Node { kind, inputs: vec![values], ..whole.clone() });
+        result = graph.push(Node { kind: Kind::Map(op), inputs: vec![result, spread], ..whole.clone() });
+    }
+    Ok(result)
+}
