@@ -15,6 +15,8 @@ const MAX_MEMBERS: usize = 48;
 /// kernels that share out many keys are quicker.
 const FEWEST_QUERIES: usize = 16;
 const MANY_KEYS: usize = 2048;
+/// With no more than these, transposing the queries and the results costs a CPU more than fusing saves.
+const FEW_KEYS: usize = 8;
 
 #[derive(Clone)]
 pub struct Attention {
@@ -76,7 +78,8 @@ impl Attention {
             [&axes.batch, &axes.free[0], &axes.summed].map(|of| machine.estimate(&axes.size(of)));
         let is_starved =
             batches.saturating_mul(queries.div_ceil(FEWEST_QUERIES)) < machine.units() / 8 && keys > MANY_KEYS;
-        (fits && !is_starved && [found.product, scores, last].into_iter().all(is_float)).then_some(found)
+        let is_tiny = machine.is_cpu() && keys <= FEW_KEYS;
+        (fits && !is_starved && !is_tiny && [found.product, scores, last].into_iter().all(is_float)).then_some(found)
     }
 }
 

@@ -128,11 +128,17 @@ impl Builder<'_> {
                 self.push(Stmt::Store(place, value));
                 self.close();
             }
-            None if self.streamed == Some(array) && place.lanes * self.dtype_of(array).size() >= 32 => {
+            None if self.streamed == Some(array) && self.can_stream(&place) => {
                 self.push(Stmt::Call("stream", vec![Operand::Place(place), Operand::Value(value)]));
             }
             None => self.push(Stmt::Store(place, value)),
         }
+    }
+
+    /// It takes one whole register. A line that got both kinds of store would be many times slower than with neither.
+    fn can_stream(&self, place: &Place) -> bool {
+        let bytes = place.lanes * self.dtype_of(place.array).size();
+        place.aligned && place.lanes == self.machine.lanes() && (32..=4 * place.lanes).contains(&bytes)
     }
 
     /// From now on, writes the array around the caches where the processor can. This kernel must not read it.

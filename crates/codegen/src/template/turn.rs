@@ -54,8 +54,16 @@ impl Stage {
 
     fn drain<'a>(&self, e: &mut Emitter<'a>, [rows, columns]: &[Sym; 2], write: Write<'_, 'a>) {
         let lanes = e.machine.lanes();
-        let (squares, rest) = rows.divide(&lanes.into());
         e.repeat(&columns.ceil_div(lanes), Some(1), |e, across| {
+            let width = e.block_length(columns, lanes, &across);
+            // A free extent may turn out to be a few columns, which are quicker to move an element at a time.
+            let (squares, rest) = if columns.as_const().is_some() || columns.is_multiple_of(lanes as i64) {
+                rows.divide(&lanes.into())
+            } else {
+                let squares = rows / lanes * (&width - lanes / 4).greater(0).lesser(1);
+                let squares = e.named(&squares, self.size[0] / lanes + 1);
+                (squares.clone(), rows - squares * lanes)
+            };
             e.repeat(&squares, Some(1), |e, down| {
                 let (top, left) = (down * lanes, &across * lanes);
                 let at = |i: usize| (&top + i) * self.pitch + &left + lane(lanes);
@@ -65,7 +73,6 @@ impl Stage {
                     e.store(self.array, &at(j), &[], column);
                 }
             });
-            let width = e.block_length(columns, lanes, &across);
             e.repeat(&width, Some(1), |e, j| {
                 let column = &across * lanes + &j;
                 e.repeat(&squares, None, |e, down| {

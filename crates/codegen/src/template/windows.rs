@@ -15,7 +15,7 @@ const STEPS: std::ops::RangeInclusive<i64> = 9..=1024;
 /// A row of a window is written out if it is no longer than this.
 const UNROLLED_STEPS: usize = 7;
 
-/// The axis along which results are neighbours, if the kernel is one small reduction and channels fill vectors.
+/// The axis along which results are neighbours, if the kernel is one reduction over a small area, and channels fill vectors.
 pub fn axis(e: &Emitter, reduced: &[usize]) -> Option<usize> {
     let &[anchor] = &e.group.anchors[..] else { return None };
     let node = &e.graph[anchor];
@@ -26,7 +26,8 @@ pub fn axis(e: &Emitter, reduced: &[usize]) -> Option<usize> {
     let fills =
         channels.is_multiple_of(e.machine.lanes().min(8)) && e.machine.estimate(&node.shape[axis]) >= NEIGHBOURS;
     let is_float = working(node.dtype) == DType::F32;
-    (e.machine.is_cpu() && is_float && fills && STEPS.contains(&steps) && !writes_rows).then_some(axis)
+    (e.machine.is_cpu() && is_float && fills && reduced.len() > 1 && STEPS.contains(&steps) && !writes_rows)
+        .then_some(axis)
 }
 
 pub fn emit(e: &mut Emitter, axis: usize, reduced: &[usize]) -> Option<String> {

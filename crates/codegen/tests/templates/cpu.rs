@@ -50,17 +50,23 @@ fn they_are_chosen() {
 }
 
 #[test]
-fn results_that_go_around_the_caches_hold_in_rows_of_any_alignment() {
+fn only_whole_aligned_registers_go_around_the_caches() {
     let mut s = Suite::default();
-    let shape = [s.dim("rows"), s.dim("columns")];
-    let x = s.floats(&shape);
+    let batch = s.dim("batch");
+    let x = s.floats(&[batch.clone(), 48.into(), 32.into()]);
     s.case("map", |s| s.compute(of(x) * 2.0));
-    s.case("transpose", |s| s.transpose(x, &[1, 0]));
-    s.case("norm", |s| s.layer_norm(x, &[1], None, None, 1e-3));
+    s.case("transpose", |s| s.transpose(x, &[0, 2, 1]));
+    s.case("softmax", |s| s.softmax(x, &[2]));
+    s.case("too wide for a register", |s| s.compute((of(x) * 9.0).cast(DType::I64)));
+    s.case("odd rows", |s| {
+        let y = s.floats(&[batch.clone(), 48.into(), 37.into()]);
+        s.softmax(y, &[2])
+    });
     let mut graph = s.finish();
-    graph.signature.typical = vec![4096; 2];
+    graph.signature.typical = vec![10_000];
     let (plan, _) = compile(simplify(graph.clone()), &Target::profile("x86-64-v3").unwrap(), Precision::F32).unwrap();
-    assert_eq!(plan.kernels.iter().filter(|kernel| kernel.source.contains("end_streams();")).count(), 3);
-    let inputs = [[48, 64], [37, 45]].map(|dims| made_up(&graph, &dims));
+    let streams: Vec<_> = plan.kernels.iter().map(|kernel| kernel.source.contains(" stream(out")).collect();
+    assert_eq!(streams, [true, true, true, false, false]);
+    let inputs = [made_up(&graph, &[3])];
     compare_everywhere(&graph, Precision::F32, &inputs, |_, got, want| first_difference(got, want, |_| 1e-5));
 }
