@@ -28,6 +28,8 @@ def call(*command, **environment):
 
 def install(prefix, target=None):
     script = ROOT / "scripts/install-c"
+    if shutil.which("cargo") is None:
+        missing("cargo was not found, and the C library is built from source")
     if target is None:
         call(script, prefix)
     else:
