@@ -4,7 +4,7 @@
 //! subnormals cost x86 over a hundred cycles and every masked softmax would meet them.
 
 use super::{Builder, Value};
-use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LOG2_E};
+use std::f64::consts::{LN_2, LOG2_E};
 use tensmith_graph::Op;
 use tensmith_plan::{DType, Scalar};
 
@@ -13,23 +13,32 @@ const ROUNDER: f64 = 12_582_912.0;
 /// The leading bits of ln 2, few enough that a product with an exponent is exact.
 const LN_2_HEAD: f64 = 0.693_359_375;
 
-/// An odd function that rises to one, as `x * above(x²) / below(x²)`. The coefficients are a minimax fit of the relative
-/// error, lowest power first. At `limit` the quotient is safely past one.
+/// An odd function that rises to one, as `w / (w + offset)`, where `1 + w = (1 + |x| * root(|x|))^16`. The root's
+/// coefficients are a minimax fit, lowest power first. By `limit` the result has rounded to one.
 struct Sigmoid {
-    above: &'static [f64],
-    below: &'static [f64],
+    root: &'static [f64],
+    offset: f64,
     limit: f64,
 }
 
 const TANH: Sigmoid = Sigmoid {
-    above: &[1.0, 0.133_810_25, 3.495_587_7e-3, 2.060_907_7e-5, 1.335_465_3e-8],
-    below: &[1.0, 0.467_143_42, 2.587_698e-2, 3.285_634_2e-4, 7.776_555e-7],
+    root: &[0.125, 7.812_516e-3, 3.254_815_5e-4, 1.020_545_7e-5, 2.425_081e-7, 7.146_63e-9],
+    offset: 2.0,
     limit: 10.0,
 };
 
 const ERF: Sigmoid = Sigmoid {
-    above: &[FRAC_2_SQRT_PI, 0.190_407_28, 5.274_883_7e-2, 3.765_653_1e-3, 2.848_837_5e-4, 2.050_083_4e-6],
-    below: &[1.0, 0.502_076_8, 0.114_109_45, 1.496_928_8e-2, 1.162_544_6e-3, 3.809_173e-5],
+    root: &[
+        7.052_371e-2,
+        4.227_498_5e-2,
+        9.293_765e-3,
+        1.254_749e-4,
+        2.758_918_3e-4,
+        6.444_562e-5,
+        -1.367_274_8e-5,
+        2.594_343_6e-6,
+    ],
+    offset: 1.0,
     limit: 4.2,
 };
 
@@ -83,18 +92,29 @@ impl Builder<'_> {
     }
 
     fn sigmoid(&mut self, x: Value, sigmoid: &Sigmoid) -> Value {
-        let x = self.within(x, sigmoid.limit);
-        let square = self.plain(Op::Mul, &[x, x]);
-        let [above, below] = [sigmoid.above, sigmoid.below].map(|coefficients| self.horner(square, coefficients));
-        let above = self.plain(Op::Mul, &[above, x]);
+        let (bits, sign_mask) = (self.bitcast(x, DType::U32), self.int(DType::U32, 1 << 31));
+        let sign = self.plain(Op::And, &[bits, sign_mask]);
+        let flip = |b: &mut Self, value| {
+            let bits = b.bitcast(value, DType::U32);
+            let flipped = b.plain(Op::Xor, &[bits, sign]);
+            b.bitcast(flipped, DType::F32)
+        };
+        let [limit, offset, one] = [sigmoid.limit, sigmoid.offset, 1.0].map(|constant| self.float(constant));
+        let magnitude = flip(self, x);
+        let magnitude = self.op(Op::Min, &[magnitude, limit]);
+        let root = self.horner(magnitude, sigmoid.root);
+        let mut w = self.plain(Op::Mul, &[root, magnitude]);
+        // Each step squares `1 + w`, without the cancellation that adding and removing the one would bring.
+        for _ in 0..4 {
+            let factor = self.with(Op::Add, w, 2.0);
+            w = self.plain(Op::Mul, &[w, factor]);
+        }
+        // Past a half, the gap to one is found instead. A GELU's negative tail is made of that gap alone.
+        let is_low = self.plain(Op::Less, &[w, offset]);
+        let (above, below) = (self.plain(Op::Select, &[is_low, w, offset]), self.plain(Op::Add, &[w, offset]));
         let quotient = self.plain(Op::Div, &[above, below]);
-        self.within(quotient, 1.0)
-    }
-
-    /// Clamps the magnitude. A NaN stays.
-    fn within(&mut self, x: Value, limit: f64) -> Value {
-        let [low, high] = [-limit, limit].map(|end| self.float(end));
-        let x = self.op(Op::Max, &[x, low]);
-        self.op(Op::Min, &[x, high])
+        let rest = self.plain(Op::Sub, &[one, quotient]);
+        let result = self.plain(Op::Select, &[is_low, quotient, rest]);
+        flip(self, result)
     }
 }
