@@ -38,6 +38,7 @@ pub fn emit(e: &mut Emitter, axis: usize, reduced: &[usize]) -> Option<String> {
     let weight = count * e.machine.estimate(&Sym::product(&pick(&e.graph[anchor].space(), reduced)));
     let (order, lanes) = (e.storage.layouts.reading_orders[anchor].clone(), e.machine.lanes());
     let grid = Grid { shape: &shape, order, transposed: None, lanes, weight, merges: false };
+    e.stream_if_large();
     let schedule = grid.emit(e, &|e, block| {
         let neighbour = |i: Sym| {
             let mut row = block.to_vec();

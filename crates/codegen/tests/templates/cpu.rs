@@ -62,11 +62,15 @@ fn only_whole_aligned_registers_go_around_the_caches() {
         let y = s.floats(&[batch.clone(), 48.into(), 37.into()]);
         s.softmax(y, &[2])
     });
+    s.case("a shallow product", |s| {
+        let weights = s.weights(&[32, 32]);
+        s.matmul(x, weights)
+    });
     let mut graph = s.finish();
     graph.signature.typical = vec![10_000];
     let (plan, _) = compile(simplify(graph.clone()), &Target::profile("x86-64-v3").unwrap(), Precision::F32).unwrap();
     let streams: Vec<_> = plan.kernels.iter().map(|kernel| kernel.source.contains(" stream(out")).collect();
-    assert_eq!(streams, [true, true, true, false, false]);
+    assert_eq!(streams, [true, true, true, false, false, true]);
     let inputs = [made_up(&graph, &[3])];
     compare_everywhere(&graph, Precision::F32, &inputs, |_, got, want| first_difference(got, want, |_| 1e-5));
 }

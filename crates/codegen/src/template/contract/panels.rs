@@ -21,6 +21,7 @@ const TAIL_ROWS: usize = 2;
 /// A window whose runs are no longer than this is copied an element at a time, with so many written out.
 const SHORT_RUN: usize = 3;
 const WRITTEN_OUT: usize = 32;
+const SHALLOW: usize = 32;
 
 struct Task<'p, 'a> {
     product: &'p Product<'a>,
@@ -59,6 +60,10 @@ pub fn emit<'a>(e: &mut Emitter<'a>, mut product: Product<'a>, registers: usize,
     product.packed[B] = product.packing(e, B, [width, 1]);
 
     let block = product.launch(e, [rows, columns], 1);
+    // A shallow product is bound by its writes. A deeper one hides plain stores behind its arithmetic.
+    if width.is_multiple_of(LINE) && e.machine.estimate(&product.depth) <= SHALLOW {
+        e.stream_if_large();
+    }
     let passes = product.depth.ceil_div(depth).greater(1);
     let dtype = held(e);
     let copies = [(A, rows), (B, width)].map(|(side, count)| (!in_place[side]).then(|| e.local(dtype, count * depth)));
