@@ -71,6 +71,13 @@ def test_the_benchmark_prints_a_ratio_for_each_workload(tensmith, tmp_path):
     assert all(f"| {result['ratio']:.2f} |" in done.stdout for result in results)
 
 
+def test_a_peer_on_the_cpu_may_be_a_copy_and_opencv_only_resizes(tensmith, tmp_path):
+    _, (copied,) = benchmark(tensmith, tmp_path, "--only", "matmul:1000x333x777", "--peer", "copy")
+    assert (copied["status"], copied["peer"][:6]) == ("ok", "a copy")
+    _, (skipped,) = benchmark(tensmith, tmp_path, "--only", "matmul:1000x333x777", "--peer", "opencv")
+    assert skipped["status"] == "skipped"
+
+
 def test_a_failed_workload_fails_the_benchmark_but_does_not_stop_it(tensmith, tmp_path):
     (tmp_path / "minilm.onnx").write_text("not a model")
     done, results = benchmark(tensmith, tmp_path, "--only", "minilm:free,mobilenet_v2:1", "--models", tmp_path)

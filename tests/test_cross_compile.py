@@ -9,6 +9,7 @@ import pytest
 
 import nvrtc
 from bench.workloads import WORKLOADS
+from deployed import UPSCALE
 from support import missing
 
 # Resize has no matrix product, so f16 would give the same source.
@@ -70,3 +71,9 @@ def test_neon_source_compiles(sources, workload, precision):
         return f"{file.name}: status {done.returncode}\n{done.stderr}" if done.returncode else None
 
     assert_all_compile(errors, sources(workload, "aarch64", precision, "c"))
+
+
+def test_a_later_gpu_prefers_older_code_to_hoppers(cuda_compiler, tensmith, tmp_path):
+    tensmith.call("build", UPSCALE, "--target", "sm_80", "sm_90", "-o", artifact := tmp_path / "both.tsm")
+    chosen = [tensmith.json("inspect", artifact, "--target", gpu)["target"] for gpu in ("sm_90", "sm_100")]
+    assert chosen == ["sm_90", "sm_80"]
