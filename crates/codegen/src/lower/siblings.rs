@@ -3,6 +3,7 @@
 //! At a small batch a GPU spends longer on launching a product than on the product. A CPU would gain nothing, and would
 //! hold the weights twice for a while.
 
+use super::push_constant;
 use crate::Error;
 use crate::machine::Machine;
 use std::collections::{BTreeMap, HashMap};
@@ -144,10 +145,6 @@ fn merge(graph: &mut Graph, first: &Node, family: &[Sibling]) -> Result<NodeId, 
     let mut whole = first.clone();
     whole.shape[last] = width.into();
     let vars = Sym::vars(&whole.space());
-    let constant = |graph: &mut Graph, tensor: Tensor| {
-        let shape = tensor.shape().iter().map(|&extent| extent.into()).collect();
-        graph.push(Node { kind: Kind::Constant(tensor), inputs: Vec::new(), shape, ..first.clone() })
-    };
 
     let mut shape = family[0].weights.shape().to_vec();
     shape[axis] = width;
@@ -162,7 +159,7 @@ fn merge(graph: &mut Graph, first: &Node, family: &[Sibling]) -> Result<NodeId, 
     let columns = if axis == 0 { [last, last + 1] } else { [last + 1, last] }.map(|var| vars[var].clone());
     let kind =
         Kind::Contract { extents: extents.clone(), accesses: [accesses[0].clone(), Access::inside(columns.into())] };
-    let inputs = vec![first.inputs[0], constant(graph, weights)];
+    let inputs = vec![first.inputs[0], push_constant(graph, first, weights)];
     let mut result = graph.push(Node { kind, inputs, ..whole.clone() });
 
     for (step, (op, neutral)) in STEPS.into_iter().enumerate() {
@@ -175,7 +172,7 @@ fn merge(graph: &mut Graph, first: &Node, family: &[Sibling]) -> Result<NodeId, 
                 .map_or(Scalar::float(first.dtype, neutral), |own| own.get(column % own.len()))
         };
         let values: Vec<_> = family.iter().flat_map(|sibling| (0..sibling.columns()).map(|i| at(sibling, i))).collect();
-        let values = constant(graph, Tensor::from_fn(first.dtype, &[width], |i| values[i])?);
+        let values = push_constant(graph, first, Tensor::from_fn(first.dtype, &[width], |i| values[i])?);
         let kind = Kind::View { access: Access::inside(vec![vars[last].clone()]), fill: Scalar::int(first.dtype, 0) };
         let spread = graph.push(Node { kind, inputs: vec![values], ..whole.clone() });
         result = graph.push(Node { kind: Kind::Map(op), inputs: vec![result, spread], ..whole.clone() });

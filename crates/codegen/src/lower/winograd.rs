@@ -2,6 +2,7 @@
 //! by transformed weights as a matrix product, and transform back. Tiles of 2x2 results take 2.25 times fewer
 //! multiplications, and tiles of 4x4 take 4 times fewer.
 
+use super::push_constant;
 use crate::machine::Machine;
 use crate::{Error, Precision};
 use std::array::from_fn;
@@ -66,7 +67,7 @@ fn rewrite(graph: &mut Graph, conv: &Node, side: usize) -> Result<NodeId, tensmi
         unreachable!("only convolutions with constant weights get a tile")
     };
     let (span, matrices) = (side + TAPS - 1, Matrices::new(side));
-    let weights = constant(graph, conv, transform_weights(&filter.clone(), &matrices.filter)?);
+    let weights = push_constant(graph, conv, transform_weights(&filter.clone(), &matrices.filter)?);
     let tiles =
         [span.into(), span.into(), conv.shape[0].clone(), conv.shape[2].ceil_div(side), conv.shape[3].ceil_div(side)];
     let with_channels = |channels: &Sym| [&tiles[..], std::slice::from_ref(channels)].concat();
@@ -87,11 +88,6 @@ fn rewrite(graph: &mut Graph, conv: &Node, side: usize) -> Result<NodeId, tensmi
     })
 }
 
-fn constant(graph: &mut Graph, like: &Node, tensor: Tensor) -> NodeId {
-    let shape = tensor.shape().iter().map(|&extent| extent.into()).collect();
-    graph.push(Node { kind: Kind::Constant(tensor), inputs: Vec::new(), shape, ..like.clone() })
-}
-
 /// Sums a square window, weighed by a row of the matrix along each of its sides. `reach` gets the result's variables and
 /// then the window's two, and gives the element of the input and the two rows.
 fn weigh(
@@ -103,7 +99,7 @@ fn weigh(
     reach: impl Fn(&[Sym]) -> (Access, [Sym; 2]),
 ) -> Result<NodeId, tensmith_plan::TensorError> {
     let values: Vec<f32> = matrix.iter().flatten().map(|&value| value as f32).collect();
-    let table = constant(graph, like, Tensor::from_slice(&[matrix.len(), matrix[0].len()], &values)?);
+    let table = push_constant(graph, like, Tensor::from_slice(&[matrix.len(), matrix[0].len()], &values)?);
     let extents = vec![Sym::from(matrix[0].len()); 2];
     let space = [&shape[..], &extents].concat();
     let vars = Sym::vars(&space);

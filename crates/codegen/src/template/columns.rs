@@ -3,10 +3,9 @@
 
 use super::Emitter;
 use super::emitter::working;
-use super::reduce::{fold, term};
+use super::reduce::{fold, operation, term};
 use crate::machine::WIDE_ROW;
 use crate::views::{pick, scatter};
-use tensmith_graph::Kind;
 use tensmith_plan::{DType, Sym};
 
 /// With fewer rows than this, they can all be read side by side.
@@ -20,16 +19,15 @@ pub fn axis(e: &Emitter, reduced: &[usize]) -> Option<usize> {
     let axis = e.storage.layouts.reading_orders[anchor].iter().copied().rfind(|&axis| !node.shape[axis].is(1))?;
     let is_long =
         e.machine.estimate(&node.shape[axis]) >= WIDE_ROW && e.machine.estimate(&node.space()[var]) >= MANY_ROWS;
-    let writes_rows = e.group.index.iter().any(|i| i.uses(var));
+    let writes_rows = e.writes_along(reduced);
     (e.machine.is_cpu() && is_long && !writes_rows && working(node.dtype) != DType::Bool).then_some(axis)
 }
 
 pub fn emit<'a>(e: &mut Emitter<'a>, axis: usize, var: usize) -> Option<String> {
     let (anchor, lanes) = (e.group.anchors[0], e.machine.lanes());
     let node = &e.graph[anchor];
-    let Kind::Reduce { reducer, .. } = &node.kind else { unreachable!("%{anchor} is not a reduction") };
     let (space, dtype) = (node.space(), working(node.dtype));
-    let (op, identity) = (reducer.op(), reducer.identity(dtype));
+    let (op, identity) = operation(e, anchor);
     let most = MAX_COLUMNS.min(e.machine.target.local_bytes as usize / dtype.size());
     let share = e.machine.estimate(&node.elements()) / (4 * e.machine.units());
     let width = share.max(WIDE_ROW / 2).next_power_of_two().min(most);

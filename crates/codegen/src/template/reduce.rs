@@ -109,7 +109,7 @@ impl Rows {
     fn emit(&self, e: &mut Emitter, walk: &Walk, row: &[Sym], wanted: &[Sym]) {
         let mut vars = row.to_vec();
         vars.resize(self.space, Sym::default());
-        let writes_row = e.group.index.iter().any(|i| self.order.iter().any(|&var| i.uses(var)));
+        let writes_row = e.writes_along(&self.order);
         let kept = if writes_row && matches!(walk, Walk::Vectors { .. }) { self.keep(e) } else { None };
         for &anchor in &e.group.anchors {
             let total = self.reduce(e, walk, anchor, &vars, kept.filter(|kept| kept.anchor == anchor));
@@ -173,9 +173,7 @@ impl Rows {
     }
 
     fn reduce(&self, e: &mut Emitter, walk: &Walk, anchor: usize, vars: &[Sym], kept: Option<Kept>) -> Value {
-        let node = &e.graph[anchor];
-        let Kind::Reduce { reducer, .. } = &node.kind else { unreachable!("%{anchor} is not a reduction") };
-        let (op, identity) = (reducer.op(), reducer.identity(working(node.dtype)));
+        let (op, identity) = operation(e, anchor);
         let mut totals = Vec::new();
         for part in self.parts(e, walk) {
             let lanes = match walk {
@@ -279,6 +277,13 @@ impl Rows {
             }
         }
     }
+}
+
+/// How a reduction combines its terms, and what it starts from.
+pub fn operation(e: &Emitter, anchor: usize) -> (Op, Scalar) {
+    let node = &e.graph[anchor];
+    let Kind::Reduce { reducer, .. } = &node.kind else { unreachable!("%{anchor} is not a reduction") };
+    (reducer.op(), reducer.identity(working(node.dtype)))
 }
 
 /// What a reduction takes in when its variables have these values.

@@ -4,10 +4,9 @@
 use super::Emitter;
 use super::emitter::working;
 use super::grid::Grid;
-use super::reduce::term;
+use super::reduce::{operation, term};
 use crate::kernel::lanes_in;
 use crate::views::{pick, scatter};
-use tensmith_graph::Kind;
 use tensmith_plan::{DType, Sym};
 
 const NEIGHBOURS: usize = 4;
@@ -22,7 +21,7 @@ pub fn axis(e: &Emitter, reduced: &[usize]) -> Option<usize> {
     let mut axes = e.storage.layouts.reading_orders[anchor].iter().copied().filter(|&axis| !node.shape[axis].is(1));
     let (channels, axis) = (node.shape[axes.next_back()?].as_const()? as usize, axes.next_back()?);
     let steps = Sym::product(&pick(&node.space(), reduced)).as_const()?;
-    let writes_rows = e.group.index.iter().any(|i| reduced.iter().any(|&var| i.uses(var)));
+    let writes_rows = e.writes_along(reduced);
     let fills =
         channels.is_multiple_of(e.machine.lanes().min(8)) && e.machine.estimate(&node.shape[axis]) >= NEIGHBOURS;
     let is_float = working(node.dtype) == DType::F32;
@@ -56,10 +55,9 @@ pub fn emit(e: &mut Emitter, axis: usize, reduced: &[usize]) -> Option<String> {
 
 fn reduce(e: &mut Emitter, reduced: &[usize], mut results: Vec<Vec<Sym>>) {
     let anchor = e.group.anchors[0];
-    let (node, space) = (&e.graph[anchor], e.graph[anchor].space());
-    let Kind::Reduce { reducer, .. } = &node.kind else { unreachable!("%{anchor} is not a reduction") };
+    let (space, (op, identity)) = (e.graph[anchor].space(), operation(e, anchor));
     results.iter_mut().for_each(|vars| vars.resize(space.len(), Sym::default()));
-    let (identity, lanes) = (reducer.identity(DType::F32), lanes_in(&results[0]));
+    let lanes = lanes_in(&results[0]);
     let start = e.constant(identity);
     let start = e.splat(start, lanes);
     let sums: Vec<_> = results.iter().map(|_| e.register(start)).collect();
@@ -68,7 +66,7 @@ fn reduce(e: &mut Emitter, reduced: &[usize], mut results: Vec<Vec<Sym>>) {
             scatter(&mut vars, reduced, position.to_vec());
             let element = term(e, anchor, &vars);
             let both = [e.read(sum), e.value_or(&element, &[], identity)];
-            let next = e.op(reducer.op(), &both);
+            let next = e.op(op, &both);
             e.assign(sum, next);
         }
     });

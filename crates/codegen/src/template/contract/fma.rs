@@ -60,7 +60,7 @@ impl Shape {
     }
 
     /// Twice the sums an item need a quarter fewer loads. That pays in a deep product with tiles to spare, unless windows
-    /// take the registers for their addresses. NVIDIA's OpenCL would not give an item so many.
+    /// take the registers for their addresses. On NVIDIA's OpenCL it is slower.
     fn widened(self, e: &Emitter, product: &Product) -> Self {
         let [batches, m, n, k] = product.estimates(e);
         let tiles = batches.saturating_mul(m.div_ceil(self.tile[A])).saturating_mul(n.div_ceil(self.tile[B]));
