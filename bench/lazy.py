@@ -3,7 +3,6 @@
 import statistics
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +13,10 @@ import numpy as np
 from bench.arrays import Array, Mismatch, check
 from bench.binary import Binary, Device
 from bench.measure import CPU_ROUNDS, CPU_SECONDS, Result, Settings
+from bench.peers import median_us
 from bench.startup import CACHES
+
+WARM_UPS = 10
 
 
 @dataclass(frozen=True)
@@ -100,17 +102,6 @@ def peer(device: Device) -> Library:
     return Library(f"NumPy {np.__version__}", np.copy, lambda _: None, lambda x: x)
 
 
-def median_us(step: Callable[[], object], seconds: float) -> float:
-    for _ in range(10):
-        step()
-    times: list[float] = []
-    end = time.perf_counter() + seconds
-    while (start := time.perf_counter()) < end or len(times) < 3:
-        step()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times) * 1e6
-
-
 def prepare(library: Library, case: Case, inputs: list[Array]) -> tuple[Callable[[], object], Callable[[], Array]]:
     """What is timed, and what gives its result."""
     arrays = [library.put(values) for values in inputs]
@@ -123,7 +114,7 @@ def alternate(case: Case, device: Device, settings: Settings, result: Result) ->
     libraries = ours(device), peer(device)
     (our_step, our_output), (their_step, their_output) = (prepare(library, case, inputs) for library in libraries)
     seconds, rounds = settings.seconds or CPU_SECONDS, settings.rounds or CPU_ROUNDS
-    times = [(median_us(our_step, seconds), median_us(their_step, seconds)) for _ in range(rounds)]
+    times = [(median_us(our_step, seconds, WARM_UPS), median_us(their_step, seconds, WARM_UPS)) for _ in range(rounds)]
     result.peer = libraries[1].name
     result.median_us, result.peer_median_us = map(statistics.median, zip(*times, strict=True))
     result.error = check(our_output(), case.formula(*inputs))

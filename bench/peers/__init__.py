@@ -27,9 +27,9 @@ class Peer(Protocol):
         ...
 
 
-def median_us(run: Callable[[], object], seconds: float) -> float:
-    """After one run to warm up."""
-    run()
+def median_us(run: Callable[[], object], seconds: float, warm_ups: int = 1) -> float:
+    for _ in range(warm_ups):
+        run()
     times: list[float] = []
     deadline = time.perf_counter() + seconds
     while (start := time.perf_counter()) < deadline or len(times) < MIN_RUNS:

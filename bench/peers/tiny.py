@@ -2,14 +2,12 @@
 
 import ctypes
 import os
-import statistics
-import time
 from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 
-from bench.peers import Timing
+from bench.peers import Timing, median_us
 from bench.peers.clblast import first_gpu
 from bench.workloads import Files
 
@@ -37,10 +35,9 @@ class Tinygrad:
     def time(self, seconds: float) -> Timing:
         for _ in range(WARM_UPS):
             output = self.run(**self.inputs).numpy()
-        times: list[float] = []
-        deadline = time.perf_counter() + seconds
-        while (start := time.perf_counter()) < deadline or len(times) < WARM_UPS:
+
+        def run() -> None:
             self.run(**self.inputs)
             self.device.synchronize()
-            times.append(time.perf_counter() - start)
-        return Timing(statistics.median(times) * 1e6, output)
+
+        return Timing(median_us(run, seconds), output)
