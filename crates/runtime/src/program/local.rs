@@ -49,7 +49,7 @@ impl<S: Stream> Program for LocalProgram<S> {
         let writes = |index: usize| prototype.parameters[index].kind.writes();
         let bring = |(index, argument): (usize, &Argument)| {
             argument.try_map(|tensor| match heap.find(tensor) {
-                Some(block) => block.check().map(|()| tensor.clone()),
+                Some(_) => Ok(tensor.clone()),
                 None if writes(index) => Err(Error::Usage(format!("{} is not on the device", prototype.place(index)))),
                 None => heap.duplicate(tensor),
             })
@@ -63,9 +63,10 @@ impl<S: Stream> Program for LocalProgram<S> {
         });
         let views = views.collect::<Result<Vec<_>>>()?;
         let tensors = arguments.iter().enumerate().filter_map(|(index, argument)| Some((index, argument.tensor()?)));
+        let read = tensors.clone().map(|(_, tensor)| block(tensor));
         let written = tensors.filter(|&(index, _)| writes(index)).map(|(_, tensor)| block(tensor));
         // SAFETY: it was checked. Blocks are used again only by later work on this stream, and this program's drop waits.
-        heap.submit(written, |stream| unsafe { kernels.queue(stream, prototype, dispatch, &views) })?;
+        heap.submit(read, written, |stream| unsafe { kernels.queue(stream, prototype, dispatch, &views) })?;
         if dispatch.wait { heap.wait() } else { Ok(()) }
     }
 }

@@ -62,10 +62,14 @@ impl<S: Stream> Block<S> {
         *lock(&self.era) = Some(era.clone());
     }
 
-    /// Fails if the work that wrote it is known to have failed.
-    pub fn check(&self) -> Result<()> {
+    /// Why the work that wrote it failed, if it is known to have.
+    pub(super) fn failure(&self) -> Option<Error> {
+        lock(&self.era).as_ref()?.get().cloned()
+    }
+
+    fn check(&self) -> Result<()> {
         S::check_process()?;
-        let Some(error) = lock(&self.era).as_ref().and_then(|era| era.get().cloned()) else { return Ok(()) };
+        let Some(error) = self.failure() else { return Ok(()) };
         self.heap.told();
         Err(error)
     }
@@ -97,7 +101,7 @@ impl<S: Stream> Storage for Block<S> {
     fn lend(&self, stream: Option<u64>) -> Result<Option<u64>> {
         let Some(address) = S::address(self.memory()) else { return Ok(None) };
         match stream {
-            Some(stream) => self.heap.submit([], |ours| ours.precede(stream))?,
+            Some(stream) => self.heap.submit([], [], |ours| ours.precede(stream))?,
             None => self.heap.settle(),
         }
         let borrowers = if stream == Some(LEGACY_STREAM) { Borrowers::LegacyStream } else { Borrowers::AnyStream };
@@ -111,7 +115,7 @@ impl<S: Stream> Drop for Block<S> {
         // A borrower gives memory back as soon as its last use is queued, and its stream may be gone by now.
         let lent = *self.lent.get_mut();
         let is_ours = lent == Borrowers::Nobody as u8
-            || self.heap.submit([], |stream| stream.follow(lent == Borrowers::AnyStream as u8)).is_ok();
+            || self.heap.submit([], [], |stream| stream.follow(lent == Borrowers::AnyStream as u8)).is_ok();
         let Title::Own(class) = self.title else {
             // Its owner knows nothing of our stream, and may use it again at once.
             return self.heap.settle();

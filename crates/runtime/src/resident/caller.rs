@@ -40,7 +40,8 @@ pub(crate) struct Loaded<'a, S: Session> {
 }
 
 enum Slot<'a, S: Stream> {
-    Lent(&'a S::Memory),
+    Constant(&'a S::Memory),
+    Input(&'a Block<S>),
     Shared(S::Memory),
     Block(Block<S>),
 }
@@ -48,10 +49,16 @@ enum Slot<'a, S: Stream> {
 impl<S: Stream> Slot<'_, S> {
     fn memory(&self) -> &S::Memory {
         match self {
-            Self::Lent(memory) => memory,
+            Self::Constant(memory) => memory,
+            Self::Input(block) => block.memory(),
             Self::Shared(memory) => memory,
             Self::Block(block) => block.memory(),
         }
+    }
+
+    /// A copy of an input counts, as a wait may have come since it was made.
+    fn read(&self) -> Option<&Block<S>> {
+        if let Self::Input(block) = self { Some(block) } else { self.block() }
     }
 
     fn block(&self) -> Option<&Block<S>> {
@@ -95,7 +102,7 @@ impl<S: Session> Caller<S> {
         self.remembered.resize_with(inputs.len(), || None);
         for (slot, input) in self.remembered.iter_mut().zip(inputs).filter(|_| !S::Stream::IS_HOST) {
             let small = input.as_host().map(Tensor::bytes).filter(|bytes| bytes.len() <= REMEMBERED_BYTES);
-            slot.take_if(|old| small != Some(&old.bytes) || old.block.check().is_err());
+            slot.take_if(|old| small != Some(&old.bytes) || old.block.failure().is_some());
             if let (None, Some(bytes)) = (&slot, small) {
                 *slot = Some(Remembered { bytes: bytes.to_vec(), block: self.heap.copy_in(input, 0)? });
             }
@@ -107,7 +114,7 @@ impl<S: Session> Caller<S> {
         if bytes <= input.byte_len() {
             let remembered = self.remembered[port].as_ref().map(|remembered| &remembered.block);
             if let Some(block) = remembered.or_else(|| self.heap.find(input)) {
-                return block.check().map(|()| Slot::Lent(block.memory()));
+                return Ok(Slot::Input(block));
             }
             if let Some(memory) = input.as_host().and_then(S::Stream::share) {
                 return Ok(Slot::Shared(memory));
@@ -120,7 +127,7 @@ impl<S: Session> Caller<S> {
         let (Loaded { plan, labels, constant, .. }, heap) = (loaded, &self.heap);
         let (_, layout) = self.layout.as_ref().expect("the call was laid out");
         let slot = |(id, &bytes): (BufferId, &usize)| match (constant(id), &plan.buffers[id].role) {
-            (Some(memory), _) => Ok(Slot::Lent(memory)),
+            (Some(memory), _) => Ok(Slot::Constant(memory)),
             (None, &Role::Input(port)) => self.input(port, &inputs[port], bytes),
             (None, _) => heap.block(bytes).map(Slot::Block),
         };
@@ -141,7 +148,7 @@ impl<S: Session> Caller<S> {
             }
         });
         let calls: Vec<_> = calls.collect();
-        heap.submit(slots.iter().filter_map(Slot::block), |stream| {
+        heap.submit(slots.iter().filter_map(Slot::read), slots.iter().filter_map(Slot::block), |stream| {
             status.map_or(Ok(()), |status| stream.zero(status.memory(), STATUS_BYTES))?;
             // SAFETY: the arguments are the plan's own, and each buffer has the size that the plan asks. Blocks are
             // used again only by later work on this stream, and the constants outlive `self`, whose drop waits.

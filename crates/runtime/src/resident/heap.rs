@@ -100,9 +100,10 @@ impl<S: Stream> Heap<S> {
         }
     }
 
-    /// Queues work that writes these blocks. No block may be made or dropped within it.
+    /// Queues work, unless a block that it reads is spoilt. No block may be made or dropped within it.
     pub fn submit<'a>(
         &self,
+        read: impl IntoIterator<Item = &'a Block<S>>,
         written: impl IntoIterator<Item = &'a Block<S>>,
         work: impl FnOnce(&S) -> Result<()>,
     ) -> Result<()> {
@@ -110,7 +111,12 @@ impl<S: Stream> Heap<S> {
             return work(&self.stream);
         }
         S::check_process()?;
-        let order = lock(&self.order);
+        let mut order = lock(&self.order);
+        // Under the lock, as a wait between this and the work would give its results a clean era.
+        if let Some(error) = read.into_iter().find_map(Block::failure) {
+            order.untold = None;
+            return Err(error);
+        }
         written.into_iter().for_each(|block| block.stamp(&order.era));
         work(&self.stream)
     }
@@ -153,13 +159,10 @@ impl<S: Stream> Heap<S> {
         let block = self.block(bytes.max(length))?;
         match self.find(tensor) {
             _ if length == 0 => {}
-            Some(from) => {
-                from.check()?;
-                self.submit([&block], |stream| stream.copy(from.memory(), block.memory(), length))?;
-            }
+            Some(from) => self.submit([from], [&block], |stream| stream.copy(from.memory(), block.memory(), length))?,
             None => {
                 let tensor = tensor.download()?;
-                self.submit([&block], |stream| stream.write(block.memory(), tensor.bytes()))?;
+                self.submit([], [&block], |stream| stream.write(block.memory(), tensor.bytes()))?;
             }
         }
         Ok(block)
@@ -173,7 +176,7 @@ impl<S: Stream> Heap<S> {
         let bytes = Tensor::byte_len(dtype, shape)?;
         let block = self.block(bytes)?;
         if bytes > 0 {
-            self.submit([&block], |stream| stream.zero(block.memory(), bytes))?;
+            self.submit([], [&block], |stream| stream.zero(block.memory(), bytes))?;
         }
         Ok(block.into_resident(dtype, shape))
     }

@@ -129,6 +129,24 @@ fn a_kernel_that_fails_unwatched_spoils_its_results_and_no_earlier_ones() {
 }
 
 #[test]
+fn a_failure_that_is_found_while_memory_is_freed_for_a_call_fails_that_call() {
+    with_fake_as(
+        |fake| fake.pose_as_gpu(256),
+        |fake, device| {
+            let mut step = load(&device, increment(&*device, "")).unwrap();
+            let sound = step.call(&[vector(&[1]).into()]).unwrap();
+            // Freeing this idle memory is what waits for the failed launch.
+            drop(device.allocate(DType::I32, &[1000]).unwrap());
+            fake.once(Site::Launch, Fault::FailedEvent);
+            let spoilt = step.call(&sound).unwrap();
+            fake.once(Site::Allocate, Fault::OUT_OF_MEMORY);
+            assert_fails(step.call(&spoilt).and_then(|outputs| outputs[0].download()), "kernel add (Add one)");
+            assert_eq!((fake.injected(), values(&step.call(&sound).unwrap()[0])), (2, vec![3]));
+        },
+    );
+}
+
+#[test]
 fn a_kernel_that_ruins_its_context_loses_the_device() {
     with_fake_as(
         |fake| fake.pose_as_gpu(256),
