@@ -85,16 +85,11 @@ impl Cuda {
         let (api, _current) = (self.context.api, self.context.enter()?);
         // SAFETY: this is a whole cubin, or PTX with its NUL, as NVRTC gave it. The driver copies what it keeps.
         let module = unsafe { create!(&self.context, cuModuleLoadData(image.as_ptr()), cuModuleUnload)? };
-        let name = CString::new(kernel.name.as_str()).expect("a valid kernel name has no NUL");
-        let mut handle = Handle::NULL;
-        // SAFETY: the module is loaded, and the name is a C string.
-        unsafe { call!(api, cuModuleGetFunction(&mut handle, module.handle, name.as_ptr()))? };
-        let mut max_group = 0;
-        // SAFETY: the function is of a loaded module, and an attribute is one `int`.
-        unsafe { call!(api, cuFuncGetAttribute(&mut max_group, api::FUNC_MAX_THREADS_PER_BLOCK, handle))? };
-        if kernel.group_size > max_group as u32 {
+        let handle = function(api, &module, &kernel.name)?;
+        let max_group = function_attribute(api, handle, api::FUNC_MAX_THREADS_PER_BLOCK)?;
+        if kernel.group_size > max_group {
             let cause = format!("it has {} threads in a block, but its resources allow {max_group}", kernel.group_size);
-            return Err(Error::refused(&kernel.name, cause, Some(max_group as u32)));
+            return Err(Error::refused(&kernel.name, cause, Some(max_group)));
         }
         if kernel.local_bytes > 0 {
             let (attribute, bytes) = (api::FUNC_MAX_DYNAMIC_SHARED_SIZE_BYTES, kernel.local_bytes as i32);
@@ -108,6 +103,19 @@ impl Cuda {
         }
         Ok(Function { name: kernel.name.clone(), handle, _module: module })
     }
+}
+
+/// `symbol` is a valid plan's, or the compiler's own. The module's context must be current.
+fn function(api: &Api, module: &Object, symbol: &str) -> Result<Handle> {
+    let (symbol, mut function) = (CString::new(symbol).expect("a symbol has no NUL"), Handle::NULL);
+    // SAFETY: the module is loaded, and the name is a C string.
+    unsafe { call!(api, cuModuleGetFunction(&mut function, module.handle, symbol.as_ptr())) }.map(|()| function)
+}
+
+fn function_attribute(api: &Api, function: Handle, attribute: i32) -> Result<u32> {
+    let mut value = 0;
+    // SAFETY: the function is of a loaded module, and an attribute is one `int`.
+    unsafe { call!(api, cuFuncGetAttribute(&mut value, attribute, function)) }.map(|()| value as u32)
 }
 
 /// What `doctor` says of the driver and the compiler.

@@ -259,6 +259,11 @@ impl Api {
     }
 }
 
+/// A queried unsigned integer of any width. Every supported host is little-endian.
+pub fn integer(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
+}
+
 /// One reference to an OpenCL object. The driver keeps the object for as long as others need it.
 pub struct Object {
     pub handle: Handle,

@@ -1,6 +1,6 @@
 //! Finds the OpenCL devices of every platform, and describes them.
 
-use super::api::{self as cl, Api};
+use super::api::{self as cl, Api, integer};
 use super::search::INSTALL_HELP;
 use super::vendor::{self, Habits};
 use super::{pocl, recording};
@@ -122,11 +122,6 @@ fn platform_text(api: &Api, platform: Handle, name: u32) -> Result<String> {
     api.query("clGetPlatformInfo", get).map(|value| text(&value))
 }
 
-/// An unsigned integer of any width. Every supported host is little-endian.
-fn integer(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
-}
-
 fn describe(api: &Api, platform: Handle, device: Handle, index: usize) -> Result<Found> {
     let bytes = |name| {
         // SAFETY: the device is the driver's, and `query` passes `room` bytes.
@@ -206,6 +201,25 @@ fn describe(api: &Api, platform: Handle, device: Handle, index: usize) -> Result
 }
 
 impl Found {
+    /// Whether its kernels run in this process.
+    pub fn is_cpu(&self) -> bool {
+        matches!(self.info.target.processor, Processor::Cpu { .. })
+    }
+
+    pub fn is_nvidia(&self) -> bool {
+        self.info.driver.starts_with("NVIDIA")
+    }
+
+    /// For a command that failed. With no linker, newer releases of PoCL fail so where older ones abort.
+    pub fn explain(&self, error: Error) -> Error {
+        match error {
+            Error::Driver(cause) if self.is_pocl && pocl::linker().is_none() => {
+                Error::unavailable(cause, pocl::LINKER_HELP)
+            }
+            error => error,
+        }
+    }
+
     pub fn without_images(&self) -> Self {
         let mut found = self.clone();
         let features = &mut found.info.target.features;
@@ -218,9 +232,7 @@ impl Found {
         // Each part is made once and never released, as PoCL's threads look at it after its last command is complete.
         static PARTS: Mutex<Vec<Found>> = Mutex::new(Vec::new());
 
-        let target = &self.info.target;
-        if !matches!(target.processor, Processor::Cpu { .. }) || !self.can_partition || threads >= target.units as usize
-        {
+        if !self.is_cpu() || !self.can_partition || threads >= self.info.target.units as usize {
             return Ok(self.clone());
         }
         let mut part = self.clone();

@@ -1,5 +1,6 @@
 //! A plan's launches, bound to their arguments, and the ways to hand them to a queue.
 
+use super::Context;
 use super::api as cl;
 use super::event::Event;
 use super::flight::Flight;
@@ -8,7 +9,6 @@ use super::memory::Memory;
 use super::queue::Queue;
 use super::recording::{Recorder, Recording};
 use super::stream::OpenClStream;
-use super::{Context, pocl};
 use crate::driver::Call;
 use crate::library::{Handle, call};
 use crate::validate::images::image_at;
@@ -17,7 +17,6 @@ use crate::{Error, Result};
 use std::ptr::{from_ref, null, null_mut};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use tensmith_plan::Processor;
 
 /// After each batch of this many launches the host waits for the batch before, so at most two are in flight and the
 /// device is never idle. Some drivers fail or hang when the queue is long.
@@ -54,7 +53,7 @@ pub(super) struct Launches {
 
 impl Launches {
     pub fn new(context: Arc<Context>, kernels: Vec<KernelObject>, watcher: &Watcher) -> Self {
-        let flight = Flight::new(watcher, matches!(context.found.info.target.processor, Processor::Cpu { .. }));
+        let flight = Flight::new(watcher, context.found.is_cpu());
         Self { kernels, calls: Vec::new(), flight, watcher: watcher.clone(), context }
     }
 
@@ -164,13 +163,7 @@ impl Launches {
     }
 
     fn ended(&self, call: usize, error: Error) -> Error {
-        match error.within(&self.calls[call].label) {
-            // Newer releases of PoCL fail in this way where older ones abort.
-            Error::Driver(cause) if self.context.found.is_pocl && pocl::linker().is_none() => {
-                Error::unavailable(cause, pocl::LINKER_HELP)
-            }
-            error => error,
-        }
+        self.context.found.explain(error.within(&self.calls[call].label))
     }
 
     fn submit(&self, queue: &Queue, mode: Mode, events: &mut Vec<(usize, Event)>) -> Result<()> {

@@ -136,9 +136,7 @@ impl<'a> Program<'a> {
     }
 
     fn kernels(&self, plan: &Plan) -> Result<Vec<KernelObject>> {
-        let kernel = |Step::Launch(launch): &Step| {
-            KernelObject::new(self.context, self.object.handle, &plan.kernels[launch.kernel])
-        };
+        let kernel = |Step::Launch(launch): &Step| KernelObject::new(self.context, self, &plan.kernels[launch.kernel]);
         plan.steps.iter().map(kernel).collect()
     }
 

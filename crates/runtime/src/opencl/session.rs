@@ -14,7 +14,7 @@ use crate::watch::Watcher;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use tensmith_plan::{Image, Processor, Tensor};
+use tensmith_plan::{Image, Tensor};
 
 /// With fewer launches than this, replay has little to save.
 const MIN_REPLAYED: usize = 8;
@@ -174,9 +174,9 @@ impl Session for OpenClSession {
     }
 
     fn time(&mut self, runs: usize) -> Result<Vec<Duration>> {
-        let (habits, processor) = (self.context.found.habits, self.context.found.info.target.processor);
+        let habits = self.context.found.habits;
         // Runs that may be replayed are timed as they are made, and so all by one clock.
-        if matches!(processor, Processor::Cpu { .. }) || !habits.can_profile || self.may_replay() {
+        if self.context.found.is_cpu() || !habits.can_profile || self.may_replay() {
             return wall_times(runs, || self.run());
         }
         let (queue, mode) =

@@ -1,10 +1,10 @@
 //! The queue that a device's resident tensors are used on.
 
-use super::api::{self as cl};
+use super::Context;
+use super::api as cl;
 use super::event::Event;
 use super::memory::Memory;
 use super::queue::Queue;
-use super::{Context, pocl};
 use crate::host::lock;
 use crate::library::Handle;
 use crate::resident::{Backlog, STAGED_BYTES, Stream};
@@ -14,7 +14,6 @@ use std::collections::VecDeque;
 use std::ffi::c_void;
 use std::ptr::null;
 use std::sync::{Arc, Mutex};
-use tensmith_plan::Processor;
 
 /// With twice this many commands in flight, the host waits for the older half. Some drivers fail on a long queue.
 const BATCH: usize = 64;
@@ -46,7 +45,7 @@ struct Command {
 
 impl OpenClStream {
     pub(super) fn new(context: Arc<Context>, watcher: &Watcher) -> Self {
-        let is_counted = watcher.is_set() && matches!(context.found.info.target.processor, Processor::Cpu { .. });
+        let is_counted = watcher.is_set() && context.found.is_cpu();
         Self {
             state: Mutex::default(),
             backlog: Arc::new(Mutex::new(Backlog::new(watcher, is_counted))),
@@ -115,12 +114,8 @@ impl OpenClStream {
         let mut last = 0;
         for Command { event, label, .. } in commands.drain(..count) {
             if let (Err(error), None) = (event.check(), &failure) {
-                *failure = Some(match error.within(label.as_ref().map_or("copying a tensor", |(_, label)| label)) {
-                    Error::Driver(cause) if self.context.found.is_pocl && pocl::linker().is_none() => {
-                        Error::unavailable(cause, pocl::LINKER_HELP)
-                    }
-                    error => error,
-                });
+                let what = label.as_ref().map_or("copying a tensor", |(_, label)| label);
+                *failure = Some(self.context.found.explain(error.within(what)));
             }
             last = label.map_or(last, |(number, _)| number);
         }

@@ -1,5 +1,6 @@
 //! A program's text, joined so that a compiler's messages give the user's own files and lines.
 
+use crate::validate::is_identifier;
 use crate::{BuildError, Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -21,10 +22,6 @@ pub struct Sources {
 /// A name that is only text between a `#line`'s quotes.
 fn plain(name: &str) -> String {
     name.chars().map(|c| if c.is_ascii_alphanumeric() || "./-+ ".contains(c) { c } else { '_' }).collect()
-}
-
-fn is_identifier(text: &str) -> bool {
-    text.starts_with(|c: char| !c.is_ascii_digit()) && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 impl Sources {

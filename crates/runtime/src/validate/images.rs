@@ -1,11 +1,10 @@
 //! The checks on a plan's images, so that no driver is handed one that it cannot make.
 
+use super::Check;
 use crate::error::describe;
 use crate::layout::buffer_name;
 use crate::{Error, Result};
 use tensmith_plan::{BufferId, DType, Image, Kernel, Launch, Plan, Role, Step, Target};
-
-type Check = std::result::Result<(), String>;
 
 /// One buffer of one launch.
 struct Argument<'a> {

@@ -110,7 +110,7 @@ fn check_kernels(plan: &Plan, device: &Target) -> Check {
     };
     let mut names = HashSet::new();
     for Kernel { name, group_size, wide, .. } in &plan.kernels {
-        if !is_identifier(name) {
+        if !is_identifier(name) || name.len() > MAX_NAME {
             return Err(format!("kernel name {name:?} is not an identifier of at most {MAX_NAME} characters"));
         }
         if !names.insert(name) {
@@ -126,9 +126,8 @@ fn check_kernels(plan: &Plan, device: &Target) -> Check {
     Ok(())
 }
 
-fn is_identifier(name: &str) -> bool {
-    name.len() <= MAX_NAME
-        && name.starts_with(|first: char| !first.is_ascii_digit())
+pub(crate) fn is_identifier(name: &str) -> bool {
+    name.starts_with(|first: char| !first.is_ascii_digit())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 

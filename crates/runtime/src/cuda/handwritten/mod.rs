@@ -13,7 +13,7 @@ use crate::error::describe;
 use crate::library::{Handle, call};
 use crate::program::{Kernels, View};
 use crate::{Argument, Dispatch, Error, ParameterKind, Prototype, Result, Sources};
-use std::ffi::{CString, c_void};
+use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::Arc;
 use tensmith_plan::shape_text;
@@ -43,14 +43,8 @@ pub(super) fn build(
     // SAFETY: this is a whole cubin, as NVRTC gave it. The driver copies what it keeps.
     let module = unsafe { create!(context, cuModuleLoadData(cubin.as_ptr()), cuModuleUnload)? };
     let load = |compile::Entry { name, symbol, parameters }| {
-        let (symbol, mut function) = (CString::new(symbol).expect("a symbol has no NUL"), Handle::NULL);
-        // SAFETY: the module is loaded, and the name is a C string.
-        unsafe { call!(api, cuModuleGetFunction(&mut function, module.handle, symbol.as_ptr()))? };
-        let ask = |attribute| {
-            let mut value = 0;
-            // SAFETY: the function is of a loaded module, and an attribute is one `int`.
-            unsafe { call!(api, cuFuncGetAttribute(&mut value, attribute, function)) }.map(|()| value as usize)
-        };
+        let function = super::function(api, &module, &symbol)?;
+        let ask = |attribute| super::function_attribute(api, function, attribute).map(|value| value as usize);
         let max_group = ask(cu::FUNC_MAX_THREADS_PER_BLOCK)?;
         let prototype = Prototype {
             name,
@@ -63,7 +57,7 @@ pub(super) fn build(
         };
         if prototype.spare_local_bytes > 0 && local_bytes > PLAIN_SHARED_BYTES as u64 {
             let (attribute, bytes) = (cu::FUNC_MAX_DYNAMIC_SHARED_SIZE_BYTES, prototype.spare_local_bytes as i32);
-            // SAFETY: as above. It is only a limit, and if it is refused a launch that needs it says so.
+            // SAFETY: the function is of a loaded module. If this limit is refused, a launch that needs it says so.
             unsafe { (api.cuFuncSetAttribute)(function, attribute, bytes) };
         }
         Ok((function, prototype))

@@ -10,7 +10,7 @@ use tensmith_plan::{Sym, TileMap};
 
 const ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION: i32 = 6;
 /// The first driver whose graphs can hold such a launch.
-const EARLY_STARTS_FROM: i32 = 12030;
+const EARLY_STARTS_FROM: (i32, i32) = (12, 3);
 const MAP_FLOAT16: i32 = 6;
 const MAP_SWIZZLE_128B: i32 = 3;
 const MAP_L2_PROMOTION_128B: i32 = 2;
@@ -41,7 +41,9 @@ struct Config {
 symbols! {
     /// Drivers for older GPUs may lack these.
     struct Functions {
-        fn cuLaunchKernelEx(config: *const c_void, function: Handle, arguments: *mut *mut c_void, extra: *mut *mut c_void) -> i32;
+        fn cuLaunchKernelEx(
+            config: *const c_void, function: Handle, arguments: *mut *mut c_void, extra: *mut *mut c_void
+        ) -> i32;
         fn cuTensorMapEncodeTiled(
             map: *mut Encoded, dtype: i32, rank: u32, start: *mut c_void, extents: *const u64, strides: *const u64,
             tile: *const u32, steps: *const u32, interleave: i32, swizzle: i32, promotion: i32, fill: i32
@@ -102,9 +104,7 @@ pub unsafe fn launch_early(
     stream: Handle,
     arguments: *mut *mut c_void,
 ) -> Option<i32> {
-    let mut version = 0;
-    // SAFETY: it writes one integer.
-    unsafe { (api.cuDriverGetVersion)(&mut version) };
+    let version = crate::cuda::version(api).ok()?;
     let functions = functions().ok().filter(|_| version >= EARLY_STARTS_FROM)?;
     let attribute = Attribute { id: ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, value: [1, 0, 0, 0, 0, 0, 0, 0] };
     let (grid, block) = ([groups, 1, 1], [group_size, 1, 1]);

@@ -3,11 +3,11 @@
 use super::{Kernel, images};
 use crate::library::{Handle, text};
 use crate::opencl::Context;
-use crate::opencl::api::{self as cl, Object, create};
+use crate::opencl::api::{self as cl, Object, integer};
+use crate::opencl::kernel::{group_info, make};
 use crate::opencl::program::Program;
 use crate::{Element, Parameter, ParameterKind, Prototype, Result};
 use std::collections::BTreeMap;
-use std::ffi::CString;
 use tensmith_plan::{DType, Processor};
 
 const SCALARS: [(&str, DType); 11] = [
@@ -49,10 +49,6 @@ fn builtin(name: &str) -> Option<Element> {
     builtins().find(|(known, _)| *known == name).map(|(_, element)| element)
 }
 
-fn number(bytes: &[u8]) -> u64 {
-    bytes.iter().take(8).rev().fold(0, |number, &byte| number << 8 | u64::from(byte))
-}
-
 /// `extended` builds the same program with more text at its end.
 pub(super) fn read<'a>(
     context: &Context,
@@ -66,7 +62,7 @@ pub(super) fn read<'a>(
     })?;
     let mut kernels = Vec::new();
     for name in text(&names).split(';').filter(|name| !name.is_empty()) {
-        let object = kernel(context, program, name)?;
+        let object = make(context, program, name)?;
         let declared = declarations(context, object.handle);
         kernels.push((
             name.to_owned(),
@@ -78,37 +74,24 @@ pub(super) fn read<'a>(
     let typedefs = probe(context, unknown.map(|declared| declared.type_name.clone()).collect(), extended);
     let describe = |(name, declared, object): (String, Vec<Declared>, Object)| {
         let parameters = declared.iter().map(|declared| declared.parameter(&typedefs)).collect();
-        let local_bytes = number(&group_info(context, object.handle, cl::KERNEL_LOCAL_MEM_SIZE)?);
+        let local_bytes = integer(&group_info(context, &object, cl::KERNEL_LOCAL_MEM_SIZE)?);
         let kernel = Kernel { object, local_bytes };
         prototype(context, &kernel, name, parameters).map(|prototype| (kernel, prototype))
     };
     kernels.into_iter().map(describe).collect()
 }
 
-fn kernel(context: &Context, program: &Program, name: &str) -> Result<Object> {
-    let (api, symbol) = (context.api, CString::new(name).expect("a driver's text ends at its NUL"));
-    // SAFETY: the program is built, and the name is a C string.
-    unsafe { create!(api, clCreateKernel(program.handle(), symbol.as_ptr()), clReleaseKernel) }
-}
-
-fn group_info(context: &Context, kernel: Handle, question: u32) -> Result<Vec<u8>> {
-    // SAFETY: the kernel is of this device, and `query` passes `room` bytes.
-    context.api.query("clGetKernelWorkGroupInfo", |room, value, size| unsafe {
-        (context.api.clGetKernelWorkGroupInfo)(kernel, context.found.device, question, room, value, size)
-    })
-}
-
-fn required_group(context: &Context, kernel: Handle) -> Result<Option<[usize; 3]>> {
+fn required_group(context: &Context, kernel: &Object) -> Result<Option<[usize; 3]>> {
     let bytes = group_info(context, kernel, cl::KERNEL_COMPILE_WORK_GROUP_SIZE)?;
-    let sides: Vec<_> = bytes.chunks(size_of::<usize>()).map(|side| number(side) as usize).collect();
+    let sides: Vec<_> = bytes.chunks(size_of::<usize>()).map(|side| integer(side) as usize).collect();
     Ok(<[usize; 3]>::try_from(sides).ok().filter(|sides| !sides.contains(&0)))
 }
 
 fn prototype(context: &Context, kernel: &Kernel, name: String, parameters: Vec<Parameter>) -> Result<Prototype> {
-    let (info, handle) = (&context.found.info, kernel.object.handle);
-    let max_group = number(&group_info(context, handle, cl::KERNEL_WORK_GROUP_SIZE)?) as usize;
+    let (info, object) = (&context.found.info, &kernel.object);
+    let max_group = integer(&group_info(context, object, cl::KERNEL_WORK_GROUP_SIZE)?) as usize;
     let firm_max_group = match info.target.processor {
-        Processor::Gpu { max_group, .. } if info.driver.starts_with("NVIDIA") => max_group as usize,
+        Processor::Gpu { max_group, .. } if context.found.is_nvidia() => max_group as usize,
         _ => max_group,
     };
     Ok(Prototype {
@@ -116,7 +99,7 @@ fn prototype(context: &Context, kernel: &Kernel, name: String, parameters: Vec<P
         parameters,
         max_group,
         firm_max_group,
-        required_group: required_group(context, handle)?,
+        required_group: required_group(context, object)?,
         spare_local_bytes: info.target.local_bytes.saturating_sub(kernel.local_bytes),
         has_dynamic_local: false,
     })
@@ -138,12 +121,12 @@ fn declarations(context: &Context, kernel: Handle) -> Result<Vec<Declared>> {
         Ok(Declared {
             name: text(&ask(cl::KERNEL_ARG_NAME)?),
             type_name: text(&ask(cl::KERNEL_ARG_TYPE_NAME)?).trim_end_matches(['*', ' ']).into(),
-            space: number(&ask(cl::KERNEL_ARG_ADDRESS_QUALIFIER)?) as u32,
-            access: number(&ask(cl::KERNEL_ARG_ACCESS_QUALIFIER)?) as u32,
-            is_const: number(&ask(cl::KERNEL_ARG_TYPE_QUALIFIER)?) & cl::KERNEL_ARG_TYPE_CONST != 0,
+            space: integer(&ask(cl::KERNEL_ARG_ADDRESS_QUALIFIER)?) as u32,
+            access: integer(&ask(cl::KERNEL_ARG_ACCESS_QUALIFIER)?) as u32,
+            is_const: integer(&ask(cl::KERNEL_ARG_TYPE_QUALIFIER)?) & cl::KERNEL_ARG_TYPE_CONST != 0,
         })
     };
-    (0..number(&count) as u32).map(declaration).collect()
+    (0..integer(&count) as u32).map(declaration).collect()
 }
 
 /// A driver names a typedef and no more. So the compiler is asked, and answers in a kernel's required group size. One
@@ -171,8 +154,8 @@ fn probe<'a>(
         return Typedefs::new();
     };
     let answer = |(index, name)| {
-        let kernel = kernel(context, &program, &format!("tensmith_type_{index}")).ok()?;
-        let [bytes, code, _] = required_group(context, kernel.handle).ok()??;
+        let kernel = make(context, &program, &format!("tensmith_type_{index}")).ok()?;
+        let [bytes, code, _] = required_group(context, &kernel).ok()??;
         Some((name, (code.checked_sub(2).and_then(|at| known.get(at)).map(|(_, element)| *element), bytes)))
     };
     names.into_iter().enumerate().filter_map(answer).collect()
