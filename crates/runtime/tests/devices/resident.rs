@@ -163,6 +163,19 @@ fn a_kernel_that_ruins_its_context_loses_the_device() {
 }
 
 #[test]
+fn an_image_behind_a_typedef_is_not_taken_for_a_pointer() {
+    on_each_opencl_driver(&[], |device| {
+        let kind = |definition: &str| {
+            let text = format!("typedef {definition} mine; kernel void first(mine x) {{}}");
+            let program = device.build(&Sources { files: vec![("mine.cl".into(), text)], ..Sources::default() });
+            program.map(|program| program.prototypes()[0].parameters[0].kind)
+        };
+        assert!(matches!(kind("global float *"), Ok(ParameterKind::Pointer { .. })));
+        assert_fails(kind("image2d_t"), "parameter x of kernel first is a pipe or an image of the unknown type mine");
+    });
+}
+
+#[test]
 fn nvrtc_describes_a_programs_kernels_and_its_errors() {
     const SOURCE: &str = "struct Pair { int a; double b; };\n typedef float real;\n\
         extern \"C\" __global__ void plain(const real *__restrict__ x, volatile unsigned *y, float3 v, Pair p, size_t n) {}\n\

@@ -6,7 +6,7 @@ use crate::opencl::Context;
 use crate::opencl::api::{self as cl, Object, integer};
 use crate::opencl::kernel::{group_info, make};
 use crate::opencl::program::Program;
-use crate::{Element, Parameter, ParameterKind, Prototype, Result};
+use crate::{Element, Error, Parameter, ParameterKind, Prototype, Result};
 use std::collections::BTreeMap;
 use tensmith_plan::{DType, Processor};
 
@@ -33,6 +33,7 @@ struct Declared {
     space: u32,
     access: u32,
     is_const: bool,
+    has_star: bool,
 }
 
 /// What the types that a program names for itself stand for, and their sizes.
@@ -64,11 +65,15 @@ pub(super) fn read<'a>(
     for name in text(&names).split(';').filter(|name| !name.is_empty()) {
         let object = make(context, program, name)?;
         let declared = declarations(context, object.handle);
-        kernels.push((
-            name.to_owned(),
-            declared.map_err(|error| error.within(&format!("examining kernel {name}")))?,
-            object,
-        ));
+        let declared = declared.map_err(|error| error.within(&format!("examining kernel {name}")))?;
+        if let Some(Declared { name: parameter, type_name, .. }) = declared.iter().find(|it| it.is_unknown_object()) {
+            return Err(Error::Usage(format!(
+                "parameter {parameter} of kernel {name} is a pipe or an image of the unknown type {type_name}; \
+                 expected one of {}, with no typedef",
+                images::KINDS.map(|(name, ..)| name).join(", ")
+            )));
+        }
+        kernels.push((name.to_owned(), declared, object));
     }
     let unknown = kernels.iter().flat_map(|(_, declared, _)| declared).filter(|declared| declared.is_opaque());
     let typedefs = probe(context, unknown.map(|declared| declared.type_name.clone()).collect(), extended);
@@ -118,9 +123,11 @@ fn declarations(context: &Context, kernel: Handle) -> Result<Vec<Declared>> {
                 (api.clGetKernelArgInfo)(kernel, index, question, room, value, size)
             })
         };
+        let type_name = text(&ask(cl::KERNEL_ARG_TYPE_NAME)?);
         Ok(Declared {
             name: text(&ask(cl::KERNEL_ARG_NAME)?),
-            type_name: text(&ask(cl::KERNEL_ARG_TYPE_NAME)?).trim_end_matches(['*', ' ']).into(),
+            type_name: type_name.trim_end_matches(['*', ' ']).into(),
+            has_star: type_name.contains('*'),
             space: integer(&ask(cl::KERNEL_ARG_ADDRESS_QUALIFIER)?) as u32,
             access: integer(&ask(cl::KERNEL_ARG_ACCESS_QUALIFIER)?) as u32,
             is_const: integer(&ask(cl::KERNEL_ARG_TYPE_QUALIFIER)?) & cl::KERNEL_ARG_TYPE_CONST != 0,
@@ -164,6 +171,12 @@ fn probe<'a>(
 impl Declared {
     fn image_axes(&self) -> Option<usize> {
         images::KINDS.iter().find(|(name, ..)| *name == self.type_name).map(|&(.., axes)| axes)
+    }
+
+    /// Only images and pipes have an access. Taken for a pointer, one would get a buffer, and PoCL reads that unchecked.
+    fn is_unknown_object(&self) -> bool {
+        let has_access = self.space == cl::KERNEL_ARG_ADDRESS_GLOBAL && self.access != cl::KERNEL_ARG_ACCESS_NONE;
+        has_access && !self.has_star && self.image_axes().is_none()
     }
 
     /// Whether its type's name is the program's own.
