@@ -29,6 +29,7 @@ enum {
   DEVICE_LOCAL_MEM_TYPE = 0x1022,
   DEVICE_LOCAL_MEM_SIZE = 0x1023,
   DEVICE_NAME = 0x102B,
+  DEVICE_VERSION = 0x102F,
   DEVICE_HOST_UNIFIED_MEMORY = 0x1035,
   DEVICE_IMAGE_MAX_BUFFER_SIZE = 0x1040,
   PROGRAM_BINARIES = 0x1166,
@@ -122,6 +123,9 @@ int32_t clGetDeviceInfo(handle device, uint32_t name, size_t room, void *value, 
   size_t max_group, side, line;
   char model[64];
   uint32_t shares_memory;
+  if (name == DEVICE_VERSION && scan("version", "%63[^\n]", model) == 1) {
+    return answer(model, strlen(model) + 1, room, value, size);
+  }
   if (scan("images", "%zu %zu", &side, &line) == 2) {
     switch (name) {
     case DEVICE_IMAGE_SUPPORT: return ANSWER(uint32_t, side > 0);

@@ -164,6 +164,11 @@ impl FakeOpenCl {
         self.write("gpu", &format!("256 1 {name}"));
     }
 
+    /// The device's `CL_DEVICE_VERSION`. It must be asked for before the device is opened.
+    pub fn claim_version(&self, version: &str) {
+        self.write("version", version);
+    }
+
     /// The device's largest 2D image and longest image over a buffer. With a side of zero, it has no images.
     /// It must be asked for before the device is opened.
     pub fn limit_images(&self, side: u32, line: u32) {

@@ -20,6 +20,8 @@ pub(super) struct Found {
     pub identity: String,
     pub is_gpu: bool,
     pub is_pocl: bool,
+    /// Whether it is for OpenCL 1.0 or 1.1, and so lacks functions that the loader would call all the same.
+    pub is_too_old: bool,
     pub memory_bytes: u64,
     pub max_argument_bytes: usize,
     pub rounds_correctly: bool,
@@ -175,12 +177,14 @@ fn describe(api: &Api, platform: Handle, device: Handle, index: usize) -> Result
         has_f64: has("cl_khr_fp64"),
         features,
     };
+    let is_too_old = ["OpenCL 1.0", "OpenCL 1.1"].iter().any(|old| version.starts_with(old));
     let versions = [platform_text(api, platform, cl::PLATFORM_VERSION)?, version];
     Ok(Found {
         platform,
         device,
         identity: format!("{}\n{driver}\n{}", target.name, versions.join("\n")),
         is_pocl,
+        is_too_old,
         habits: Habits::of(features.family, &name),
         shares_memory: is_gpu && number(cl::DEVICE_HOST_UNIFIED_MEMORY).is_ok_and(|unified| unified != 0),
         // A driver older than 3.0 refuses the question.

@@ -81,13 +81,18 @@ impl OpenCl {
     pub fn open(pick: Pick, options: &Options) -> Result<Self> {
         let (api, devices) = (Api::get()?, discover::devices()?);
         // Of two GPUs, the one with more units is taken, which puts a card before integrated graphics.
-        let gpu = devices.iter().rev().filter(|found| found.is_gpu).max_by_key(|found| found.info.target.units);
+        let usable = || devices.iter().filter(|found| !found.is_too_old);
+        let gpu = usable().rev().filter(|found| found.is_gpu).max_by_key(|found| found.info.target.units);
         let (found, wanted) = match pick {
             Pick::Index(index) => (devices.get(index), format!("device opencl:{index}")),
             Pick::Gpu => (gpu, "OpenCL GPU".into()),
-            Pick::Any => (gpu.or(devices.first()), "OpenCL device".into()),
+            Pick::Any => (gpu.or(usable().next()).or(devices.first()), "OpenCL device".into()),
         };
         let found = found.ok_or_else(|| Error::no_device(&wanted, devices.iter().map(|found| &found.info)))?;
+        if found.is_too_old {
+            let cause = format!("{} is older than OpenCL 1.2", found.info.summary());
+            return Err(Error::unavailable(cause, search::INSTALL_HELP));
+        }
         let found = found.limited_to(api, options.threads.unwrap_or_else(host::cores))?;
         let trial = Trial::from_environment(found.is_gpu)?;
         Ok(Self {

@@ -1,5 +1,6 @@
 use crate::plans::*;
-use crate::{devices, load};
+use crate::{assert_fails, devices, load, options, present, process};
+use tensmith_fake_opencl::FakeOpenCl;
 use tensmith_plan::{Backend, Isa};
 use tensmith_runtime::{Cache, DeviceSpec, Error, Options, list, open};
 
@@ -20,6 +21,22 @@ fn a_missing_device_is_an_error_with_a_fix() {
         let error = open(spec, &Options::default()).err().unwrap();
         assert!(matches!(error, Error::Unavailable { .. }) && error.help().is_some(), "{error}");
     }
+}
+
+#[test]
+fn a_gpu_from_before_opencl_1_2_is_passed_over_and_refused_by_name() {
+    process::alone(|_| {
+        let Some(fake) = FakeOpenCl::build() else { return };
+        fake.pose_as_gpu(256);
+        fake.claim_version("OpenCL 1.1 Mesa 22.3.6");
+        process::set("TENSMITH_OPENCL", fake.library());
+        let open = |spec| open(spec, &options(Cache::Off));
+        let Some(chosen) = present(open(DeviceSpec::Auto)) else { return };
+        assert_ne!(chosen.info().target.backend, Backend::OpenCl);
+        if list().devices.iter().any(|device| device.target.backend == Backend::OpenCl) {
+            assert_fails(open(DeviceSpec::OpenCl(None)), "is older than OpenCL 1.2");
+        }
+    });
 }
 
 #[test]
