@@ -9,8 +9,9 @@ use std::ptr::null;
 
 pub const ERROR_OUT_OF_MEMORY: i32 = 2;
 pub const ERROR_LAUNCH_OUT_OF_RESOURCES: i32 = 701;
-/// After one of these (a bad address or instruction, a watchdog's timeout) every call in the process fails.
-const STICKY_ERRORS: [i32; 9] = [700, 702, 710, 714, 715, 716, 717, 718, 719];
+/// After one of these (a bad address or instruction, a watchdog's timeout, the end of an MPS client) every call in the
+/// process fails.
+const STICKY_ERRORS: [i32; 13] = [226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911];
 
 pub const DEVICE_MULTIPROCESSOR_COUNT: i32 = 16;
 pub const DEVICE_COMPUTE_CAPABILITY_MAJOR: i32 = 75;

@@ -329,6 +329,7 @@ pub fn status_text(status: i32) -> String {
     };
     named(RUN_TIME_STATUSES, -1, "CL_")
         .or_else(|| named(INVALID_STATUSES, -30, "CL_INVALID_"))
+        .or_else(|| named("MAX_SIZE_RESTRICTION_EXCEEDED", -72, "CL_"))
         .or_else(|| named("PLATFORM_NOT_FOUND_KHR", PLATFORM_NOT_FOUND_KHR.into(), "CL_"))
         .unwrap_or_else(|| format!("the vendor's status {status}"))
 }
@@ -343,6 +344,7 @@ mod tests {
         assert_eq!(status_text(-19), "CL_KERNEL_ARG_INFO_NOT_AVAILABLE (-19)");
         assert_eq!(status_text(-54), "CL_INVALID_WORK_GROUP_SIZE (-54)");
         assert_eq!(status_text(-71), "CL_INVALID_SPEC_ID (-71)");
+        assert_eq!(status_text(-72), "CL_MAX_SIZE_RESTRICTION_EXCEEDED (-72)");
         assert_eq!(status_text(-1001), "CL_PLATFORM_NOT_FOUND_KHR (-1001)");
         assert_eq!(status_text(-20), "the vendor's status -20");
     }
