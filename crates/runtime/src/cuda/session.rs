@@ -4,9 +4,10 @@ mod hopper;
 
 use super::Function;
 use super::api::{self as cu, Address};
-use super::context::{Context, Object, create};
+use super::context::{CAPTURE, Context, Object, create};
 use super::stream::CudaStream;
 use crate::driver::{Call, Session};
+use crate::host::lock;
 use crate::library::{Handle, call};
 use crate::watch::Watcher;
 use crate::{Error, Result};
@@ -162,7 +163,8 @@ impl CudaSession {
 
     fn capture(&self, calls: Vec<Bound>) -> Result<Graph> {
         let (api, stream, _current) = (self.context.api, self.stream.handle, self.context.enter()?);
-        // SAFETY: the stream is idle and is this session's alone. This mode leaves other threads free to use CUDA.
+        let alone = lock(&CAPTURE);
+        // SAFETY: the stream is idle and is this session's alone. This mode leaves other threads free to allocate.
         unsafe { call!(api, cuStreamBeginCapture_v2(stream, cu::STREAM_CAPTURE_MODE_THREAD_LOCAL))? };
         let launched = calls.iter().try_for_each(|call| self.launch(call));
         let mut handle = Handle::NULL;
@@ -171,6 +173,7 @@ impl CudaSession {
             call!(api, cuStreamEndCapture(stream, &mut handle))
                 .map(|()| Object::new(&self.context, handle, api.cuGraphDestroy))
         };
+        drop(alone);
         let graph = launched.and(graph)?;
         // SAFETY: the graph is alive, and what is made from it does not need it afterwards.
         let executable =
