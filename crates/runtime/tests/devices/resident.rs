@@ -205,4 +205,6 @@ fn nvrtc_describes_a_programs_kernels_and_its_errors() {
     );
     let broken = nvrtc::parameters(&sources(&SOURCE.replace("typedef float", "typedef flout")), 80);
     assert_fails(broken, "line 2 of mine.cu:\n  1 | struct Pair");
+    let unlinked = Sources { options: vec!["-dlto".into()], ..sources(SOURCE) };
+    assert_fails(nvrtc::parameters(&unlinked, 80), "no machine code with the options -dlto");
 }

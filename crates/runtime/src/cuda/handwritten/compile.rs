@@ -66,6 +66,12 @@ fn build(nvrtc: &Nvrtc, sources: &Sources, source: &str, sm: u32) -> Result<(Vec
         program.map_err(|log| sources.refusal(&format!("{} for sm_{sm}", nvrtc.name), log))
     };
     let program = compile(source, &sources.instances)?;
+    let cubin = program.cubin()?;
+    // The driver takes a module with no length, so it would read past an empty one.
+    if cubin.is_empty() {
+        let options = sources.options.join(" ");
+        return Err(Error::Usage(format!("{} makes no machine code with the options {options}", nvrtc.name)));
+    }
     let ptx = text(&program.ptx()?);
     let symbols = ptx.lines().filter_map(|line| line.split_once(".entry ")?.1.split('(').next());
     let plain: Vec<_> = symbols.filter_map(|symbol| Some((source_name(symbol)?, symbol.to_owned()))).collect();
@@ -81,7 +87,7 @@ fn build(nvrtc: &Nvrtc, sources: &Sources, source: &str, sm: u32) -> Result<(Vec
     let line = |((name, symbol), question): (&(String, String), &String)| {
         Ok::<_, Error>(format!("{name}\t{symbol}\t{}\n", answers.lowered(question)?))
     };
-    Ok((program.cubin()?, kernels.iter().zip(&questions).map(line).collect::<Result<_>>()?))
+    Ok((cubin, kernels.iter().zip(&questions).map(line).collect::<Result<_>>()?))
 }
 
 /// Undoes the mangling of a function's name and its namespaces. A template has none.
