@@ -92,6 +92,23 @@ fn cuda_memory_is_lent_and_borrowed_uncopied() {
     }
 }
 
+/// CUDA captures a graph for each new size, and synchronises its context when a lent tensor is dropped.
+#[test]
+fn lent_tensors_are_dropped_while_another_thread_binds_new_sizes() {
+    for device in devices() {
+        let mut executable = load(&device, chain(&device, 20)).unwrap();
+        std::thread::scope(|scope| {
+            let binding = scope.spawn(move || (1..100).for_each(|n| assert_chains(&mut *executable, 20, n)));
+            while !binding.is_finished() {
+                // SAFETY: no stream is given.
+                unsafe { device.upload(&vector(&[1])).unwrap().lend(None) }.unwrap();
+                device.wait().unwrap();
+                std::thread::yield_now();
+            }
+        });
+    }
+}
+
 #[test]
 fn a_repeated_call_only_launches() {
     with_fake_as(
