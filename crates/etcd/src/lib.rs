@@ -3,8 +3,11 @@
 //! Internal to Tensmith. It is a crate of its own so that only the command carries gRPC and TLS.
 
 mod connection;
+mod member;
+mod proto;
 
 use connection::Connection;
+use proto::AuthenticateRequest;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -51,8 +54,9 @@ pub struct Etcd {
     members: Vec<Endpoint>,
     /// Each connection starts with the member after the last one tried.
     tried: AtomicUsize,
-    login: Option<(String, String)>,
-    prefix: String,
+    login: Option<AuthenticateRequest>,
+    /// Each key is this, a slash and a record's name.
+    folder: String,
     runtime: Arc<Runtime>,
 }
 
@@ -62,13 +66,14 @@ impl Etcd {
         if args.etcd.is_empty() {
             return Ok(None);
         }
-        let members = args.etcd.iter().map(|url| member(url, args)).collect::<Result<_>>()?;
-        let login = args.etcd_user.clone().map(|user| password(args).map(|password| (user, password))).transpose()?;
+        let members = args.etcd.iter().map(|url| endpoint(url, args)).collect::<Result<_>>()?;
+        let login = |name| password(args).map(|password| AuthenticateRequest { name, password });
+        let login = args.etcd_user.clone().map(login).transpose()?;
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime = runtime.map_err(|error| Error::Limit(format!("the tracker cannot start a thread: {error}")))?;
         // The number is the version of the records.
-        let prefix = format!("{}/1/", args.etcd_prefix.trim_end_matches('/'));
-        Ok(Some(Self { members, tried: AtomicUsize::new(0), login, prefix, runtime: runtime.into() }))
+        let folder = format!("{}/1", args.etcd_prefix.trim_end_matches('/'));
+        Ok(Some(Self { members, tried: AtomicUsize::new(0), login, folder, runtime: runtime.into() }))
     }
 }
 
@@ -88,7 +93,7 @@ impl Storage for Etcd {
 }
 
 /// An error does not quote the URL, since a mistaken one may hold a password.
-fn member(url: &str, args: &Args) -> Result<Endpoint> {
+fn endpoint(url: &str, args: &Args) -> Result<Endpoint> {
     let usage = |fault: &str| Error::Usage(format!("the URL of --etcd {fault}"));
     if url.contains('@') {
         return Err(usage(&format!("cannot hold a login; give it in --etcd-user and {PASSWORD_VARIABLE}")));
@@ -102,7 +107,7 @@ fn member(url: &str, args: &Args) -> Result<Endpoint> {
         Some(("http", _)) if wants_tls => Err(usage("starts with http://, so the certificates would not be used")),
         Some(("http", member)) => Ok(member),
         Some(("https", member)) => member.tls_config(tls(args)?).map_err(|error| {
-            let cause = format!("the certificates for etcd cannot be used: {}", connection::explain(&error));
+            let cause = format!("the certificates for etcd cannot be used: {}", member::explain(&error));
             Error::remote(cause, "--etcd-ca, --etcd-cert and --etcd-key take PEM files")
         }),
         _ => Err(usage("is malformed; expected http://HOST:PORT or https://HOST:PORT")),

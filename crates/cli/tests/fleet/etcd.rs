@@ -54,6 +54,21 @@ impl Etcd {
         command.args(["--endpoints", &self.url, "--command-timeout", "30s"]).args(args.split_whitespace());
         exits(0, command.current_dir(lab.path(""))).0
     }
+
+    /// Lets `ann` use the keys under `/lab/`. `flags` are those that `etcdctl` needs to connect.
+    fn require_logins(&self, lab: &Lab, flags: &str) {
+        for step in [
+            "user add root:root-password",
+            "user grant-role root root",
+            "role add lab",
+            "role grant-permission lab --prefix readwrite /lab/",
+            "user add ann:hunter2",
+            "user grant-role ann lab",
+            "auth enable",
+        ] {
+            self.control(lab, &format!("{flags} {step}"));
+        }
+    }
 }
 
 #[test]
@@ -123,17 +138,7 @@ fn etcd_is_reached_with_certificates_and_a_login() {
     }
     let flags = "--cert-file leaf.pem --key-file leaf.key --trusted-ca-file ca.pem --client-cert-auth --bcrypt-cost 4";
     let Some(etcd) = Etcd::start(&lab, "https", flags) else { return };
-    for step in [
-        "user add root:root-password",
-        "user grant-role root root",
-        "role add lab",
-        "role grant-permission lab --prefix readwrite /lab/",
-        "user add ann:hunter2",
-        "user grant-role ann lab",
-        "auth enable",
-    ] {
-        etcd.control(&lab, &format!("--cacert ca.pem --cert leaf.pem --key leaf.key {step}"));
-    }
+    etcd.require_logins(&lab, "--cacert ca.pem --cert leaf.pem --key leaf.key");
 
     let tracker = |flags: &str, password: &str| {
         let mut command = lab.command(&format!("tracker --listen 0 {} --etcd-user ann {flags}", etcd.flag()));
@@ -156,6 +161,50 @@ fn etcd_is_reached_with_certificates_and_a_login() {
     assert!(stderr.contains("cannot hold a login") && !stderr.contains("hunter2"), "{stderr}");
 
     let tracker = lab.start(&mut tracker(&format!("{tls} --etcd-prefix /lab/"), "hunter2"));
+    let _agent = lab.member(&tracker, "");
+    lab.assert_serves(&tracker);
+}
+
+#[test]
+fn a_tracker_whose_token_is_refused_logs_in_again_and_keeps_its_records() {
+    // etcd forgets its own tokens when logins are turned off, and any change to a role outdates a signed one.
+    for (tokens, steps) in [
+        ("simple", &["--user root:root-password auth disable", "auth enable"][..]),
+        ("jwt,sign-method=HS256,priv-key=signing.key", &["--user root:root-password role add other"]),
+    ] {
+        let lab = Lab::new();
+        std::fs::write(lab.path("signing.key"), "any text will do").unwrap();
+        let Some(etcd) = Etcd::start(&lab, "http", &format!("--bcrypt-cost 4 --auth-token {tokens}")) else { return };
+        etcd.require_logins(&lab, "");
+        let mut command =
+            lab.command(&format!("tracker --listen 0 {} --etcd-user ann --etcd-prefix /lab", etcd.flag()));
+        let tracker = lab.start(command.env("TENSMITH_ETCD_PASSWORD", "hunter2"));
+        let own_key = || etcd.control(&lab, "--user ann:hunter2 get --prefix --keys-only /lab/1/trackers/");
+        let before = own_key();
+        assert_has(&before, &["/lab/1/trackers/"]);
+
+        for step in steps {
+            etcd.control(&lab, step);
+        }
+        let _agent = lab.member(&tracker, "");
+        lab.assert_serves(&tracker);
+        assert_eq!(own_key(), before, "{tokens}: {}", tracker.process.log());
+    }
+}
+
+#[test]
+fn a_tracker_passes_over_a_member_that_is_down_and_replaces_a_lease_that_is_lost() {
+    let lab = Lab::new();
+    let Some(etcd) = Etcd::start(&lab, "http", "") else { return };
+    // It takes connections, and never answers.
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let tracker = lab.tracker(&format!("--etcd {},{}", silent.local_addr().unwrap(), etcd.url));
+    let lease = || etcd.control(&lab, "lease list").split_whitespace().last().unwrap().to_owned();
+    let first = lease();
+    etcd.control(&lab, &format!("lease revoke {first}"));
+    tracker.process.logs("it has expired");
+    tracker.process.logs("connected again");
+    assert_ne!(lease(), first);
     let _agent = lab.member(&tracker, "");
     lab.assert_serves(&tracker);
 }
