@@ -1,0 +1,1 @@
+"""Reads the manual's pages and runs their blocks, for tests/test_manual.py."""
