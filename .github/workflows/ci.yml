@@ -18,7 +18,7 @@ jobs:
     timeout-minutes: 120
     container:
       # scripts/setup.sh takes arm64 packages from the system's own mirror. Debian's has them, and Ubuntu's does not.
-      image: rust:1.93.1-bookworm
+      image: rust:1.95-bookworm
       # Tests kill workers' parents, and something must reap the orphans.
       options: --init
       volumes:
