@@ -77,7 +77,7 @@ class Shell(ExitStack):
             assert listen, f"{command} needs --listen HOST:PORT, so that it can be given a free port"
             command = f"serve {listen[1]} {command}"
         # On its own, `a && b` does not stop the shell when `a` fails. Under `eval` it does.
-        return f"HOME={shlex.quote(str(self.home(machine)))} eval {shlex.quote(command)}"
+        return f"HOME={shlex.quote(str(self.home(machine)))}; eval {shlex.quote(command)}"
 
     def steps(self, block):
         if block.language == "sh":
