@@ -21,19 +21,6 @@ impl Printer<'_> {
         }
     }
 
-    fn operand(&self, operand: &Operand) -> String {
-        match operand {
-            Operand::Value(value) => self.name(*value).into(),
-            Operand::Place(place) => self.pointer(place),
-            Operand::TileMap(i) => format!("map{i}"),
-        }
-    }
-
-    pub(super) fn call(&mut self, helper: &'static str, operands: &[Operand]) -> String {
-        let operands: Vec<_> = operands.iter().map(|operand| self.operand(operand)).collect();
-        format!("{}({});", self.prelude.call(helper), operands.join(", "))
-    }
-
     pub(super) fn multiply_async(&mut self, sums: &[Register], [a, b]: &[(Operand, bool); 2]) -> String {
         let held = matches!(a.0, Operand::Value(_));
         let function = self.prelude.multiply_async(sums.len(), held);

@@ -1,4 +1,4 @@
-//! How each language spells types and literals.
+//! How each language spells types, literals and the functions of its maths library.
 
 use crate::kernel::{Array, Type};
 use tensmith_plan::{Backend, DType, Scalar};
@@ -42,6 +42,13 @@ impl Dialect {
             (Self::OpenCl, Array::Local(_)) => "local ",
             _ => "",
         }
+    }
+
+    /// The maths library's function of that name, for this dtype.
+    pub fn function(self, name: &str, dtype: DType) -> String {
+        let prefix = if self == Self::C { "__builtin_" } else { "" };
+        let suffix = if self != Self::OpenCl && dtype == DType::F32 { "f" } else { "" };
+        format!("{prefix}{name}{suffix}")
     }
 
     /// A literal of exactly the scalar's type and value, safe beside any operator.

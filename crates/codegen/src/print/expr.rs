@@ -134,11 +134,7 @@ impl Printer<'_> {
             return format!("{}({})", self.prelude.call("negate"), args[0]);
         }
         let infix = |symbol: &str| args.join(&format!(" {symbol} "));
-        let call = |function: &str| {
-            let prefix = if self.dialect == Dialect::C { "__builtin_" } else { "" };
-            let suffix = if self.dialect != Dialect::OpenCl && ty.dtype == DType::F32 { "f" } else { "" };
-            format!("{prefix}{function}{suffix}({})", args.join(", "))
-        };
+        let call = |name: &str| format!("{}({})", self.dialect.function(name, ty.dtype), args.join(", "));
         let is_condition = ty == Type::scalar(DType::Bool) && self.dialect != Dialect::C;
         match op {
             Op::Neg => format!("-{}", args[0]),

@@ -4,9 +4,10 @@ mod cuda;
 pub mod custom;
 mod dialect;
 mod expr;
+mod helpers;
 mod prelude;
 
-use crate::kernel::{Array, Expr, Form, Kernel, Place, Stmt, Type, Value};
+use crate::kernel::{Array, Expr, Form, Kernel, Operand, Place, Stmt, Type, Value};
 use dialect::Dialect;
 use prelude::Prelude;
 use std::fmt::Write;
@@ -202,6 +203,19 @@ impl Printer<'_> {
             Stmt::Call(helper, operands) => self.call(helper, operands),
         };
         self.line(text);
+    }
+
+    fn operand(&self, operand: &Operand) -> String {
+        match operand {
+            Operand::Value(value) => self.name(*value).into(),
+            Operand::Place(place) => self.pointer(place),
+            Operand::TileMap(i) => format!("map{i}"),
+        }
+    }
+
+    fn call(&mut self, helper: &'static str, operands: &[Operand]) -> String {
+        let operands: Vec<_> = operands.iter().map(|operand| self.operand(operand)).collect();
+        format!("{}({});", self.prelude.call(helper), operands.join(", "))
     }
 
     /// The place as something to read or assign. OpenCL's unaligned vectors have no such form.
