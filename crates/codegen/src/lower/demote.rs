@@ -3,47 +3,43 @@
 //! Tiles pay by using each loaded value for many rows and many columns. A depthwise convolution or a matrix-vector
 //! product has only one of the two. `f64` and integers wider than bytes come here as well, as tiles cannot multiply them.
 
+use super::{push_cast, push_constant, try_rewrite, view};
 use crate::Error;
 use crate::axes::Axes;
 use crate::machine::Machine;
 use crate::pack::Packing;
-use crate::views::Element;
+use crate::views::{Element, base, pick};
 use tensmith_graph::{Access, Graph, Kind, Node, NodeId, Op, Reducer};
-use tensmith_plan::{DType, Scalar, Sym};
+use tensmith_plan::{DType, Sym};
 
 pub fn demote_contractions(graph: Graph, machine: &Machine) -> Result<Graph, Error> {
-    let mut failure = None;
-    let graph = graph.rewrite(|graph, _, node| {
-        let Kind::Contract { extents, accesses } = &node.kind else { return graph.push(node) };
-        let axes = Axes::new(&node, accesses, 0..node.shape.len());
-        let [one_row, one_column] = axes.free.each_ref().map(Vec::is_empty);
-        let has_weights = matches!(graph[crate::views::base(graph, node.inputs[1])].kind, Kind::Constant(_));
-        // On a CPU, one row times packed weights is a single sequential read.
-        let streams = machine.is_cpu() && has_weights;
-        let is_empty = Sym::product(&axes.space).is(0);
-        let has_tiles = matches!(node.dtype, DType::F16 | DType::F32) || graph[node.inputs[0]].dtype != node.dtype;
-        if has_tiles && !one_column && (!one_row || streams) && !is_empty {
-            return graph.push(node);
+    try_rewrite(graph, |graph, _, node| {
+        let Kind::Contract { extents, accesses } = &node.kind else { return Ok(None) };
+        let axes = Axes::new(node, accesses, 0..node.shape.len());
+        if suits_tiles(graph, node, &axes, machine) {
+            return Ok(None);
         }
-        let spread = |side: usize| {
-            let (mut input, mut access) = (node.inputs[side], accesses[side].clone());
-            match channels_last(graph, input, &access, &axes, side) {
-                Ok(Some(packed)) => (input, access) = packed,
-                Ok(None) => {}
-                Err(error) => failure = Some(error),
-            }
-            let dtype = graph[input].dtype;
-            let kind = Kind::View { access, fill: Scalar::int(dtype, 0) };
-            let view = graph.push(Node { kind, inputs: vec![input], dtype, shape: axes.space.clone(), ..node.clone() });
-            if dtype == node.dtype { view } else { super::push_cast(graph, view, node.dtype) }
-        };
-        let inputs = [0, 1].map(spread).to_vec();
+        let mut inputs = Vec::new();
+        for (side, (&input, access)) in node.inputs.iter().zip(accesses).enumerate() {
+            let (input, access) = channels_last(graph, input, access, &axes, side)?.unwrap_or((input, access.clone()));
+            let (dtype, shape) = (graph[input].dtype, axes.space.clone());
+            let spread =
+                graph.push(Node { kind: view(access, dtype), inputs: vec![input], dtype, shape, ..node.clone() });
+            inputs.push(if dtype == node.dtype { spread } else { push_cast(graph, spread, node.dtype) });
+        }
         let products = graph.push(Node { kind: Kind::Map(Op::Mul), inputs, shape: axes.space.clone(), ..node.clone() });
         let access = Access::inside(Sym::vars(&axes.space));
         let kind = Kind::Reduce { reducer: Reducer::Sum, extents: extents.clone(), access };
-        graph.push(Node { kind, inputs: vec![products], ..node })
-    });
-    failure.map_or_else(|| Ok(graph.pruned()), Err)
+        Ok(Some(graph.push(Node { kind, inputs: vec![products], ..node.clone() })))
+    })
+}
+
+fn suits_tiles(graph: &Graph, node: &Node, axes: &Axes, machine: &Machine) -> bool {
+    let [one_row, one_column] = axes.free.each_ref().map(Vec::is_empty);
+    // On a CPU, one row times packed weights is a single sequential read.
+    let streams = machine.is_cpu() && matches!(graph[base(graph, node.inputs[1])].kind, Kind::Constant(_));
+    let can_multiply = matches!(node.dtype, DType::F16 | DType::F32) || graph[node.inputs[0]].dtype != node.dtype;
+    can_multiply && !one_column && (!one_row || streams) && !Sym::product(&axes.space).is(0)
 }
 
 /// The weights of a convolution that is depthwise or has one output, with the channel innermost as in its activations.
@@ -67,9 +63,8 @@ fn channels_last(
         return Ok(None);
     };
     let packed = packing.apply(graph)?;
-    let [k, channel] =
-        [&axes.summed, &axes.batch].map(|class| Sym::flatten(&crate::views::pick(&vars, class), &axes.extents(class)));
-    let (shape, origin) = (vec![packed.len().into()], graph[element.node].origin.clone());
-    let constant = graph.push(Node { kind: Kind::Constant(packed), inputs: Vec::new(), dtype, shape, origin });
+    let [k, channel] = [&axes.summed, &axes.batch].map(|class| Sym::flatten(&pick(&vars, class), &axes.extents(class)));
+    let weights = graph[element.node].clone();
+    let constant = push_constant(graph, &weights, packed);
     Ok(Some((constant, Access::inside(vec![k * width + channel]))))
 }

@@ -18,9 +18,31 @@ pub use scatter::{is_atomic, order_scatters};
 pub use siblings::merge_siblings;
 pub use split::split_reductions;
 pub use stage::stage_operands;
+pub use winograd::transform_convolutions;
 
-use tensmith_graph::{Graph, Kind, Node, NodeId, Op};
-use tensmith_plan::{DType, Tensor};
+use tensmith_graph::{Access, Graph, Kind, Node, NodeId, Op};
+use tensmith_plan::{DType, Scalar, Tensor};
+
+/// Rewrites a graph by a rule that may fail, and that gives `None` to keep a node. What is left unused is dropped.
+fn try_rewrite<E>(
+    graph: Graph,
+    mut rule: impl FnMut(&mut Graph, NodeId, &Node) -> Result<Option<NodeId>, E>,
+) -> Result<Graph, E> {
+    let mut outcome = Ok(());
+    let graph = graph.rewrite(|graph, old, node| {
+        let replacement = rule(graph, old, &node).unwrap_or_else(|error| {
+            outcome = Err(error);
+            None
+        });
+        replacement.unwrap_or_else(|| graph.push(node))
+    });
+    outcome.map(|()| graph.pruned())
+}
+
+/// A view whose padding, if it has any, is zero.
+fn view(access: Access, dtype: DType) -> Kind {
+    Kind::View { access, fill: Scalar::int(dtype, 0) }
+}
 
 /// Adds a cast. To the node's own dtype it is a copy.
 fn push_cast(graph: &mut Graph, input: NodeId, dtype: DType) -> NodeId {

@@ -3,10 +3,10 @@
 //! Atomic instructions serve where the order cannot matter. To replace, they find each row's last update, which is then
 //! gathered. All other updates are sorted by row, so that each row's are neighbours and one item can combine them.
 
-use super::push_cast;
+use super::{push_cast, view};
 use crate::machine::Machine;
 use tensmith_graph::{Access, Graph, Kind, Node, NodeId, Op, Reducer};
-use tensmith_plan::{DType, Scalar, Sym};
+use tensmith_plan::{DType, Sym};
 
 /// Whether the updates commute, and every GPU has an instruction for them.
 pub fn is_atomic(reducer: Reducer, dtype: DType) -> bool {
@@ -50,7 +50,7 @@ impl Rewrite<'_> {
     /// Repeats `x` along further trailing axes.
     fn spread(&mut self, x: NodeId, shape: &[Sym]) -> NodeId {
         let (dtype, access) = (self.graph[x].dtype, Access::inside(Sym::vars(&self.graph[x].shape)));
-        self.push(Kind::View { access, fill: Scalar::int(dtype, 0) }, &[x], dtype, shape)
+        self.push(view(access, dtype), &[x], dtype, shape)
     }
 
     /// The rows of `x` at these positions.
@@ -72,7 +72,7 @@ impl Rewrite<'_> {
         sent[0] = &sent[0] + 1;
         let mut index = Sym::vars(&sent);
         index[0] = &index[0] - 1;
-        let padding = Kind::View { access: Access { index, padded: vec![0] }, fill: Scalar::int(*dtype, 0) };
+        let padding = view(Access { index, padded: vec![0] }, *dtype);
         let updates = self.push(padding, &[inputs[2]], *dtype, &sent);
         let (chosen, last) = (self.take(updates, last), self.spread(last, shape));
         let is_sent = push_cast(self.graph, last, DType::Bool);

@@ -3,7 +3,7 @@
 //! At a small batch a GPU spends longer on launching a product than on the product. A CPU would gain nothing, and would
 //! hold the weights twice for a while.
 
-use super::push_constant;
+use super::{push_constant, try_rewrite, view};
 use crate::Error;
 use crate::machine::Machine;
 use std::collections::{BTreeMap, HashMap};
@@ -39,27 +39,24 @@ pub fn merge_siblings(graph: Graph, machine: &Machine) -> Result<Graph, Error> {
             first += sibling.columns();
         }
     }
-    let (mut firsts, mut merged, mut failure) = (HashMap::new(), HashMap::new(), None);
-    firsts.extend(families.iter().enumerate().map(|(number, family)| (family[0].product, number)));
-    let graph = graph.rewrite(|graph, old, node| {
+    let firsts: HashMap<_, _> =
+        families.iter().enumerate().map(|(number, family)| (family[0].product, number)).collect();
+    let mut merged = HashMap::new();
+    let rewritten = try_rewrite(graph, |graph, old, node| {
         if let Some(&number) = firsts.get(&old) {
-            match merge(graph, &node, &families[number]) {
-                Ok(whole) => _ = merged.insert(number, whole),
-                Err(error) => failure = Some(error),
-            }
+            merged.insert(number, merge(graph, node, &families[number])?);
         }
-        let Some((&whole, first)) = ends.get(&old).and_then(|(number, first)| Some((merged.get(number)?, first)))
-        else {
-            return graph.push(node);
-        };
-        let mut index = Sym::vars(&node.shape);
-        index[node.shape.len() - 1] = &index[node.shape.len() - 1] + *first;
-        let kind = Kind::View { access: Access::inside(index), fill: Scalar::int(node.dtype, 0) };
-        graph.push(Node { kind, inputs: vec![whole], ..node })
+        let found = ends.get(&old).and_then(|(number, first)| Some((*merged.get(number)?, *first)));
+        Ok(found.map(|(whole, first)| {
+            let mut index = Sym::vars(&node.shape);
+            index[node.shape.len() - 1] = &index[node.shape.len() - 1] + first;
+            graph.push(Node { kind: view(Access::inside(index), node.dtype), inputs: vec![whole], ..node.clone() })
+        }))
     });
-    failure.map_or_else(|| Ok(graph.pruned()), |error| Err(Error(format!("cannot join the model's weights: {error}"))))
+    rewritten.map_err(|error: TensorError| Error(format!("cannot join the model's weights: {error}")))
 }
 
+/// The sets of two or more products that can be one.
 fn families(graph: &Graph) -> Vec<Vec<Sibling>> {
     let (users, mut by_rows) = (graph.users(), BTreeMap::<NodeId, Vec<Vec<Sibling>>>::new());
     for sibling in (0..graph.nodes.len()).filter_map(|id| Sibling::new(graph, &users, id)) {
@@ -173,7 +170,7 @@ fn merge(graph: &mut Graph, first: &Node, family: &[Sibling]) -> Result<NodeId, 
         };
         let values: Vec<_> = family.iter().flat_map(|sibling| (0..sibling.columns()).map(|i| at(sibling, i))).collect();
         let values = push_constant(graph, first, Tensor::from_fn(first.dtype, &[width], |i| values[i])?);
-        let kind = Kind::View { access: Access::inside(vec![vars[last].clone()]), fill: Scalar::int(first.dtype, 0) };
+        let kind = view(Access::inside(vec![vars[last].clone()]), first.dtype);
         let spread = graph.push(Node { kind, inputs: vec![values], ..whole.clone() });
         result = graph.push(Node { kind: Kind::Map(op), inputs: vec![result, spread], ..whole.clone() });
     }

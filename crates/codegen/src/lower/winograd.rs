@@ -2,12 +2,12 @@
 //! by transformed weights as a matrix product, and transform back. Tiles of 2x2 results take 2.25 times fewer
 //! multiplications, and tiles of 4x4 take 4 times fewer.
 
-use super::push_constant;
+use super::{push_constant, try_rewrite, view};
 use crate::machine::Machine;
 use crate::{Error, Precision};
 use std::array::from_fn;
 use tensmith_graph::{Access, Graph, Kind, Node, NodeId, Op, Reducer};
-use tensmith_plan::{DType, Scalar, Sym, Tensor};
+use tensmith_plan::{DType, Sym, Tensor, TensorError};
 
 const TAPS: usize = 3;
 /// Where the polynomials are evaluated, besides infinity. These round less than 0, ±1, ±2.
@@ -50,18 +50,13 @@ pub fn tile_for(graph: &Graph, node: &Node, machine: &Machine, largest: usize) -
 }
 
 pub fn transform_convolutions(graph: Graph, machine: &Machine, largest: usize) -> Result<Graph, Error> {
-    let mut failure = None;
-    let graph = graph.rewrite(|graph, _, node| {
-        let rewritten = tile_for(graph, &node, machine, largest).map(|side| rewrite(graph, &node, side));
-        rewritten
-            .and_then(|result| result.map_err(|error| failure = Some(error)).ok())
-            .unwrap_or_else(|| graph.push(node))
+    let rewritten = try_rewrite(graph, |graph, _, node| {
+        tile_for(graph, node, machine, largest).map(|side| rewrite(graph, node, side)).transpose()
     });
-    let failed = |error| Err(Error(format!("cannot transform the model's weights: {error}")));
-    failure.map_or_else(|| Ok(graph.pruned()), failed)
+    rewritten.map_err(|error| Error(format!("cannot transform the model's weights: {error}")))
 }
 
-fn rewrite(graph: &mut Graph, conv: &Node, side: usize) -> Result<NodeId, tensmith_plan::TensorError> {
+fn rewrite(graph: &mut Graph, conv: &Node, side: usize) -> Result<NodeId, TensorError> {
     let (Kind::Contract { extents, accesses }, Kind::Constant(filter)) = (&conv.kind, &graph[conv.inputs[1]].kind)
     else {
         unreachable!("only convolutions with constant weights get a tile")
@@ -97,7 +92,7 @@ fn weigh(
     shape: Vec<Sym>,
     matrix: &[Vec<f64>],
     reach: impl Fn(&[Sym]) -> (Access, [Sym; 2]),
-) -> Result<NodeId, tensmith_plan::TensorError> {
+) -> Result<NodeId, TensorError> {
     let values: Vec<f32> = matrix.iter().flatten().map(|&value| value as f32).collect();
     let table = push_constant(graph, like, Tensor::from_slice(&[matrix.len(), matrix[0].len()], &values)?);
     let extents = vec![Sym::from(matrix[0].len()); 2];
@@ -105,10 +100,9 @@ fn weigh(
     let vars = Sym::vars(&space);
     let (access, rows) = reach(&vars);
     let mut push = |kind, inputs| graph.push(Node { kind, inputs, shape: space.clone(), ..like.clone() });
-    let view = |access| Kind::View { access, fill: Scalar::int(like.dtype, 0) };
-    let mut terms = push(view(access), vec![input]);
+    let mut terms = push(view(access, like.dtype), vec![input]);
     for (row, tap) in rows.into_iter().zip(&vars[shape.len()..]) {
-        let factor = push(view(Access::inside(vec![row, tap.clone()])), vec![table]);
+        let factor = push(view(Access::inside(vec![row, tap.clone()]), like.dtype), vec![table]);
         terms = push(Kind::Map(Op::Mul), vec![terms, factor]);
     }
     let kind = Kind::Reduce { reducer: Reducer::Sum, extents, access: Access::inside(vars) };
@@ -116,7 +110,7 @@ fn weigh(
 }
 
 /// From `[outputs, channels, 3, 3]` to `[span, span, channels, outputs]`.
-fn transform_weights(filter: &Tensor, matrix: &[Vec<f64>]) -> Result<Tensor, tensmith_plan::TensorError> {
+fn transform_weights(filter: &Tensor, matrix: &[Vec<f64>]) -> Result<Tensor, TensorError> {
     let (outputs, channels, span) = (filter.shape()[0], filter.shape()[1], matrix.len());
     let mut result = Tensor::zeros(DType::F32, &[span, span, channels, outputs])?;
     let (windows, slots) = (filter.as_slice::<f32>().unwrap_or_default(), result.bytes_mut().as_chunks_mut::<4>().0);
