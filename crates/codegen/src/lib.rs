@@ -1,19 +1,19 @@
 //! Turns a graph into a plan for a target. It never touches a driver.
 //!
+//! `lower` rewrites the graph into what the templates do well. `layout`, `fuse` and `storage` decide which tensors go to
+//! memory, and in what form. For each of those, a `template` emits the IR of `kernel`, `print` makes source of that, and
+//! `assemble` puts it in the plan.
+//!
 //! Internal to Tensmith. The `tensmith` crate is the public API.
 
 mod assemble;
 mod axes;
-mod flow;
 mod fuse;
 mod kernel;
-mod label;
 mod layout;
 mod lower;
 mod machine;
-mod memory;
 mod pack;
-mod packer;
 mod print;
 mod report;
 mod storage;
@@ -25,7 +25,7 @@ pub use report::{KernelReport, Report, TensorReport};
 pub use template::Schedule;
 
 use machine::Machine;
-use tensmith_graph::{Graph, Kind, NodeId};
+use tensmith_graph::{Graph, NodeId};
 use tensmith_plan::{Plan, Target};
 use tune::Tuned;
 
@@ -57,9 +57,28 @@ pub fn compile_tuned(
     precision: Precision,
     tuned: &Tuned,
 ) -> Result<(Plan, Report), Error> {
-    let (fused, mut found) = (Fused::new(graph, target, precision, tuned)?, Report::default());
-    let (plan, report) = assemble::assemble(fused, |fused, group| tune::variants(fused, group, tuned, &mut found))?;
-    Ok((plan, Report { notes: found.notes, keys: found.keys, ..report }))
+    assemble::assemble(lower_and_fuse(graph, target, precision, tuned)?, tuned)
+}
+
+/// The passes, in order. They settle all but each kernel's schedule, so this is also where a tuner starts.
+fn lower_and_fuse(graph: Graph, target: &Target, precision: Precision, tuned: &Tuned) -> Result<Fused, Error> {
+    let machine = Machine::new(target, precision, &graph.signature);
+    let graph = tensmith_graph::lower_narrow(graph, machine.dot().rows()).map_err(|error| Error(error.to_string()))?;
+    let tile = tune::winograd_tile(&graph, &machine, tuned);
+    let graph = lower::transform_convolutions(graph, &machine, tile)?;
+    let graph = lower::merge_siblings(graph, &machine)?;
+    let graph = lower::separate_outputs(graph);
+    let graph = lower::store_flow_values(graph);
+    let graph = lower::demote_contractions(graph, &machine)?;
+    let graph = lower::stage_operands(graph, &machine);
+    let graph = lower::order_scatters(graph, &machine);
+    let graph = lower::split_scans(graph, &machine);
+    let graph = lower::split_reductions(graph, &machine);
+    let layouts = layout::choose(&graph, &machine);
+    let groups = fuse::fuse(&graph, &machine);
+    let storage = storage::choose(&graph, &groups, layouts, &machine);
+    let faulting = template::faulting(&graph);
+    Ok(Fused { graph, groups, storage, machine, faulting })
 }
 
 /// A graph with every decision made but its kernels' schedules.
@@ -70,27 +89,4 @@ struct Fused {
     machine: Machine,
     /// The nodes that may write to the status buffer, in the order of their numbers there.
     faulting: Vec<NodeId>,
-}
-
-impl Fused {
-    fn new(graph: Graph, target: &Target, precision: Precision, tuned: &Tuned) -> Result<Self, Error> {
-        let machine = Machine::new(target, precision, &graph.signature);
-        let graph =
-            tensmith_graph::lower_narrow(graph, machine.dot().rows()).map_err(|error| Error(error.to_string()))?;
-        let tile = tune::winograd_tile(&graph, &machine, tuned);
-        let graph = lower::winograd::transform_convolutions(graph, &machine, tile)?;
-        let graph = lower::merge_siblings(graph, &machine)?;
-        let graph = lower::store_flow_values(lower::separate_outputs(graph));
-        let graph = lower::demote_contractions(graph, &machine)?;
-        let graph = lower::stage_operands(graph, &machine);
-        let graph = lower::order_scatters(graph, &machine);
-        let graph = lower::split_scans(graph, &machine);
-        let graph = lower::split_reductions(graph, &machine);
-        let layouts = layout::choose(&graph, &machine);
-        let groups = fuse::fuse(&graph, &machine);
-        let storage = storage::choose(&graph, &groups, layouts, &machine);
-        let can_fault = |&id: &NodeId| matches!(graph[id].kind, Kind::Gather { checked: true, .. });
-        let faulting = (0..graph.nodes.len()).filter(can_fault).collect();
-        Ok(Self { graph, groups, storage, machine, faulting })
-    }
 }

@@ -22,7 +22,7 @@ pub struct Report {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct KernelReport {
-    /// "map", "reduce", "transform", "contraction", "scan", "sort", "scatter" or "custom".
+    /// "map", "reduce", "transform", "contraction", "attention", "scan", "sort", "scatter" or "custom".
     pub template: String,
     /// The schedule in a few words, such as "6x64 tiles, packed panels".
     pub schedule: String,

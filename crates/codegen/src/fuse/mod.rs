@@ -12,7 +12,9 @@ pub use limits::MAX_VIEW_CHAIN;
 pub use stretch::stretched_axis;
 
 use crate::machine::Machine;
+use consumers::Regions;
 use std::collections::BTreeSet;
+use std::mem::take;
 use tensmith_graph::{Graph, Kind, NodeId};
 use tensmith_plan::Sym;
 
@@ -47,32 +49,32 @@ pub fn fuse(graph: &Graph, machine: &Machine) -> Vec<Group> {
     producers::store_repeated(graph, &regions, machine, &mut stored);
     limits::store_oversized(graph, &regions, &mut stored);
 
-    let group = |(root, reason): (NodeId, &Option<&'static str>)| {
-        let stored_because = (*reason)?;
-        let (anchors, index) = match regions.of[root].map(|region| &mut regions.all[region]) {
-            Some(region) => (std::mem::take(&mut region.anchors), std::mem::take(&mut region.index)),
-            None => (Vec::new(), Sym::vars(&graph[root].shape)),
+    (0..graph.nodes.len()).filter_map(|root| Group::of(graph, &stored, &mut regions, root)).collect()
+}
+
+impl Group {
+    /// The kernel that writes `root`, if that is stored. It takes the anchors out of the root's region.
+    fn of(graph: &Graph, stored: &Stored, regions: &mut Regions, root: NodeId) -> Option<Self> {
+        let stored_because = stored[root]?;
+        let (anchors, attention, index) = match regions.of[root].map(|region| &mut regions.all[region]) {
+            Some(region) => (take(&mut region.anchors), region.attention.take(), take(&mut region.index)),
+            None => (Vec::new(), None, Sym::vars(&graph[root].shape)),
         };
-        let attention = regions.of[root].and_then(|region| regions.all[region].attention.take());
         let (mut nodes, mut reads, mut pending) = (BTreeSet::new(), BTreeSet::new(), vec![root]);
         while let Some(node) = pending.pop() {
-            if node != root && is_in_memory(graph, &stored, node) {
+            if node != root && is_in_memory(graph, stored, node) {
                 reads.insert(node);
             } else if nodes.insert(node) {
                 pending.extend(&graph[node].inputs);
             }
         }
-        Some(Group {
-            root,
-            anchors,
-            attention,
-            index,
-            nodes: Vec::from_iter(nodes),
-            reads: Vec::from_iter(reads),
-            stored_because,
-        })
-    };
-    stored.iter().enumerate().filter_map(group).collect()
+        let [nodes, reads] = [nodes, reads].map(Vec::from_iter);
+        Some(Self { root, anchors, attention, index, nodes, reads, stored_because })
+    }
+
+    pub fn gathers(&self, graph: &Graph) -> bool {
+        self.nodes.iter().any(|&node| matches!(graph[node].kind, Kind::Gather { .. }))
+    }
 }
 
 fn store_collectives(graph: &Graph, stored: &mut Stored) {

@@ -70,6 +70,11 @@ pub fn working(dtype: DType) -> DType {
     if dtype == DType::F16 { DType::F32 } else { dtype }
 }
 
+/// The gathers that check their positions.
+pub fn faulting(graph: &Graph) -> Vec<NodeId> {
+    (0..graph.nodes.len()).filter(|&id| matches!(graph[id].kind, Kind::Gather { checked: true, .. })).collect()
+}
+
 /// The message for each number that kernels may write to the status buffer.
 pub fn faults(Fused { graph, faulting, .. }: &Fused) -> Vec<String> {
     let message = |node: &Node| {
@@ -176,10 +181,6 @@ impl<'a> Emitter<'a> {
     /// Whether the result has an element for each value of one of these reduced variables, as a softmax's has.
     pub fn writes_along(&self, reduced: &[usize]) -> bool {
         self.group.index.iter().any(|i| reduced.iter().any(|&var| i.uses(var)))
-    }
-
-    pub fn gathers(&self) -> bool {
-        self.group.nodes.iter().any(|&node| matches!(self.graph[node].kind, Kind::Gather { .. }))
     }
 
     pub fn address(&self, node: NodeId, index: &[Sym]) -> Sym {

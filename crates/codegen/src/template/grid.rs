@@ -71,7 +71,7 @@ impl Grid<'_> {
                 self.items(e, rows, columns, visit)
             }
         };
-        let has_strips = e.gathers() && e.machine.is_cpu();
+        let has_strips = e.group.gathers(e.graph) && e.machine.is_cpu();
         e.cheapest("split", splits, |e, split| {
             e.cheapest("strips", 0..1 + usize::from(has_strips && split > 0), |e, strips| emit(e, split, strips == 1))
         })

@@ -31,7 +31,7 @@ fn visit<'a>(e: &mut Emitter<'a>, body: &dyn Fn(&mut Emitter<'a>, &[Sym])) -> Op
     match transposed.zip(innermost) {
         Some((read, written)) if transpose::suits(e, [read, written]) => return transpose::emit(e, [read, written]),
         Some((read, written)) if turn::suits(e, [written, read]) => return turn::emit(e, [written, read]),
-        Some((read, written)) if read == written && !e.gathers() => e.stream_if_large(),
+        Some((read, written)) if read == written && !e.group.gathers(e.graph) => e.stream_if_large(),
         _ => {}
     }
     let grid = Grid {

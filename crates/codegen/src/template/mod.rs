@@ -21,7 +21,7 @@ mod turn;
 mod windows;
 
 pub use contract::attention::has_attention;
-pub use emitter::{Argument, faults};
+pub use emitter::{Argument, faulting, faults};
 pub use knobs::Schedule;
 pub use staged::{emit_stages, is_staged};
 
