@@ -1,6 +1,6 @@
 //! Sees any contraction as a batch of matrix products.
 
-use crate::views::pick;
+use crate::order::pick;
 use tensmith_graph::{Access, Node};
 use tensmith_plan::Sym;
 

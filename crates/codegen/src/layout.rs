@@ -5,7 +5,8 @@
 
 use crate::axes::Axes;
 use crate::machine::Machine;
-use crate::views::{Element, pick};
+use crate::order::pick;
+use crate::views::Element;
 use std::cmp::Reverse;
 use tensmith_graph::{Access, Graph, Kind, NodeId};
 use tensmith_plan::Sym;

@@ -13,6 +13,7 @@ mod kernel;
 mod layout;
 mod lower;
 mod machine;
+mod order;
 mod pack;
 mod print;
 mod report;

@@ -75,13 +75,3 @@ pub fn exposed(graph: &Graph) -> Vec<bool> {
     customs.flat_map(|node| &node.inputs).chain(&graph.outputs).for_each(|&node| exposed[node] = true);
     exposed
 }
-
-/// The items at these positions.
-pub fn pick<T: Clone>(items: &[T], positions: &[usize]) -> Vec<T> {
-    positions.iter().map(|&position| items[position].clone()).collect()
-}
-
-/// Writes each value to its position.
-pub fn scatter(items: &mut [Sym], positions: &[usize], values: Vec<Sym>) {
-    positions.iter().zip(values).for_each(|(&position, value)| items[position] = value);
-}

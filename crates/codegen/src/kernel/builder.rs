@@ -4,6 +4,7 @@
 use super::{Array, Expr, Kernel, Register, Signal, Stmt, Type, Value};
 use crate::machine::Machine;
 use std::collections::HashMap;
+use tensmith_graph::Op;
 use tensmith_plan::{DType, Hopper, Scalar, Sym};
 
 #[derive(Clone)]
@@ -169,7 +170,7 @@ impl<'a> Builder<'a> {
         for &value in values {
             let depth = self.depth_of(value);
             let copy = self.define(self.type_of(value), None, depth);
-            self.scopes[depth].body.push(Stmt::Let(copy, Expr::Op(tensmith_graph::Op::Cast, vec![value])));
+            self.scopes[depth].body.push(Stmt::Let(copy, Expr::Op(Op::Cast, vec![value])));
         }
         first
     }
@@ -207,10 +208,36 @@ impl<'a> Builder<'a> {
         }
     }
 
+    /// Combines one or more values pairwise, which is shallower and rounds less than a chain.
+    pub fn fold(&mut self, op: Op, values: &[Value]) -> Value {
+        self.fold_with(values, &|b, both| b.op(op, &both))
+    }
+
+    pub fn fold_with(&mut self, values: &[Value], combine: &impl Fn(&mut Self, [Value; 2]) -> Value) -> Value {
+        let (left, right) = values.split_at(values.len() / 2);
+        if left.is_empty() {
+            return right[0];
+        }
+        let both = [self.fold_with(left, combine), self.fold_with(right, combine)];
+        combine(self, both)
+    }
+
+    /// The value in the item of this warp whose number differs by this mask. Only CUDA has it.
+    pub fn exchange(&mut self, value: Value, mask: usize) -> Value {
+        self.emit(self.type_of(value), Expr::Exchange(value, mask))
+    }
+
     pub fn register(&mut self, initial: Value) -> Register {
         let register = Register(self.define(self.type_of(initial), None, self.depth()));
         self.push(Stmt::Declare(register, initial));
         register
+    }
+
+    /// A register that starts with this constant in every lane.
+    pub fn register_of(&mut self, initial: Scalar, lanes: usize) -> Register {
+        let initial = self.constant(initial);
+        let initial = self.splat(initial, lanes);
+        self.register(initial)
     }
 
     pub fn read(&mut self, register: Register) -> Value {

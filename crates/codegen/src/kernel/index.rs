@@ -3,10 +3,10 @@
 //! In a kernel, a `Sym`'s variables are numbered by the value that holds them. One more variable, the lane, stands
 //! for all lanes of a vector at once. A guard is a `Sym` that must not be negative.
 
-use super::{Builder, Expr, Operand, Type, Value};
+use super::{Builder, Expr, Type, Value};
 use tensmith_graph::Op;
 use tensmith_plan::sym::{Atom, Binary, Term};
-use tensmith_plan::{DType, Sym, TileMap};
+use tensmith_plan::{DType, Sym};
 
 /// Variables above this differ from lane to lane. `LANE + n` is the lane's own number in a vector of `n`, and
 /// `LANE + n + WIDTHS * (1 + v)` is held, for each lane, by the `n` values from `v` on.
@@ -45,62 +45,6 @@ pub(super) fn open_guards(guards: &[Sym]) -> Vec<Sym> {
 }
 
 impl Builder<'_> {
-    /// Sets the launch's size, and gives the numbers of this group and of this item in it.
-    pub fn launch(&mut self, groups: Sym, group_size: usize) -> (Sym, Sym) {
-        let group = self.emit(Type::scalar(self.kernel.index_dtype()), Expr::GroupId);
-        (self.kernel.groups, self.kernel.group_size) = (groups, group_size);
-        (Sym::var(group.0, &self.kernel.groups), self.item().0)
-    }
-
-    /// This item's number in its group, and the group's size.
-    pub fn item(&mut self) -> (Sym, usize) {
-        let item = self.emit(Type::scalar(self.kernel.index_dtype()), Expr::ItemId);
-        (Sym::var(item.0, self.kernel.group_size), self.kernel.group_size)
-    }
-
-    /// Leaves the launch with no groups where the guard, which is in the free dimensions, is negative.
-    pub fn launch_only_if(&mut self, guard: Sym) {
-        self.kernel.groups = &self.kernel.groups * (guard + 1).greater(0).lesser(1);
-    }
-
-    /// A number in `0..extent` that is passed at launch, so that kernels that differ only in it are one.
-    pub fn parameter(&mut self, value: Sym, extent: impl Into<Sym>) -> Sym {
-        self.kernel.dims.push(value);
-        let value = self.emit(Type::scalar(self.kernel.index_dtype()), Expr::Argument(self.kernel.dims.len() - 1));
-        Sym::var(value.0, extent)
-    }
-
-    pub fn index_dtype(&self) -> DType {
-        self.kernel.index_dtype()
-    }
-
-    /// Adds source that the kernel may call.
-    pub fn add_function(&mut self, text: String) {
-        self.kernel.functions += &text;
-    }
-
-    pub fn keep_resident(&mut self, groups: usize) {
-        self.kernel.resident_groups = Some(groups);
-    }
-
-    /// Groups `2n` and `2n + 1` will run together.
-    pub fn pair_groups(&mut self) {
-        self.kernel.paired = true;
-    }
-
-    /// Adds an argument. The map's sizes are in the model's free dimensions.
-    pub fn tile_map(&mut self, mut map: TileMap) -> Operand {
-        for size in map.extents.iter_mut().chain(&mut map.strides).chain([&mut map.offset]) {
-            self.index(size);
-            *size = size.replace(&|atom| match atom {
-                Atom::Dim(dim) => self.kernel.dims.iter().position(|known| known.as_dim() == Some(*dim)).map(Sym::dim),
-                _ => None,
-            });
-        }
-        self.kernel.hopper.tile_maps.push(map);
-        Operand::TileMap(self.kernel.hopper.tile_maps.len() - 1)
-    }
-
     /// An integer or a vector of them, promised to lie in `0..extent`, as an index.
     pub fn as_index(&mut self, value: Value, extent: impl Into<Sym>) -> Sym {
         let (dtype, lanes) = (self.kernel.index_dtype(), self.type_of(value).lanes);
@@ -147,47 +91,6 @@ impl Builder<'_> {
             Some(sum) if sym.constant() == 0 => sum,
             Some(sum) => self.plain(Op::Add, &[sum, constant]),
             None => constant,
-        }
-    }
-
-    /// The low 32 bits of an index, worked out in whole vectors where it can be.
-    pub(super) fn index_words(&mut self, sym: &Sym) -> Value {
-        let terms = sym.terms().iter().filter(|term| lanes_in([&Sym::from((*term).clone())]) > 1);
-        let (mut sum, mut shared) = (Vec::new(), sym.clone());
-        for term in terms {
-            let mut factors: Vec<_> = term.factors.iter().map(|atom| self.atom_words(atom)).collect();
-            factors.extend((term.coefficient != 1).then(|| self.int(DType::I32, (term.coefficient as i32).into())));
-            sum.extend(factors.into_iter().reduce(|a, b| self.op(Op::Mul, &[a, b])));
-            shared = shared - Sym::from(term.clone());
-        }
-        let shared = self.index(&shared);
-        let shared = self.cast(shared, DType::I32);
-        sum.into_iter().fold(shared, |a, b| self.op(Op::Add, &[a, b]))
-    }
-
-    fn atom_words(&mut self, atom: &Atom) -> Value {
-        let fits = |sym: &Sym| sym.is_nonnegative() && sym.range().1 <= i64::from(i32::MAX);
-        match atom {
-            Atom::Var(id, _) if self.spread.get(id).is_some_and(|&all| self.type_of(all).dtype == DType::I32) => {
-                self.spread[id]
-            }
-            Atom::Binary(op @ (Binary::Div | Binary::Rem), pair)
-                if fits(&pair[0]) && fits(&pair[1]) && pair[1].constant() > 0 && pair[1].as_const().is_some() =>
-            {
-                let [value, by] = [0, 1].map(|i| self.index_words(&pair[i]));
-                let quotient = self.unsigned(Op::Div, value, by);
-                let whole = self.op(Op::Mul, &[quotient, by]);
-                if *op == Binary::Div { quotient } else { self.op(Op::Sub, &[value, whole]) }
-            }
-            _ => {
-                let sym = Sym::from(Term { coefficient: 1, factors: vec![atom.clone()] });
-                let in_lane = |lane| {
-                    let value = self.index(&at_lane(&sym, lane));
-                    self.cast(value, DType::I32)
-                };
-                let lanes = (0..lanes_in([&sym])).map(in_lane).collect();
-                self.pack(lanes)
-            }
         }
     }
 

@@ -82,33 +82,6 @@ impl Builder<'_> {
         }
     }
 
-    /// Scattered lanes in one instruction, on a CPU that has it and where they lie within 1 GiB of a place.
-    fn gather(&mut self, array: Array, address: &Sym) -> Option<Value> {
-        let Array::Global(global) = array else { return None };
-        let (Global { dtype, len, .. }, lanes) = (self.kernel.globals[global].clone(), lanes_in([address]));
-        let terms = address.terms().iter().map(|term| Sym::from(term.clone()));
-        let varying = terms.filter(|term| lanes_in([term]) > 1).fold(Sym::default(), |sum, term| sum + term);
-        let (size, shared) = (dtype.size(), address - &varying);
-        let ((low, high), limit) = ((&varying * size).range(), i64::from(i32::MAX / 2));
-        let has_word = size == 4 || (size < 4 && Sym::from(4).is_at_most(&len * size));
-        if !self.machine.is_cpu() || lanes < 8 || !has_word || low < -limit || high > limit {
-            return None;
-        }
-        let (offsets, ty) = (self.index_words(&(varying * size)), Type { dtype: DType::I32, lanes });
-        let place = Place { array, offset: self.index(&shared), lanes: 1, aligned: true };
-        let last = self.index(&((len - shared) * size - 4).lesser(limit));
-        let last = self.cast(last, DType::I32);
-        let words = self.emit(ty, Expr::Gather(place, [offsets, last]));
-        Some(match dtype {
-            DType::F32 => self.bitcast(words, dtype),
-            DType::F16 => {
-                let halves = self.cast(words, DType::U16);
-                self.bitcast(halves, dtype)
-            }
-            _ => self.cast(words, dtype),
-        })
-    }
-
     /// Casts to the array's dtype, and does nothing where a guard fails.
     pub fn store(&mut self, array: Array, address: &Sym, guards: &[Sym], value: Value) {
         let value = self.cast(value, self.kernel.dtype_of(array));

@@ -1,10 +1,12 @@
 //! The kernel IR, and the builder that templates emit it through.
 
 mod builder;
+mod gather;
 mod index;
 mod integer;
 mod ir;
 mod lanes;
+mod launch;
 mod legalize;
 mod math;
 mod memory;
@@ -14,3 +16,4 @@ mod verify;
 pub use builder::Builder;
 pub use index::{at_lane, lane, lanes_in};
 pub use ir::*;
+pub use launch::one_if;

@@ -7,8 +7,9 @@ use super::{push_cast, push_constant, try_rewrite, view};
 use crate::Error;
 use crate::axes::Axes;
 use crate::machine::Machine;
+use crate::order::pick;
 use crate::pack::Packing;
-use crate::views::{Element, base, pick};
+use crate::views::{Element, base};
 use tensmith_graph::{Access, Graph, Kind, Node, NodeId, Op, Reducer};
 use tensmith_plan::{DType, Sym};
 

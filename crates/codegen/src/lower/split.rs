@@ -7,7 +7,8 @@ use super::push_cast;
 use crate::fuse::Attention;
 use crate::layout::{self, Layouts};
 use crate::machine::{Machine, WIDE_ROW};
-use crate::views::{is_plain_reduction, pick, scatter};
+use crate::order::{pick, put};
+use crate::views::is_plain_reduction;
 use tensmith_graph::{Access, Graph, Kind, Node, NodeId};
 use tensmith_plan::{DType, Sym};
 
@@ -77,7 +78,7 @@ fn split(graph: &mut Graph, node: Node, order: &[usize], chunk: usize) -> NodeId
     let shape = [&node.shape[..], std::slice::from_ref(&parts)].concat();
     let position = Sym::var(rank, &parts) * chunk + Sym::var(rank + 1, chunk);
     let mut vars = Sym::vars(&node.space());
-    scatter(&mut vars, order, position.unflatten(&reduced));
+    put(&mut vars, order, position.unflatten(&reduced));
     // The last chunk may run past the end of the outermost reduced axis.
     let padded = (0..access.index.len()).filter(|&axis| access.index[axis].uses(order[0])).collect();
     let kind =

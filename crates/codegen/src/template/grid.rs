@@ -8,7 +8,7 @@ use super::Emitter;
 use super::knobs::{powers, powers_for};
 use crate::kernel::lane;
 use crate::machine::{ITEMS_A_UNIT, floor_power_of_two};
-use crate::views::{pick, scatter};
+use crate::order::{index_from, pick};
 use tensmith_plan::Sym;
 
 /// Elements in a CPU task: enough to repay handing it out, and few enough to balance.
@@ -57,14 +57,10 @@ impl Grid<'_> {
         }
         let emit = |e: &mut Emitter<'a>, split: usize, strips: bool| {
             let (row_axes, column_axes) = self.order.split_at(split);
-            let shapes = [row_axes, column_axes].map(|axes| pick(self.shape, axes));
             let visit = |e: &mut Emitter<'a>, row: &Sym, column: &Sym| {
-                let mut index = vec![Sym::default(); self.shape.len()];
-                scatter(&mut index, row_axes, row.unflatten(&shapes[0]));
-                scatter(&mut index, column_axes, column.unflatten(&shapes[1]));
-                body(e, &index);
+                body(e, &index_from(self.shape, &[(row_axes, row), (column_axes, column)]));
             };
-            let [rows, columns] = shapes.each_ref().map(Sym::product);
+            let [rows, columns] = [row_axes, column_axes].map(|axes| Sym::product(&pick(self.shape, axes)));
             if e.machine.is_cpu() {
                 self.tasks(e, rows, columns, strips, visit)
             } else {
@@ -153,12 +149,7 @@ impl Grid<'_> {
         e.settle(true)?;
 
         let blocks = [rows.ceil_div(depth), columns.ceil_div(lanes)];
-        let count = Sym::product(&blocks);
-        let (group, item) = e.launch(count.ceil_div(size), size);
-        let position = group * size + item;
-        e.when(&[&count - 1 - &position], |e| {
-            let position = e.named(&position, &count);
-            let block = e.coordinates(&position, &blocks);
+        e.launch_items(&blocks, size, |e, block| {
             let first = &block[1] * lanes;
             let visit_rows = |e: &mut Emitter<'a>, column: Sym| {
                 for row in 0..depth {

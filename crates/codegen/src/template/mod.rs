@@ -1,24 +1,22 @@
 //! Templates fix a kernel's loops. What is computed inside them comes from the graph, through the [`Emitter`].
+//!
+//! [`run`] picks a group's template, unless the group is [`staged`] in several launches. `grid`, `team` and `turn` are
+//! not templates, but parts that several are built from.
 
-mod columns;
 mod contract;
 mod custom;
 mod emitter;
 mod grid;
-mod images;
+mod index_width;
 mod knobs;
-mod loops;
 mod map;
 mod reduce;
 mod scan;
 mod scatter;
 mod sort;
 mod staged;
-mod stretch;
-mod transform;
-mod transpose;
+mod team;
 mod turn;
-mod windows;
 
 pub use contract::attention::has_attention;
 pub use emitter::{Argument, faulting, faults};
@@ -26,19 +24,17 @@ pub use knobs::Schedule;
 pub use staged::{emit_stages, is_staged};
 
 use crate::fuse::Group;
-use crate::kernel::{Form, Kernel};
+use crate::kernel::Kernel;
 use crate::machine::Machine;
 use crate::{Error, Fused};
 use emitter::Emitter;
+use index_width::narrow_requirements;
 use knobs::Knobs;
-use tensmith_graph::{Graph, Kind};
-use tensmith_plan::sym::Atom;
-use tensmith_plan::{DType, Requirement, Sym};
-use transform::Transform;
+use reduce::Transform;
+use tensmith_graph::Kind;
+use tensmith_plan::{DType, Requirement};
 
-/// The most elements that 32-bit indices serve. The spare bit is for tiles that overhang and for padding.
-const NARROW_LIMIT: i64 = 1 << 30;
-
+/// One launch: its kernel, what to pass it, and what the report says of it.
 pub struct Emitted {
     pub kernel: Kernel,
     pub arguments: Vec<Argument>,
@@ -74,7 +70,7 @@ fn emit_with(
     let mut e = Emitter::new(fused, group, machine, requirements.is_none(), Knobs::new(wanted.clone()));
     let (template, Some(schedule)) = run(&mut e) else { return Ok(None) };
     let Some(knobs) = e.knobs.schedule() else { return Ok(None) };
-    let images = e.arguments.iter().any(|(_, form)| *form != Form::Buffer);
+    let images = e.reads_images();
     let schedule = if images { schedule + ", through images" } else { schedule };
     let ((kernel, arguments), requirements) = (e.finish(), requirements.unwrap_or_default());
     kernel.verify().map_err(|why| Error(format!("internal error in the {template} kernel of {}: {why}", whose())))?;
@@ -110,38 +106,4 @@ fn run(e: &mut Emitter) -> (&'static str, Option<String>) {
         None if matches!(graph[e.group.root].kind, Kind::Scan { .. }) => ("scan", scan::emit(e)),
         None => ("map", map::emit(e)),
     }
-}
-
-/// What the free dimensions must meet for 32-bit indices to do, or `None` if the kernel needs 64 bits in any case.
-fn narrow_requirements(graph: &Graph, group: &Group) -> Option<Vec<Requirement>> {
-    let mut sizes: Vec<Sym> = group.reads.iter().chain([&group.root]).map(|&node| graph[node].elements()).collect();
-    for node in group.nodes.iter().map(|&node| &graph[node]) {
-        let indices: Vec<&Sym> = match &node.kind {
-            Kind::Iota(value) if value.range().0 < -NARROW_LIMIT || value.range().1 > NARROW_LIMIT => return None,
-            Kind::View { access, .. } | Kind::Reduce { access, .. } => access.index.iter().collect(),
-            Kind::Contract { accesses, .. } => accesses.iter().flat_map(|access| &access.index).collect(),
-            _ => Vec::new(),
-        };
-        if let Kind::Custom(custom) = &node.kind {
-            let shapes = custom.results.iter().map(|(_, shape)| shape).chain([&custom.grid]);
-            sizes.extend(shapes.map(Sym::product));
-        }
-        if node.kind.is_collective() {
-            sizes.extend(node.inputs.iter().map(|&input| graph[input].elements()));
-        }
-        let terms = indices.iter().flat_map(|index| index.terms());
-        if terms.clone().flat_map(|term| &term.factors).any(|atom| matches!(atom, Atom::Binary(..))) {
-            sizes.push(node.elements());
-        }
-        let numbers = terms.map(|term| term.coefficient).chain(indices.iter().map(|index| index.constant()));
-        sizes.extend(numbers.map(|number| number.saturating_abs().into()));
-        sizes.extend(node.shape.iter().cloned().chain([Sym::product(&node.space()[node.shape.len()..])]));
-    }
-    let ones = vec![1; graph.signature.dims.len()];
-    if sizes.iter().any(|size| size.eval(&ones) > NARROW_LIMIT) {
-        return None;
-    }
-    let reason = "this device indexes tensors of free size with 32 bits (pin the dimensions to lift the limit)";
-    let require = |low| Requirement { low, high: NARROW_LIMIT.into(), reason: reason.into() };
-    Some(sizes.into_iter().filter(|size| size.as_const().is_none()).map(require).collect())
 }

@@ -3,14 +3,12 @@
 use super::Emitter;
 use super::grid::Grid;
 use super::knobs::powers_for;
-use crate::kernel::{Expr, Register, Stmt, Value, lanes_in};
-use crate::machine::WARP;
-use crate::views::{pick, scatter};
+use super::team::{self, Board};
+use crate::kernel::{Register, Stmt, Value, lanes_in};
+use crate::order::{index_from, innermost};
 use tensmith_graph::{Kind, Op};
-use tensmith_plan::{DType, Scalar, Sym};
+use tensmith_plan::{Scalar, Sym};
 
-/// How many items' totals are combined in each round through local memory.
-const RADIX: usize = 16;
 /// The neighbouring elements that each member of a team takes at a time.
 const RUN: usize = 4;
 
@@ -28,7 +26,7 @@ pub fn emit(e: &mut Emitter) -> Option<String> {
     let node = &e.graph[root];
     let Kind::Scan { reducer, axis, reverse, exclusive } = node.kind else { unreachable!("%{root} is not a scan") };
     let (mut rows, order) = (node.shape.clone(), e.storage.layouts.reading_orders[root].clone());
-    let along = order.iter().copied().rfind(|&axis| !rows[axis].is(1)) == Some(axis);
+    let along = innermost(&order, &rows) == Some(axis);
     let length = std::mem::replace(&mut rows[axis], 1.into());
     let weight = machine.estimate(&length).max(1);
     let scan = Scan { op: reducer.op(), identity: reducer.identity(node.dtype), axis, length, reverse, exclusive };
@@ -38,9 +36,7 @@ pub fn emit(e: &mut Emitter) -> Option<String> {
     let lanes = if along { 1 } else { machine.lanes() };
     let grid = Grid { shape: &rows, order, transposed: None, lanes, weight, merges: false };
     let schedule = grid.emit(e, &|e, row| {
-        let start = e.constant(scan.identity);
-        let start = e.splat(start, lanes_in(row));
-        let total = e.register(start);
+        let total = e.register_of(scan.identity, lanes_in(row));
         e.repeat(&scan.length, (!machine.is_cpu()).then_some(4), |e, step| {
             let (before, value) = (e.read(total), scan.load(e, row, &step, &[]));
             let after = scan.store(e, row, &step, &[], before, value);
@@ -64,15 +60,14 @@ impl Scan {
     /// Stores one result, and gives the total that includes `value`.
     fn store(&self, e: &mut Emitter, row: &[Sym], step: &Sym, guards: &[Sym], before: Value, value: Value) -> Value {
         let after = e.op(self.op, &[before, value]);
-        let (output, address) = (e.output(), e.address(e.group.root, &self.index(row, step)));
-        e.store(output, &address, guards, if self.exclusive { before } else { after });
+        e.store_output(&self.index(row, step), guards, if self.exclusive { before } else { after });
         after
     }
 
     fn emit_teams(&self, e: &mut Emitter, rows: &[Sym], order: &[usize]) -> Option<String> {
         let (machine, count, length) = (e.machine, Sym::product(rows), &self.length);
         // Two boards at most, each with a total for every item.
-        let most = machine.group_size((machine.target.local_bytes as usize / 16).min(RADIX * RADIX));
+        let most = team::largest(machine, 16);
         let runs = machine.estimate(length).div_ceil(RUN);
         // A chunk of a long row of free length is known only by its bound.
         let runs = usize::try_from(length.range().1).ok().filter(|&bound| bound <= 1 << 12).map_or(runs, |n| n / RUN);
@@ -85,10 +80,7 @@ impl Scan {
         let (number, member) = (group * teams + &item / size, item % size);
         let wanted = &count - 1 - &number;
         let number = e.named(&number.lesser(&count - 1), &count);
-        let mut row = vec![Sym::default(); rows.len()];
-        scatter(&mut row, order, number.unflatten(&pick(rows, order)));
-        let start = e.constant(self.identity);
-        let carried = e.register(start);
+        let (row, carried) = (index_from(rows, &[(order, &number)]), e.register_of(self.identity, 1));
         e.repeat(&length.ceil_div(size * RUN), Some(1), |e, round| {
             let steps: Vec<Sym> = (0..RUN).map(|i| (&round * size + &member) * RUN + i).collect();
             // What lies past the row's end comes after all that is stored, so its value does not matter.
@@ -105,31 +97,27 @@ impl Scan {
     /// Combines what was carried with the totals of the earlier members of the team. Adds the whole team's to the former.
     fn share(&self, e: &mut Emitter, own: Value, size: usize, carried: Register) -> Value {
         let dtype = self.identity.dtype();
-        let held = if dtype.size() < 4 { DType::I32 } else { dtype };
+        let held = team::passed_as(dtype);
         let (mut total, mut earlier) = (e.cast(own, held), e.constant(self.identity.cast(held)));
-        let ((item, items), mut stride, mut uses_boards) = (e.item(), 1, false);
+        let ((item, _), mut stride, mut uses_boards) = (e.item(), 1, false);
         while stride < size {
-            if e.machine.sm().is_some() && stride < WARP {
-                let ty = e.type_of(total);
-                let other = e.emit(ty, Expr::Exchange(total, stride));
+            if team::exchanges(e.machine, stride) {
+                let other = e.exchange(total, stride);
                 earlier = self.include_if(e, &item / stride % 2 - 1, other, earlier);
                 total = e.op(self.op, &[total, other]);
                 stride *= 2;
                 continue;
             }
-            let (radix, board) = (RADIX.min(size / stride), e.local(held, items));
-            e.store(board, &item, &[], total);
-            e.push(Stmt::Barrier);
-            let first = &item / (stride * radix) * (stride * radix) + &item % stride;
-            total = e.load(board, &first, &[]);
+            let board = Board::post(e, total, stride, size);
+            total = board.read(e, 0);
             let mut before = e.constant(self.identity.cast(held));
-            for i in 1..radix {
-                before = e.choose(&[&item / stride % radix - i], total, before);
-                let other = e.load(board, &(&first + i * stride), &[]);
+            for i in 1..board.peers {
+                before = e.choose(&[&item / stride % board.peers - i], total, before);
+                let other = board.read(e, i);
                 total = e.op(self.op, &[total, other]);
             }
             earlier = e.op(self.op, &[before, earlier]);
-            (stride, uses_boards) = (stride * radix, true);
+            (stride, uses_boards) = (stride * board.peers, true);
         }
         if uses_boards {
             // The next round writes the boards again.

@@ -141,8 +141,7 @@ impl Scatter<'_> {
 
     fn blocks(&self, e: &mut Emitter, reducer: Reducer) -> &'static str {
         e.spread(&[self.count.ceil_div(BLOCK), self.width.clone()], BLOCK, |e, at| {
-            let identity = e.constant(reducer.identity(working(self.dtype)));
-            let total = e.register(identity);
+            let total = e.register_of(reducer.identity(working(self.dtype)), 1);
             self.add_run(e, reducer.op(), total, &(&at[0] * BLOCK), &at[1]);
             let (totals, total) = (self.block_totals(e, true), e.read(total));
             e.store(totals, &(&at[0] * &self.width + &at[1]), &[], total);

@@ -4,11 +4,11 @@
 //! are launches enough for the longest, and those that are not needed have no groups. The last that has writes the result.
 
 use super::{Argument, Emitter};
-use crate::kernel::{Array, Value};
+use crate::kernel::{Array, Register, Value};
 use crate::machine::Machine;
 use tensmith_graph::limits::MAX_SORTED;
 use tensmith_graph::{Graph, NodeId, Op};
-use tensmith_plan::{DType, Sym};
+use tensmith_plan::{DType, Scalar, Sym};
 
 /// The results that a merge makes for each search of where to begin, on a CPU and on a GPU.
 const SPANS: (usize, usize) = (1 << 12, 8);
@@ -75,10 +75,9 @@ impl Sort<'_> {
         let place = |e: &mut Emitter, row: &Sym, start: &Sym, size: &Sym, own: Sym| {
             let index = |position: Sym| [&row.unflatten(self.outer)[..], &[position]].concat();
             let (key, number) = (e.value(self.keys, &index(start + &own), &[]), e.index(&own));
-            let (number, zero) = (e.cast(number, DType::I32), e.int(DType::I32, 0));
+            let number = e.cast(number, DType::I32);
             let lanes = e.type_of(number).lanes;
-            let rank = e.splat(zero, lanes);
-            let rank = e.register(rank);
+            let rank = e.register_of(Scalar::int(DType::I32, 0), lanes);
             e.repeat(size, Some(4), |e, other| {
                 let (rival, other) = (e.value(self.keys, &index(start + &other), &[]), e.index(&other));
                 let other = e.cast(other, DType::I32);
@@ -167,5 +166,26 @@ impl Sort<'_> {
             e.advance(low, take_left, [&(&i + 1), &i]);
             e.advance(right, take_left, [&j, &(&j + 1)]);
         });
+    }
+}
+
+impl Emitter<'_> {
+    /// A register that holds an index.
+    fn cursor(&mut self, start: &Sym) -> Register {
+        let start = self.index(start);
+        self.register(start)
+    }
+
+    /// What a cursor holds now, promised to be below `bound`.
+    fn position(&mut self, cursor: Register, bound: &Sym) -> Sym {
+        let value = self.read(cursor);
+        self.as_index(value, bound)
+    }
+
+    /// Moves a cursor to the first place if the condition holds, and else to the second.
+    fn advance(&mut self, cursor: Register, condition: Value, places: [&Sym; 2]) {
+        let [yes, no] = places.map(|place| self.index(place));
+        let next = self.op(Op::Select, &[condition, yes, no]);
+        self.assign(cursor, next);
     }
 }

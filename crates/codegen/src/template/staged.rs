@@ -1,16 +1,12 @@
-//! What the templates of several launches share. They have no knobs, so the tuner passes them by.
+//! Runs the templates that take several launches: sorts, scatters and custom operators.
+//! They have no knobs, so the tuner passes them by.
 
 use super::{Emitted, Emitter, Schedule, custom, emit_with, scatter, sort};
 use crate::fuse::Group;
-use crate::kernel::{Register, Stmt, Value};
 use crate::{Error, Fused};
 use tensmith_graph::limits::MAX_SORTED;
-use tensmith_graph::{Graph, Kind, Op};
-use tensmith_plan::{Requirement, Sym};
-
-/// Steps of work in a CPU task.
-const TASK: usize = 1 << 14;
-const ITEMS: usize = 128;
+use tensmith_graph::{Graph, Kind};
+use tensmith_plan::Requirement;
 
 pub fn is_staged(graph: &Graph, group: &Group) -> bool {
     match graph[group.root].kind {
@@ -45,57 +41,4 @@ pub fn emit_stages(fused: &Fused, group: &Group) -> Result<Vec<Emitted>, Error> 
         stages[0].requirements.push(Requirement { low, high: MAX_SORTED.into(), reason });
     }
     Ok(stages)
-}
-
-impl Emitter<'_> {
-    /// Runs the body once for each index in `shape`. `weight` is about how many steps it takes.
-    pub fn spread(&mut self, shape: &[Sym], weight: usize, body: impl FnOnce(&mut Self, &[Sym])) {
-        let count = Sym::product(shape);
-        let visit = |e: &mut Self, number: Sym| {
-            let number = e.named(&number, &count);
-            let index = e.coordinates(&number, shape);
-            body(e, &index);
-        };
-        if self.machine.is_cpu() {
-            let size = (TASK / weight.max(1)).max(1);
-            let (task, _) = self.launch(count.ceil_div(size), 1);
-            let length = self.block_length(&count, size, &task);
-            self.repeat(&length, Some(1), |e, i| visit(e, task * size + i));
-        } else {
-            let size = self.machine.group_size(ITEMS);
-            let (group, item) = self.launch(count.ceil_div(size), size);
-            let number = group * size + item;
-            self.when(&[&count - 1 - &number], |e| visit(e, number));
-        }
-    }
-
-    /// A register that holds an index.
-    pub fn cursor(&mut self, start: &Sym) -> Register {
-        let start = self.index(start);
-        self.register(start)
-    }
-
-    /// What a cursor holds now, promised to be below `bound`.
-    pub fn position(&mut self, cursor: Register, bound: &Sym) -> Sym {
-        let value = self.read(cursor);
-        self.as_index(value, bound)
-    }
-
-    /// Moves a cursor to the first place if the condition holds, and else to the second.
-    pub fn advance(&mut self, cursor: Register, condition: Value, places: [&Sym; 2]) {
-        let [yes, no] = places.map(|place| self.index(place));
-        let next = self.op(Op::Select, &[condition, yes, no]);
-        self.assign(cursor, next);
-    }
-
-    /// Leaves the innermost loop where no guard is negative.
-    pub fn leave_if(&mut self, guards: &[Sym]) {
-        self.when(guards, |e| e.push(Stmt::Break));
-    }
-
-    pub fn leave_when(&mut self, condition: Value) {
-        self.open_if(condition);
-        self.push(Stmt::Break);
-        self.close();
-    }
 }

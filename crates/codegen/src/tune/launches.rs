@@ -4,6 +4,7 @@ use super::keys::{dims_of, kernel_key, machine_for};
 use super::{PINNED, Tuned};
 use crate::assemble::describe;
 use crate::fuse::Group;
+use crate::kernel::one_if;
 use crate::template::{self, Emitted};
 use crate::{Error, Fused, Report, Schedule};
 use std::collections::BTreeSet;
@@ -34,9 +35,8 @@ pub fn launches(fused: &Fused, group: &Group, tuned: &Tuned, report: &mut Report
             notes.extend((!notes.contains(&note)).then_some(note));
             continue;
         };
-        let holds = |margin: Sym| (margin + 1).greater(0).lesser(1);
         let within = |(&dim, &top): (&usize, &u64)| {
-            holds(Sym::dim(dim) - (top / 2 + 1) as i64) * holds(Sym::from(top as i64) - Sym::dim(dim))
+            one_if(Sym::dim(dim) - (top / 2 + 1) as i64) * one_if(Sym::from(top as i64) - Sym::dim(dim))
         };
         let inside = Sym::product(&dims.iter().zip(bucket).map(within).collect::<Vec<_>>());
         emitted.kernel.groups = &emitted.kernel.groups * &inside;

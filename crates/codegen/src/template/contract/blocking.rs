@@ -3,6 +3,7 @@
 use super::product::{B, Product};
 use crate::template::Emitter;
 use crate::template::knobs::powers_for;
+use std::collections::BTreeSet;
 
 /// The deepest block. A panel of B this deep stays in the second-level cache beside a block of A.
 const MAX_DEPTH: usize = 512;
@@ -54,10 +55,11 @@ impl Blocking {
             (1..=count.min(1 << 12))
                 .map(move |parts| count.div_ceil(parts))
                 .chain([1, 2, 4, 8].map(|size| count.min(size)))
+                .collect::<BTreeSet<_>>()
         };
         let mut shapes: Vec<[usize; 2]> = Vec::new();
-        for rows in dedup(cuts(tiles)) {
-            shapes.extend(dedup(cuts(panels)).into_iter().map(|columns| [rows * tile_rows, columns * width]));
+        for rows in cuts(tiles) {
+            shapes.extend(cuts(panels).into_iter().map(|columns| [rows * tile_rows, columns * width]));
         }
         let fits = |&[rows, columns]: &[usize; 2]| {
             (rows + 1) * (depth + if several_passes { columns } else { 0 }) + depth * width <= scratch
@@ -85,10 +87,6 @@ impl Blocking {
         e.settle(fits(&block) || block == [rows, columns])?;
         Some(Self { tile_rows, vectors, lanes, rows: block[0], columns: block[1], depth, run })
     }
-}
-
-fn dedup(sizes: impl Iterator<Item = usize>) -> std::collections::BTreeSet<usize> {
-    sizes.collect()
 }
 
 /// Beside the sums, a step holds its vectors of B and one broadcast element of A. Each row also takes a pointer.

@@ -8,7 +8,7 @@ use super::product::{A, B, Product};
 use crate::kernel::{Expr, TEXEL, Type, Value, lane};
 use crate::machine::floor_power_of_two;
 use crate::template::Emitter;
-use crate::template::images::Images;
+use crate::template::emitter::Images;
 use crate::template::knobs::{powers, powers_for};
 use tensmith_graph::Op;
 use tensmith_plan::{DType, Sym};
@@ -48,7 +48,7 @@ pub fn emit<'a>(e: &mut Emitter<'a>, mut product: Product<'a>) -> Option<String>
     let in_halves = e.switch("halves", has_halves, true);
     let most = (machine.estimate(&channels) / TEXEL).clamp(1, 4);
     let unroll = e.pick("unroll", powers(1, most), if in_halves { most.min(2) } else { 1 });
-    e.choose_images(product.has_weights(e) && product.each == 1);
+    e.choose_images(product.can_pack(e, B) && product.each == 1);
     e.settle(rows * vectors <= MAX_BLOCKS)?;
 
     let tile = [items / across * rows, across * vectors * TEXEL];

@@ -4,9 +4,10 @@ use crate::axes::Axes;
 use crate::fuse::Attention;
 use crate::kernel::{Array, TEXEL, Value};
 use crate::machine::Dot;
+use crate::order::index_from;
 use crate::pack::Packing;
 use crate::template::{Argument, Emitter};
-use crate::views::{Element, scatter};
+use crate::views::Element;
 use tensmith_graph::{Access, NodeId};
 use tensmith_plan::{DType, Scalar, Sym};
 
@@ -94,11 +95,7 @@ impl<'a> Product<'a> {
         Some(if self.each > 1 { packing.in_words(self.each, block[1]) } else { packing })
     }
 
-    /// Whether B is a constant that can be packed.
-    pub fn has_weights(&self, e: &Emitter) -> bool {
-        self.can_pack(e, B)
-    }
-
+    /// Whether the operand is a constant that can be packed.
     pub fn can_pack(&self, e: &Emitter, side: usize) -> bool {
         let element = self.element_at(e, side, &Sym::vars(&self.axes.space));
         e.is_loaded(element.node) && Packing::is_possible(e.graph, &element, &self.axes, side)
@@ -117,12 +114,14 @@ impl<'a> Product<'a> {
 
     /// The contraction's variables at a row, a column and a depth.
     pub fn vars(&self, free: [&Sym; 2], k: &Sym) -> Vec<Sym> {
-        let (axes, mut vars) = (&self.axes, vec![Sym::default(); self.axes.space.len()]);
-        let roles = [(&axes.batch, &self.batch), (&axes.free[A], free[A]), (&axes.free[B], free[B]), (&axes.summed, k)];
-        for (class, position) in roles {
-            scatter(&mut vars, class, position.unflatten(&axes.extents(class)));
-        }
-        vars
+        let Axes { batch, free: [rows, columns], summed, space } = &self.axes;
+        index_from(space, &[(batch, &self.batch), (rows, free[A]), (columns, free[B]), (summed, k)])
+    }
+
+    /// The same for one operand, at its row or column `x`.
+    pub(super) fn vars_of(&self, side: usize, x: &Sym, k: &Sym) -> Vec<Sym> {
+        let zero = Sym::default();
+        self.vars(if side == A { [x, &zero] } else { [&zero, x] }, k)
     }
 
     pub(super) fn element_at(&self, e: &Emitter, side: usize, vars: &[Sym]) -> Element {
@@ -131,8 +130,7 @@ impl<'a> Product<'a> {
     }
 
     fn element(&self, e: &Emitter, side: usize, x: &Sym, k: &Sym) -> Element {
-        let zero = Sym::default();
-        self.element_at(e, side, &self.vars(if side == A { [x, &zero] } else { [&zero, x] }, k))
+        self.element_at(e, side, &self.vars_of(side, x, k))
     }
 
     /// Whether neighbours along the depth are closer in memory than neighbours along the free axis.

@@ -4,8 +4,9 @@
 use super::product::{A, B, Location, Product};
 use crate::kernel::{Expr, Type, Value};
 use crate::machine::Dot;
+use crate::order::put;
 use crate::template::{Argument, Emitter};
-use crate::views::{Element, scatter};
+use crate::views::Element;
 use tensmith_graph::{Kind, NodeId, Op};
 use tensmith_plan::{Backend, DType, Isa, Scalar, Sym};
 
@@ -59,9 +60,9 @@ impl Product<'_> {
             let word = e.fetch(location.argument, &location.address, guards);
             return widened(e, word, DType::I8);
         }
-        let bytes: Vec<Element> = (0..self.each).map(|i| self.byte(e, side, [x, k], i)).collect();
+        let bytes = self.bytes(e, side, [x, k]);
         let dtype = e.graph[bytes[0].node].dtype;
-        if let Some(location) = self.locate_word(e, side, [x, k]) {
+        if let Some(location) = self.locate_bytes(e, &bytes) {
             let array = e.words_of(location.argument, location.dtype);
             let word = e.load(array, &location.address, &[guards, &location.guards].concat());
             return widened(e, word, dtype);
@@ -81,31 +82,34 @@ impl Product<'_> {
 
     /// Where a word lies, counted in words, if a tensor holds its bytes side by side.
     pub(super) fn locate_word(&self, e: &Emitter, side: usize, at: [&Sym; 2]) -> Option<Location> {
-        let Element { node, index, guards } = self.byte(e, side, at, 0);
+        self.locate_bytes(e, &self.bytes(e, side, at))
+    }
+
+    fn locate_bytes(&self, e: &Emitter, bytes: &[Element]) -> Option<Location> {
+        let Element { node, index, guards } = bytes[0].clone();
         let first = e.address(node, &index);
-        let follows = |i: usize| {
-            let byte = self.byte(e, side, at, i);
-            byte.guards == guards && e.address(node, &byte.index) == &first + i
-        };
+        let follows = |i: usize| bytes[i].guards == guards && e.address(node, &bytes[i].index) == &first + i;
         let is_whole = e.is_loaded(node) && first.is_multiple_of(self.each as i64) && (1..self.each).all(follows);
         let dtype = if self.each == 2 { DType::I16 } else { DType::I32 };
         is_whole.then(|| Location { argument: Argument::Tensor(node), dtype, address: first / self.each, guards })
     }
 
-    /// Part `i` of a word. It is padding where the last word is not full.
-    fn byte(&self, e: &Emitter, side: usize, [x, k]: [&Sym; 2], i: usize) -> Element {
-        let (zero, summed) = (Sym::default(), self.axes.extents(&self.axes.summed));
-        let (mut vars, position) =
-            (self.vars(if side == A { [x, &zero] } else { [&zero, x] }, &zero), k * self.each + i);
+    /// The parts of a word. Those past the end of the depth are padding.
+    fn bytes(&self, e: &Emitter, side: usize, [x, k]: [&Sym; 2]) -> Vec<Element> {
+        let (mut vars, summed) = (self.vars_of(side, x, &Sym::default()), self.axes.extents(&self.axes.summed));
         let is_whole = summed.last().is_some_and(|last| last.is_multiple_of(self.each as i64));
-        let mut at = if is_whole { k.unflatten(&self.depth_extents()) } else { position.unflatten(&summed) };
-        if let Some(last) = at.last_mut().filter(|_| is_whole) {
-            *last = &*last * self.each + i;
-        }
-        scatter(&mut vars, &self.axes.summed, at);
-        let mut element = self.element_at(e, side, &vars);
-        element.guards.extend((!is_whole).then(|| Sym::product(&summed) - 1 - position));
-        element
+        let byte = |i: usize| {
+            let position = k * self.each + i;
+            let mut at = if is_whole { k.unflatten(&self.depth_extents()) } else { position.unflatten(&summed) };
+            if let Some(last) = at.last_mut().filter(|_| is_whole) {
+                *last = &*last * self.each + i;
+            }
+            put(&mut vars, &self.axes.summed, at);
+            let mut element = self.element_at(e, side, &vars);
+            element.guards.extend((!is_whole).then(|| Sym::product(&summed) - 1 - position));
+            element
+        };
+        (0..self.each).map(byte).collect()
     }
 }
 

@@ -87,23 +87,21 @@ impl Running {
 
     /// A maximum may lose a NaN, since that score's own weight is NaN in any case.
     fn fold(&self, e: &mut Emitter, op: Op, values: &[Value]) -> Value {
-        let (left, right) = values.split_at(values.len() / 2);
-        if left.is_empty() {
-            return right[0];
-        }
-        let both = [self.fold(e, op, left), self.fold(e, op, right)];
         match op {
-            Op::Max if self.is_coarse => e.emit(Type::scalar(DType::F32), Expr::Call("fmaxf", both.into())),
-            _ => e.op(op, &both),
+            Op::Max if self.is_coarse => {
+                e.fold_with(values, &|b, both| b.emit(Type::scalar(DType::F32), Expr::Call("fmaxf", both.into())))
+            }
+            _ => e.fold(op, values),
         }
     }
 
-    /// Combines each row's values over the team.
+    /// Combines each row's values over the team. Unlike a [`Board`](crate::template::team::Board), it takes one
+    /// barrier for all the rows, and reads in vectors.
     fn share(&self, e: &mut Emitter, op: Op, values: Vec<Value>) -> Vec<Value> {
         if e.machine.sm().is_some() {
             let exchange = |value| {
                 (0..self.team.ilog2()).fold(value, |value, bit| {
-                    let other = e.emit(Type::scalar(DType::F32), Expr::Exchange(value, 1 << bit));
+                    let other = e.exchange(value, 1 << bit);
                     self.fold(e, op, &[value, other])
                 })
             };

@@ -10,7 +10,7 @@ use crate::machine::Machine;
 use crate::template::Emitter;
 use crate::template::turn::Stage;
 use tensmith_graph::Op;
-use tensmith_plan::{DType, Sym};
+use tensmith_plan::{DType, Scalar, Sym};
 
 /// Keys in a block. Every height of a register tile divides it.
 const KEYS: usize = 96;
@@ -203,9 +203,7 @@ impl<'a> Task<'_, 'a> {
             let base = softmax::base(e, peak);
             let factor = softmax::weight(e, old_peak, base, false);
             let scaled = e.op(Op::Mul, &[old_total, factor]);
-            let zero = e.int(DType::F32, 0);
-            let zero = e.splat(zero, lanes);
-            let sum = e.register(zero);
+            let sum = e.register_of(Scalar::int(DType::F32, 0), lanes);
             e.repeat(length, Some(1), |e, key| {
                 let at = self.at(e, key, &vector);
                 let score = e.load(self.weights, &at, &[]);

@@ -1,12 +1,12 @@
 //! A CPU's small reduction for each of many channels, such as a depthwise convolution or pooling. Several neighbouring
 //! results are computed together, so they share their weights and most of their loads, and no sum waits for another.
 
-use super::Emitter;
-use super::emitter::working;
-use super::grid::Grid;
-use super::reduce::{operation, term};
+use super::{operation, term};
 use crate::kernel::lanes_in;
-use crate::views::{pick, scatter};
+use crate::order::{pick, put};
+use crate::template::Emitter;
+use crate::template::emitter::working;
+use crate::template::grid::Grid;
 use tensmith_plan::{DType, Sym};
 
 const NEIGHBOURS: usize = 4;
@@ -58,12 +58,10 @@ fn reduce(e: &mut Emitter, reduced: &[usize], mut results: Vec<Vec<Sym>>) {
     let (space, (op, identity)) = (e.graph[anchor].space(), operation(e, anchor));
     results.iter_mut().for_each(|vars| vars.resize(space.len(), Sym::default()));
     let lanes = lanes_in(&results[0]);
-    let start = e.constant(identity);
-    let start = e.splat(start, lanes);
-    let sums: Vec<_> = results.iter().map(|_| e.register(start)).collect();
+    let sums: Vec<_> = results.iter().map(|_| e.register_of(identity, lanes)).collect();
     e.nest(&pick(&space, reduced), &[], UNROLLED_STEPS, None, &|e, position| {
         for (mut vars, &sum) in results.iter().cloned().zip(&sums) {
-            scatter(&mut vars, reduced, position.to_vec());
+            put(&mut vars, reduced, position.to_vec());
             let element = term(e, anchor, &vars);
             let both = [e.read(sum), e.value_or(&element, &[], identity)];
             let next = e.op(op, &both);

@@ -1,10 +1,10 @@
 //! A GPU's map whose inputs run along another axis than its result. Each item computes a square in vectors along the
 //! inputs' axis, and stores it in vectors along the result's.
 
-use super::Emitter;
-use super::knobs::powers;
 use crate::kernel::lane;
-use crate::views::{pick, scatter};
+use crate::order::pick;
+use crate::template::Emitter;
+use crate::template::knobs::powers;
 use tensmith_plan::Sym;
 
 /// The side of an item's square.
@@ -29,18 +29,15 @@ pub fn emit(e: &mut Emitter, axes @ [read, written]: [usize; 2]) -> Option<Strin
     let down = e.pick("items_down", powers(4, 32), usual[1]).min(most / across);
     e.settle(true)?;
 
-    let outer: Vec<_> = e.storage.layouts.orders[root].iter().copied().filter(|axis| !axes.contains(axis)).collect();
     let squares = axes.map(|axis| &shape[axis] / SIDE);
-    let counts = [Sym::product(&pick(shape, &outer)), squares[0].ceil_div(down), squares[1].ceil_div(across)];
-    let (group, item) = e.launch(Sym::product(&counts), down * across);
-    let block = e.coordinates(&group, &counts);
+    let tiled = [(read, squares[0].ceil_div(down)), (written, squares[1].ceil_div(across))];
+    let (mut index, tile) = e.launch_tiles((shape, &e.storage.layouts.orders[root]), tiled, down * across);
+    let (item, _) = e.item();
     let (strip, rows) = (STRIP.min(across), down.min(STRIP_ROWS));
     let within = e.coordinates(&item, &[down / rows, across / strip, rows, strip].map(Sym::from));
-    let at = [&block[1] * down + &within[0] * rows + &within[2], &block[2] * across + &within[1] * strip + &within[3]];
+    let at = [&tile[0] * down + &within[0] * rows + &within[2], &tile[1] * across + &within[1] * strip + &within[3]];
     e.when(&[0, 1].map(|i| &squares[i] - 1 - &at[i]), |e| {
         let at = [0, 1].map(|i| e.named(&at[i], &squares[i]) * SIDE);
-        let mut index = vec![Sym::default(); shape.len()];
-        scatter(&mut index, &outer, block[0].unflatten(&pick(shape, &outer)));
         let mut index_at = |row: Sym, column: Sym| {
             (index[read], index[written]) = (&at[0] + row, &at[1] + column);
             index.clone()
@@ -48,9 +45,8 @@ pub fn emit(e: &mut Emitter, axes @ [read, written]: [usize; 2]) -> Option<Strin
         let columns: Vec<_> = (0..SIDE).map(|i| e.value(root, &index_at(lane(SIDE), i.into()), &[])).collect();
         for row in 0..SIDE {
             let lanes = columns.iter().map(|&column| e.extract(column, row)).collect();
-            let (value, output) = (e.pack(lanes), e.output());
-            let address = e.address(root, &index_at(row.into(), lane(SIDE)));
-            e.store(output, &address, &[], value);
+            let value = e.pack(lanes);
+            e.store_output(&index_at(row.into(), lane(SIDE)), &[], value);
         }
     });
     Some(format!("transposing {SIDE}x{SIDE} an item, groups of {down}x{across}"))

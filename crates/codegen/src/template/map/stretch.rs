@@ -1,12 +1,12 @@
 //! A GPU's map that [stretches an axis](crate::fuse::stretched_axis). Each item walks down that axis, and keeps what
 //! it gathered in registers for as long as the position stays the same.
 
-use super::Emitter;
-use super::knobs::powers_for;
 use crate::fuse::stretched_axis;
 use crate::kernel::{Register, Value, lane};
 use crate::machine::{ITEMS_A_UNIT, floor_power_of_two};
-use crate::views::{pick, scatter};
+use crate::order::{index_from, pick};
+use crate::template::Emitter;
+use crate::template::knobs::powers_for;
 use tensmith_graph::{NodeId, Op};
 use tensmith_plan::Sym;
 
@@ -38,8 +38,7 @@ impl Stretch {
 
     pub fn emit(&self, e: &mut Emitter) -> Option<String> {
         let root = &e.graph[e.group.root];
-        let shapes = self.axes.each_ref().map(|axes| pick(&root.shape, axes));
-        let [outer, rows, columns] = shapes.each_ref().map(Sym::product);
+        let [outer, rows, columns] = self.axes.each_ref().map(|axes| Sym::product(&pick(&root.shape, axes)));
         let is_phone = e.machine.is_phone();
         let is_narrow = e.storage.dtypes[e.group.root].size() < 4 && self.gathers.len() <= 2 && !is_phone;
         let lanes = e.pick("lanes", [1, 4, 8], if is_narrow { 8 } else { 4 });
@@ -53,12 +52,7 @@ impl Stretch {
 
         let spacing = if lanes == 1 || columns.is_multiple_of(lanes as i64) { 1 } else { SPACING };
         let blocks = [outer, rows.ceil_div(depth), columns.ceil_div(lanes * spacing), spacing.into()];
-        let count = Sym::product(&blocks);
-        let (group, item) = e.launch(count.ceil_div(size), size);
-        let number = group * size + item;
-        e.when(&[&count - 1 - &number], |e| {
-            let number = e.named(&number, &count);
-            let block = e.coordinates(&number, &blocks);
+        e.launch_items(&blocks, size, |e, block| {
             let mut column = (&block[2] * lanes + lane(lanes)) * spacing + &block[3];
             if spacing > 1 {
                 // Repeating the last column is harmless.
@@ -67,11 +61,7 @@ impl Stretch {
             }
             let index_at = |e: &mut Emitter, row: Sym| {
                 let row = e.named(&(&block[1] * depth + row), &rows);
-                let mut index = vec![Sym::default(); root.shape.len()];
-                for ((axes, shape), offset) in self.axes.iter().zip(&shapes).zip([&block[0], &row, &column]) {
-                    scatter(&mut index, axes, offset.unflatten(shape));
-                }
-                index
+                index_from(&root.shape, &[(&self.axes[0], &block[0]), (&self.axes[1], &row), (&self.axes[2], &column)])
             };
             let first = index_at(e, Sym::default());
             let held: Vec<_> = self.gathers.iter().map(|&gather| Held::new(e, gather, &first)).collect();

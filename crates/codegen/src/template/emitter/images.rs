@@ -10,9 +10,9 @@ use tensmith_plan::{DType, Family, Sym};
 /// What OpenCL's embedded profile promises.
 const MAX_IMAGES: usize = 8;
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+/// What is read through images.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Images {
-    #[default]
     None,
     Weights,
     All,
@@ -29,6 +29,10 @@ impl Emitter<'_> {
             levels.iter().filter(|(_, possible)| *possible).map(|&(level, _)| level as usize).collect();
         let default = if features.family == Family::Adreno { options[options.len() - 1] } else { 0 };
         self.images = levels[self.pick("images", options, default)].0;
+    }
+
+    pub fn reads_images(&self) -> bool {
+        self.arguments.iter().any(|(_, form)| *form != Form::Buffer)
     }
 
     fn fits_a_line(&self, argument: &Argument) -> bool {

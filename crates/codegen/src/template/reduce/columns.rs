@@ -1,11 +1,11 @@
 //! A CPU's reduction down long columns. Walking down each vector of columns in turn would read more streams than the
 //! processor can prefetch, so a task reads a few rows from end to end, and keeps its sums in scratch memory.
 
-use super::Emitter;
-use super::emitter::working;
-use super::reduce::{fold, operation, term};
+use super::{operation, term};
 use crate::machine::WIDE_ROW;
-use crate::views::{pick, scatter};
+use crate::order::innermost;
+use crate::template::Emitter;
+use crate::template::emitter::working;
 use tensmith_plan::{DType, Sym};
 
 /// With fewer rows than this, they can all be read side by side.
@@ -16,7 +16,7 @@ const MAX_COLUMNS: usize = 4096;
 pub fn axis(e: &Emitter, reduced: &[usize]) -> Option<usize> {
     let (&[anchor], &[var]) = (&e.group.anchors[..], reduced) else { return None };
     let node = &e.graph[anchor];
-    let axis = e.storage.layouts.reading_orders[anchor].iter().copied().rfind(|&axis| !node.shape[axis].is(1))?;
+    let axis = innermost(&e.storage.layouts.reading_orders[anchor], &node.shape)?;
     let is_long =
         e.machine.estimate(&node.shape[axis]) >= WIDE_ROW && e.machine.estimate(&node.space()[var]) >= MANY_ROWS;
     let writes_rows = e.writes_along(reduced);
@@ -35,16 +35,12 @@ pub fn emit<'a>(e: &mut Emitter<'a>, axis: usize, var: usize) -> Option<String> 
     let together = e.pick("rows", [2, 4, 8], 4);
     e.settle(true)?;
 
-    let outer: Vec<_> =
-        e.storage.layouts.reading_orders[anchor].iter().copied().filter(|&other| other != axis).collect();
-    let counts = [Sym::product(&pick(&space, &outer)), space[axis].ceil_div(width)];
-    let (task, _) = e.launch(Sym::product(&counts), 1);
-    let block = e.coordinates(&task, &counts);
-    let columns = e.block_length(&space[axis], width, &block[1]);
+    let order = &e.storage.layouts.reading_orders[anchor];
+    let (outer, [block]) = e.launch_tiles((&space, order), [(axis, space[axis].ceil_div(width))], 1);
+    let columns = e.block_length(&space[axis], width, &block);
     let vars = |row: Sym, column: &Sym| {
-        let mut vars = vec![Sym::default(); space.len()];
-        scatter(&mut vars, &outer, block[0].unflatten(&pick(&space, &outer)));
-        (vars[axis], vars[var]) = (&block[1] * width + column, row);
+        let mut vars = outer.clone();
+        (vars[axis], vars[var]) = (&block * width + column, row);
         vars
     };
     let (sums, start) = (e.local(dtype, width), e.constant(identity));
@@ -56,7 +52,7 @@ pub fn emit<'a>(e: &mut Emitter<'a>, axis: usize, var: usize) -> Option<String> 
                 e.value_or(&element, &[], identity)
             };
             let values: Vec<_> = (0..count).map(value).collect();
-            let both = [e.load(sums, &column, &[]), fold(e, op, &values, identity)];
+            let both = [e.load(sums, &column, &[]), e.fold(op, &values)];
             let sum = e.op(op, &both);
             e.store(sums, &column, &[], sum);
         });

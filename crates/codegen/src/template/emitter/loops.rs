@@ -1,7 +1,7 @@
 //! Loop shapes that templates share.
 
 use super::Emitter;
-use crate::kernel::lane;
+use crate::kernel::{Stmt, Value, lane};
 use tensmith_plan::Sym;
 
 /// A run of `count` vectors of `lanes` elements from `start`.
@@ -57,6 +57,17 @@ impl Emitter<'_> {
         }
     }
 
+    /// Leaves the innermost loop where no guard is negative.
+    pub fn leave_if(&mut self, guards: &[Sym]) {
+        self.when(guards, |e| e.push(Stmt::Break));
+    }
+
+    pub fn leave_when(&mut self, condition: Value) {
+        self.open_if(condition);
+        self.push(Stmt::Break);
+        self.close();
+    }
+
     /// Visits `0..extent` in vectors of up to `lanes`. The position mentions the lane.
     pub fn sweep(&mut self, extent: &Sym, lanes: usize, body: impl Fn(&mut Self, Sym)) {
         for Piece { start, count, lanes } in pieces(extent, lanes) {
@@ -64,8 +75,9 @@ impl Emitter<'_> {
         }
     }
 
-    /// The length of block number `block`, which must exist, when `total` is cut into blocks of `size`. It is a constant where all are
-    /// full, and otherwise keeps any power of two that divides them all, so that no needless tail is emitted.
+    /// The length of block number `block`, which must exist, when `total` is cut into blocks of `size`. It is a constant
+    /// where all are full, and otherwise keeps any power of two that divides them all, so that no needless tail is
+    /// emitted.
     pub fn block_length(&mut self, total: &Sym, size: usize, block: &Sym) -> Sym {
         if total.is_multiple_of(size as i64) {
             return size.into();

@@ -1,25 +1,25 @@
-//! The template for reductions, alone or chained as in a softmax or a norm.
+//! The general reduction, alone or chained as in a softmax or a norm.
 //!
 //! For each row it runs the reductions in turn, then writes the result: one element, or the whole row. Only the way
 //! to walk a row varies, by where the reduced axes lie in memory.
 
-use super::emitter::working;
-use super::grid::Grid;
-use super::knobs::{powers, powers_for};
-use super::loops::pieces;
-use super::{Argument, Emitter, columns, windows};
-use crate::kernel::{Array, Expr, Stmt, Value, lane, lanes_in};
+use super::{operation, term};
+use crate::kernel::{Array, Value, lane, lanes_in};
 use crate::machine::{WARP, floor_power_of_two};
-use crate::views::{Element, pick, scatter};
+use crate::order::{index_from, pick, put};
+use crate::template::emitter::{pieces, working};
+use crate::template::grid::Grid;
+use crate::template::knobs::{powers, powers_for};
+use crate::template::team::{self, Board};
+use crate::template::{Argument, Emitter};
+use crate::views::Element;
 use std::cell::Cell;
 use tensmith_graph::{Kind, Op};
-use tensmith_plan::{DType, Scalar, Sym};
+use tensmith_plan::{DType, Sym};
 
 /// Up to this many steps are written out, so that guards fold and values stay in registers from one pass to the next.
 const UNROLLED_STEPS: usize = 9;
 const FEW_ITEMS_A_UNIT: usize = 128;
-/// How many items' values are combined in each round through local memory.
-const RADIX: usize = 16;
 const WAYS: usize = 4;
 
 #[derive(Clone)]
@@ -50,19 +50,15 @@ struct Kept {
 /// Called with values for all variables, and with guards that fail past the row's end.
 type Visit<'v, 'a> = &'v dyn Fn(&mut Emitter<'a>, &[Sym], &[Sym]);
 
-pub fn emit(e: &mut Emitter) -> Option<String> {
-    let (graph, machine, layouts, anchor) = (e.graph, e.machine, &e.storage.layouts, e.group.anchors[0]);
-    let (order, along) = layouts.reduced_order(graph, anchor, machine);
+/// `order` has the reduced variables, outermost first, and `along` is whether the last runs along memory.
+pub fn emit(e: &mut Emitter, order: Vec<usize>, along: bool) -> Option<String> {
+    let (graph, machine, anchor) = (e.graph, e.machine, e.group.anchors[0]);
     let space = graph[anchor].space();
     let rows = Rows { extents: pick(&space, &order), order, space: space.len() };
     let (shape, weight) = (&graph[anchor].shape, machine.estimate(&Sym::product(&rows.extents)).max(1));
-    let order = &layouts.reading_orders[anchor];
+    let order = &e.storage.layouts.reading_orders[anchor];
     let grid = |lanes| Grid { shape, order: order.clone(), transposed: None, lanes, weight, merges: true };
-    if let Some(axis) = columns::axis(e, &rows.order).filter(|_| !along) {
-        columns::emit(e, axis, rows.order[0])
-    } else if let Some(axis) = windows::axis(e, &rows.order).filter(|_| !along) {
-        windows::emit(e, axis, &rows.order)
-    } else if !along {
+    if !along {
         let schedule = grid(machine.lanes()).emit(e, &|e, row| rows.emit(e, &Walk::Serial, row, &[]))?;
         Some(format!("across rows, {schedule}"))
     } else if machine.is_cpu() {
@@ -83,7 +79,7 @@ impl Rows {
         let vectors = machine.estimate(&length) / lanes;
         // Each reduction passes a value from every item through local memory, twice at most.
         let bytes: usize = e.group.anchors.iter().map(|&anchor| 2 * e.graph[anchor].dtype.size().max(4)).sum();
-        let most = machine.group_size((machine.target.local_bytes as usize / bytes).min(RADIX * RADIX));
+        let most = team::largest(machine, bytes);
         // About four vectors an item, but a whole warp where the row can feed one.
         let usual = floor_power_of_two(vectors.div_ceil(4).next_power_of_two().max(vectors.min(WARP)).min(most));
         let size = e.pick("team", powers_for(vectors, 1, most).filter(|size| 16 * size >= usual), usual);
@@ -98,9 +94,7 @@ impl Rows {
         let row = group * teams + &item / size;
         let wanted = if count.is_multiple_of(teams as i64) { Vec::new() } else { vec![&count - 1 - &row] };
         let row = e.named(&if wanted.is_empty() { row } else { row.lesser(&count - 1) }, &count);
-        let order = &e.storage.layouts.reading_orders[e.group.anchors[0]];
-        let mut index = vec![Sym::default(); shape.len()];
-        scatter(&mut index, order, row.unflatten(&pick(shape, order)));
+        let index = index_from(shape, &[(&e.storage.layouts.reading_orders[e.group.anchors[0]], &row)]);
         self.emit(e, &Walk::Team { member: item % size, size, lanes }, &index, &wanted);
         Some(format!("along rows, {size} items a row, {lanes} lanes"))
     }
@@ -168,7 +162,7 @@ impl Rows {
     fn place(&self, e: &Emitter, kept: Kept, vars: &[Sym]) -> Sym {
         match kept.array {
             Array::Local(_) => Sym::flatten(&pick(vars, &self.order), &self.extents),
-            Array::Global(_) => e.address(e.group.root, &Vec::from_iter(e.group.index.iter().map(|i| i.at(vars)))),
+            Array::Global(_) => e.address(e.group.root, &e.root_index(vars)),
         }
     }
 
@@ -181,10 +175,8 @@ impl Rows {
                 Walk::Vectors { outer_axes } => pieces(&self.inner_length(*outer_axes), e.machine.lanes())[part].lanes,
                 Walk::Team { lanes, .. } => *lanes,
             };
-            let start = e.constant(identity);
-            let start = e.splat(start, lanes);
             let ways = self.ways(e, walk, part, anchor);
-            let (sums, steps) = (Vec::from_iter((0..ways).map(|_| e.register(start))), Cell::new(0));
+            let (sums, steps) = (Vec::from_iter((0..ways).map(|_| e.register_of(identity, lanes))), Cell::new(0));
             self.walk(e, walk, (part, ways), vars, &|e, vars, inside| {
                 let sum = sums[steps.replace(steps.get() + 1) % ways];
                 let mut element = term(e, anchor, vars);
@@ -201,15 +193,15 @@ impl Rows {
                 e.assign(sum, next);
             });
             let sums: Vec<_> = sums.into_iter().map(|sum| e.read(sum)).collect();
-            let sum = fold(e, op, &sums, identity);
+            let sum = e.fold(op, &sums);
             match walk {
                 Walk::Serial => totals.push(sum),
                 Walk::Vectors { .. } if identity.dtype().size() == 4 => totals.push(e.fold_lanes(op, sum)),
                 _ => totals.extend((0..lanes).map(|lane| e.extract(sum, lane))),
             }
         }
-        let total = fold(e, op, &totals, identity);
-        if let Walk::Team { size, .. } = walk { share(e, op, total, *size, identity) } else { total }
+        let total = if totals.is_empty() { e.constant(identity) } else { e.fold(op, &totals) };
+        if let Walk::Team { size, .. } = walk { share(e, op, total, *size, identity.dtype()) } else { total }
     }
 
     /// How many sums take turns. With one, a long row of plain loads would wait on it at every step.
@@ -240,7 +232,7 @@ impl Rows {
     ) {
         let visit_at = |e: &mut Emitter<'a>, position: Vec<Sym>, inside: &[Sym]| {
             let mut vars = vars.to_vec();
-            scatter(&mut vars, &self.order, position);
+            put(&mut vars, &self.order, position);
             visit(e, &vars, inside);
         };
         // A GPU hides its memory's latency only with several loads in flight, and with many where items are few.
@@ -279,51 +271,17 @@ impl Rows {
     }
 }
 
-/// How a reduction combines its terms, and what it starts from.
-pub fn operation(e: &Emitter, anchor: usize) -> (Op, Scalar) {
-    let node = &e.graph[anchor];
-    let Kind::Reduce { reducer, .. } = &node.kind else { unreachable!("%{anchor} is not a reduction") };
-    (reducer.op(), reducer.identity(working(node.dtype)))
-}
-
-/// What a reduction takes in when its variables have these values.
-pub fn term(e: &Emitter, anchor: usize, vars: &[Sym]) -> Element {
-    let Kind::Reduce { access, .. } = &e.graph[anchor].kind else { unreachable!("%{anchor} is not a reduction") };
-    Element::of(e.graph, e.graph[anchor].inputs[0], access, vars)
-}
-
-/// Combines values pairwise, which is shallower and rounds less than a chain.
-pub fn fold(e: &mut Emitter, op: Op, values: &[Value], identity: Scalar) -> Value {
-    match values {
-        [] => e.constant(identity),
-        [only] => *only,
-        _ => {
-            let (left, right) = values.split_at(values.len() / 2);
-            let halves = [fold(e, op, left, identity), fold(e, op, right, identity)];
-            e.op(op, &halves)
-        }
-    }
-}
-
 /// Combines one value from each member of a team, and gives every member the result.
-fn share(e: &mut Emitter, op: Op, value: Value, size: usize, identity: Scalar) -> Value {
-    let dtype = identity.dtype();
-    let mut value = e.cast(value, if dtype.size() < 4 { DType::I32 } else { dtype });
-    let (item, items) = e.item();
-    let mut stride = 1;
+fn share(e: &mut Emitter, op: Op, value: Value, size: usize, dtype: DType) -> Value {
+    let (mut value, mut stride) = (e.cast(value, team::passed_as(dtype)), 1);
     while stride < size {
-        let values = if e.machine.sm().is_some() && stride < WARP {
-            let ty = e.type_of(value);
-            vec![value, e.emit(ty, Expr::Exchange(value, stride))]
+        let values = if team::exchanges(e.machine, stride) {
+            vec![value, e.exchange(value, stride)]
         } else {
-            let (radix, held) = (RADIX.min(size / stride), e.type_of(value).dtype);
-            let board = e.local(held, items);
-            e.store(board, &item, &[], value);
-            e.push(Stmt::Barrier);
-            let first = &item / (stride * radix) * (stride * radix) + &item % stride;
-            (0..radix).map(|i| e.load(board, &(&first + i * stride), &[])).collect()
+            let board = Board::post(e, value, stride, size);
+            (0..board.peers).map(|peer| board.read(e, peer)).collect()
         };
-        value = fold(e, op, &values, identity);
+        value = e.fold(op, &values);
         stride *= values.len();
     }
     value

@@ -3,9 +3,10 @@
 //! As a plain reduction, each result would load the whole window and multiply by every zero. Here one item computes all
 //! the results that share a window, so the weights are literals, and each row's sums are computed once.
 
-use super::Emitter;
-use super::grid::Grid;
 use crate::kernel::Value;
+use crate::order::innermost;
+use crate::template::Emitter;
+use crate::template::grid::Grid;
 use crate::views::Element;
 use std::collections::HashMap;
 use tensmith_graph::{Access, Kind, NodeId, Op, Reducer};
@@ -72,8 +73,11 @@ impl<'a> Transform<'a> {
         self.matrices.iter().for_each(|matrix| shape[matrix.axis] = whole[matrix.axis].ceil_div(matrix.rows()));
         let (order, weight) = (e.storage.layouts.reading_orders[anchor].clone(), first.taps() * second.taps());
         // Lanes along an axis that is cut into blocks would each need their own guard.
-        let innermost = order.iter().rfind(|&&axis| !shape[axis].is(1));
-        let lanes = if innermost.is_some_and(|&axis| shape[axis] == whole[axis]) { e.machine.lanes() } else { 1 };
+        let lanes = if innermost(&order, &shape).is_some_and(|axis| shape[axis] == whole[axis]) {
+            e.machine.lanes()
+        } else {
+            1
+        };
         let grid = Grid { shape: &shape, order, transposed: None, lanes, weight, merges: false };
         let schedule = grid.emit(e, &|e, block| {
             let vars = |[y, x]: [usize; 2], [i, j]: [usize; 2]| {
