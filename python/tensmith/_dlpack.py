@@ -12,10 +12,14 @@ VERSION = (1, 1)
 LEGACY_STREAM = 1
 
 
+class NoProtocolError(ArgumentTypeError, AttributeError):
+    """The array API asks for an AttributeError where an object lacks DLPack's methods."""
+
+
 def receive(x: Any, device: Device | None) -> tuple[Array, bool]:
     """The array, and whether it shares the tensor's memory. One on CUDA is left there, whatever the device."""
     if not hasattr(x, "__dlpack__") or not hasattr(x, "__dlpack_device__"):
-        raise ArgumentTypeError(f"expected an array that has __dlpack__, but got {type(x).__name__}")
+        raise NoProtocolError(f"expected an array that has __dlpack__, but got {type(x).__name__}")
     kind, number = x.__dlpack_device__()
     if kind in (CPU, CUDA_HOST):
         return _native.from_capsule(_capsule(x), device or "cpu")
@@ -27,13 +31,14 @@ def receive(x: Any, device: Device | None) -> tuple[Array, bool]:
 
 
 def _capsule(x: Any, **keywords: object) -> object:
+    """A refusal is a SharingError. Any other failure of the producer, such as a lack of memory, is left as it is."""
     try:
         try:
             return x.__dlpack__(**keywords, max_version=VERSION)
         except TypeError:
             return x.__dlpack__(**keywords)
-    # Each library raises types of its own.
-    except Exception as error:
+    # A producer that is too old to know a keyword raises TypeError.
+    except (BufferError, TypeError) as error:
         raise SharingError(f"{type(x).__name__} would not share its memory: {error}") from error
 
 

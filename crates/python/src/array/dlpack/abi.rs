@@ -73,8 +73,8 @@ pub trait Managed: Sized + 'static {
     const USED: &CStr;
 
     fn new(tensor: Tensor, flags: u64, deleter: unsafe extern "C" fn(*mut Self)) -> Self;
-    /// `None` if it is of a major version whose layout is unknown.
-    fn tensor(&self) -> Option<Tensor>;
+    /// With its flags. `None` if it is of a major version whose layout is unknown.
+    fn tensor(&self) -> Option<(Tensor, u64)>;
     fn deleter(&self) -> Option<unsafe extern "C" fn(*mut Self)>;
 }
 
@@ -86,8 +86,8 @@ impl Managed for Legacy {
         Self { tensor, context: std::ptr::null_mut(), deleter: Some(deleter) }
     }
 
-    fn tensor(&self) -> Option<Tensor> {
-        Some(self.tensor)
+    fn tensor(&self) -> Option<(Tensor, u64)> {
+        Some((self.tensor, 0))
     }
 
     fn deleter(&self) -> Option<unsafe extern "C" fn(*mut Self)> {
@@ -103,8 +103,8 @@ impl Managed for Versioned {
         Self { version: [1, 1], context: std::ptr::null_mut(), deleter: Some(deleter), flags, tensor }
     }
 
-    fn tensor(&self) -> Option<Tensor> {
-        if self.version[0] == 1 { Some(self.tensor) } else { None }
+    fn tensor(&self) -> Option<(Tensor, u64)> {
+        if self.version[0] == 1 { Some((self.tensor, self.flags)) } else { None }
     }
 
     fn deleter(&self) -> Option<unsafe extern "C" fn(*mut Self)> {

@@ -30,7 +30,7 @@ pub fn to_capsule<'py>(
     let &(_, code) = (abi::CODES.iter().find(|(known, _)| *known == dtype))
         .ok_or_else(|| Failure::new("SharingError", format!("DLPack cannot carry {dtype}")))?;
     let mut extents: Vec<_> = array.dims()?.into_iter().map(|extent| extent as i64).collect();
-    let ndim = extents.len();
+    let (ndim, is_empty) = (extents.len(), extents.contains(&0));
     extents.extend((0..ndim).map(|axis| extents[axis + 1..ndim].iter().product::<i64>()).collect::<Vec<_>>());
 
     let is_copied = copy || (to_host && !array.device().shares_host_memory());
@@ -47,7 +47,7 @@ pub fn to_capsule<'py>(
         Ok((address as usize, keeper))
     })?;
     let tensor = abi::Tensor {
-        data: std::ptr::with_exposed_provenance_mut(address),
+        data: if is_empty { std::ptr::null_mut() } else { std::ptr::with_exposed_provenance_mut(address) },
         device_type,
         device_id,
         ndim: ndim as i32,

@@ -9,7 +9,7 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use tensmith::{Array, DType, Device};
+use tensmith::{Array, DType, Device, Tensor};
 
 const MAX_AXES: i32 = 64;
 
@@ -42,7 +42,8 @@ fn refuse(cause: impl Into<String>) -> Failure {
     Failure::new("SharingError", cause)
 }
 
-fn consume<M: Managed>(capsule: &Object) -> Result<Option<(abi::Tensor, Py<Owner>)>> {
+/// Gives the tensor, its flags and its owner, if the capsule is of this kind. One that is refused frees its own tensor.
+fn consume<M: Managed>(capsule: &Object) -> Result<Option<(abi::Tensor, u64, Py<Owner>)>> {
     // SAFETY: the first call takes any object. By the protocol, a capsule of this name points to an `M`, whose deleter
     // is ours to call once after the renaming, and whose first fields are the same in every version.
     unsafe {
@@ -50,11 +51,12 @@ fn consume<M: Managed>(capsule: &Object) -> Result<Option<(abi::Tensor, Py<Owner
             return Ok(None);
         }
         let managed = ffi::PyCapsule_GetPointer(capsule.as_ptr(), M::NAME.as_ptr()).cast::<M>();
-        let tensor = (*managed).tensor().ok_or_else(|| refuse("the tensor is of a version of DLPack other than 1"))?;
+        let (tensor, flags) =
+            (*managed).tensor().ok_or_else(|| refuse("the tensor is of a version of DLPack other than 1"))?;
         ffi::PyCapsule_SetName(capsule.as_ptr(), M::USED.as_ptr());
         let (deleter, address) = ((*managed).deleter(), managed.expose_provenance());
         let delete = move || _ = deleter.map(|deleter| deleter(std::ptr::with_exposed_provenance_mut(address)));
-        Ok(Some((tensor, Py::new(capsule.py(), Owner(Box::new(delete)))?)))
+        Ok(Some((tensor, flags, Py::new(capsule.py(), Owner(Box::new(delete)))?)))
     }
 }
 
@@ -100,17 +102,19 @@ impl Layout {
                 return Err(too_large());
             }
         }
-        let strides = list(tensor.strides).filter(|_| !is_dense).map(Vec::from);
+        // An axis of one element may have any stride, and none of those has been checked.
+        let used = |(&stride, &extent): (&i64, &i64)| if extent > 1 { stride } else { 0 };
+        let strides = list(tensor.strides).filter(|_| !is_dense).map(|all| all.iter().zip(extents).map(used).collect());
         Ok(Self { dtype, shape, strides, span: (high - low + 1) as usize, before: -low as usize })
     }
 }
 
-/// The array, and whether it shares the tensor's memory. A CUDA tensor must be on `device`, and ready for its stream.
+/// The array, and whether it shares the producer's memory. A CUDA tensor must be on `device`, and ready for its stream.
 #[pyfunction]
 pub fn from_capsule(capsule: &Object, device: &Object) -> Result<(PyArray, bool)> {
     let device = Device::from_python(device)?;
     let taken = consume::<Versioned>(capsule)?.map_or_else(|| consume::<Legacy>(capsule), |taken| Ok(Some(taken)))?;
-    let (tensor, owner) = taken.ok_or_else(|| refuse("expected a DLPack capsule that has not been used"))?;
+    let (tensor, flags, owner) = taken.ok_or_else(|| refuse("expected a DLPack capsule that has not been used"))?;
     let Layout { dtype, shape, strides, span, before } = Layout::of(&tensor)?;
     let is_on_host = match (tensor.device_type, tensor.device_id) {
         (abi::CPU | abi::CUDA_HOST, _) => true,
@@ -129,13 +133,18 @@ pub fn from_capsule(capsule: &Object, device: &Object) -> Result<(PyArray, bool)
         let whole = if strides.is_some() { &[span] } else { &shape[..] };
         let array = if is_on_host {
             let memory = Memory { address, len: span * dtype.size(), _owner: AssertUnwindSafe(owner) };
-            Array::over_host(Arc::new(memory), dtype, whole, &device)?
+            // NumPy takes any byte but 0 for true, and kernels take only 1. A copy mends the others.
+            if dtype == DType::Bool && memory.as_ref().iter().any(|&byte| byte > 1) {
+                Array::from_tensor(&Tensor::from_bytes(dtype, whole, memory.as_ref())?, &device)?
+            } else {
+                Array::over_host(Arc::new(memory), dtype, whole, &device)?
+            }
         } else {
             // SAFETY: the owner keeps the memory, and the producer was given this device's stream.
             unsafe { Array::over_cuda(address as u64, Box::new(owner), dtype, whole, &device) }?
         };
         let array = strides.map_or(Ok(array.clone()), |strides| array.strided(before as i64, &strides, &shape))?;
-        let is_shared = array.is_foreign();
+        let is_shared = array.is_foreign() && flags & abi::IS_COPIED == 0;
         Ok((array.into(), is_shared))
     })
 }
