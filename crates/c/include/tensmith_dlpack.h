@@ -19,7 +19,7 @@
 #include <stdint.h>
 
 typedef enum { kDLCPU = 1, kDLCUDA = 2, kDLCUDAHost = 3 } DLDeviceType;
-typedef enum { kDLInt = 0, kDLUInt = 1, kDLFloat = 2, kDLBool = TENSMITH_DL_BOOL } DLDataTypeCode;
+typedef enum { kDLInt = 0, kDLUInt = 1, kDLFloat = 2, kDLBfloat = 4, kDLBool = TENSMITH_DL_BOOL } DLDataTypeCode;
 
 typedef struct {
     DLDeviceType device_type;
