@@ -50,13 +50,9 @@ pub(super) fn read(file: &mut impl Read, length: u64) -> Outcome<Tensor> {
         return Err(format!("{fault}: {} {dtype} takes {needed} bytes, but it holds {held}", shape_text(&shape)).into());
     }
     let mut tensor = Tensor::zeros(dtype, &shape)?;
-    let bytes = tensor.bytes_mut();
-    file.read_exact(bytes)?;
+    tensor.fill_from(&mut file)?;
     if descr.starts_with('>') {
-        bytes.chunks_exact_mut(dtype.size()).for_each(<[u8]>::reverse);
-    }
-    if dtype == DType::Bool {
-        bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+        tensor.bytes_mut().chunks_exact_mut(dtype.size()).for_each(<[u8]>::reverse);
     }
     if fortran_order { from_column_major(&tensor) } else { Ok(tensor) }
 }
@@ -90,8 +86,9 @@ fn read_header(file: &mut impl Read) -> Outcome<String> {
 
 /// The dict is JSON in all but spelling, as no key or supported dtype holds any of the text that is replaced.
 fn parse_header(text: &str) -> Outcome<Header> {
-    // Python 2 wrote long integers as `3L`.
-    const SPELLINGS: [(&str, &str); 8] = [
+    // Python 2 wrote long integers as `3L`, and Unicode strings as `u'<f4'`.
+    const SPELLINGS: [(&str, &str); 9] = [
+        ("u'", "'"),
         ("'", "\""),
         ("(", "["),
         (")", "]"),

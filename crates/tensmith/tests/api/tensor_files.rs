@@ -64,6 +64,7 @@ fn every_npy_version_and_byte_order_reads_alike() {
     for version in 1..=3 {
         assert_eq!(read("npy", &npy(version, "'<i2'", "False", "(2,)", &[1, 0, 254, 255])).unwrap(), expected);
         assert_eq!(read("npy", &npy(version, "'>i2'", "False", "(2L,)", &[0, 1, 255, 254])).unwrap(), expected);
+        assert_eq!(read("npy", &npy(version, "u'=i2'", "False", "( 2 , )", &[1, 0, 254, 255])).unwrap(), expected);
     }
 }
 
