@@ -2,6 +2,7 @@
 
 use crate::ledger::{Entry, Ledger};
 use crate::matching::{ALL_TURNS, Record, Records, Standing, Waiter, grant_key};
+use crate::mirror::State;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -100,7 +101,7 @@ impl<'a> Connection<'a> {
         // When the key is given up as unknown, what was seen last, and what the client was told last.
         let (mut key_deadline, mut seen, mut told) = (start + KEY_GRACE, None, (None, start));
         let last_word = loop {
-            let look = |state: &crate::mirror::State| state.records.standing(&entry.key, &waiter);
+            let look = |state: &State| state.records.standing(&entry.key, &waiter);
             let standing = mirror.watch(TICK, look, |now| Some(now) != seen.as_ref())?;
             if self.channel.stream().line().has_ended() {
                 return Ok(());

@@ -1,24 +1,14 @@
 //! Writing records. Each belongs to one connection, and goes with it.
 
 use crate::matching::Record;
-use crate::{Mirror, Storage};
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use crate::{Backing, Mirror, Storage};
+use std::sync::Arc;
 use std::time::Duration;
-use tensmith_remote::lock;
 use tensmith_remote::net::{self, Address};
 use tensmith_runtime::Error;
 
 /// How long a write may take to show in the mirror.
 const ECHO_TIME: Duration = Duration::from_secs(4);
-
-/// A connection to a [`Storage`]. What it wrote must vanish soon after it is dropped, or its process is killed. An error
-/// is a whole sentence.
-pub trait Backing: Send + Sync {
-    /// Gives the revision of the write, or `None` if the key had to be new and was not.
-    fn put(&self, key: &str, value: &[u8], must_be_new: bool) -> Result<Option<u64>, String>;
-    fn remove(&self, key: &str) -> Result<(), String>;
-}
 
 pub(crate) struct Ledger {
     pub mirror: Arc<Mirror>,
@@ -85,37 +75,5 @@ impl Drop for Entry<'_> {
         {
             mirror.fail(failure);
         }
-    }
-}
-
-/// The backing of a lone tracker.
-pub(crate) struct Memory {
-    mirror: Arc<Mirror>,
-    /// The last revision, and the one that made each key.
-    revisions: Mutex<(u64, HashMap<String, u64>)>,
-}
-
-impl Memory {
-    pub fn new(mirror: Arc<Mirror>) -> Self {
-        Self { mirror, revisions: Mutex::default() }
-    }
-}
-
-impl Backing for Memory {
-    fn put(&self, key: &str, value: &[u8], must_be_new: bool) -> Result<Option<u64>, String> {
-        let (revision, created) = &mut *lock(&self.revisions);
-        if must_be_new && created.contains_key(key) {
-            return Ok(None);
-        }
-        *revision += 1;
-        self.mirror.put(key, value, *created.entry(key.into()).or_insert(*revision), *revision);
-        Ok(Some(*revision))
-    }
-
-    fn remove(&self, key: &str) -> Result<(), String> {
-        let (_, created) = &mut *lock(&self.revisions);
-        created.remove(key);
-        self.mirror.remove(key);
-        Ok(())
     }
 }

@@ -8,12 +8,15 @@
 mod connection;
 mod ledger;
 mod matching;
+mod memory;
 mod mirror;
+mod storage;
 
-pub use ledger::Backing;
+pub use memory::InMemory;
 pub use mirror::Mirror;
+pub use storage::{Backing, Storage};
 
-use ledger::{Ledger, Memory};
+use ledger::Ledger;
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
@@ -24,21 +27,6 @@ use tensmith_remote::net::{self, Address, Gate, Secret, Service, log};
 use tensmith_runtime::{Error, Result};
 
 const RETRY: Duration = Duration::from_millis(500);
-
-/// Where a tracker's records are kept.
-pub trait Storage: Sync {
-    /// Fills the mirror, and keeps it current until the backing is dropped or the mirror is marked as failed.
-    fn connect(&self, mirror: Arc<Mirror>) -> Result<Box<dyn Backing>>;
-}
-
-/// In this process. Agents register again with a tracker that has restarted, so only the queue is lost with it.
-pub struct InMemory;
-
-impl Storage for InMemory {
-    fn connect(&self, mirror: Arc<Mirror>) -> Result<Box<dyn Backing>> {
-        Ok(Box::new(Memory::new(mirror)))
-    }
-}
 
 /// The ledger in use, or why there is none.
 type Current = Mutex<std::result::Result<Arc<Ledger>, String>>;

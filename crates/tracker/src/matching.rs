@@ -85,7 +85,7 @@ impl Records {
 
     /// By address, so that a client that comes back tends to get the machine that has its uploads. An agent that has
     /// moved to another tracker has two records for a while, and the later counts.
-    pub fn agents(&self) -> Vec<&Agent> {
+    fn agents(&self) -> Vec<&Agent> {
         let mut latest: BTreeMap<_, (u64, _)> = BTreeMap::new();
         for (created, record) in self.0.values() {
             if let Record::Agent(agent) = record

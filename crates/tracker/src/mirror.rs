@@ -39,7 +39,7 @@ impl Mirror {
         self.change(|state| _ = state.failure.get_or_insert(reason));
     }
 
-    pub fn has_failed(&self) -> bool {
+    pub(crate) fn has_failed(&self) -> bool {
         lock(&self.state).failure.is_some()
     }
 
