@@ -1,5 +1,6 @@
 //! Shares the time among kernels, and holds what is known of each.
 
+use crate::batch::Costs;
 use crate::model::{Config, Model};
 use crate::records::Record;
 use crate::search::Search;
@@ -24,8 +25,8 @@ pub struct Study {
     pub launch_time: f64,
     /// Of this run and earlier ones, and with those that are under way.
     pub trials: usize,
-    /// Seconds for one kernel of a batch: to build it, and in all.
-    pub costs: Option<(f64, f64)>,
+    /// Known once a batch has been measured.
+    costs: Option<Costs>,
     /// Whether its default failed on its own, which leaves nothing to compare with.
     pub is_closed: bool,
     /// The default's place in the space.
@@ -84,6 +85,12 @@ impl Study {
         self.winners().next().map_or(1.0, |(_, ratio)| ratio)
     }
 
+    /// The latest batch counts as much as all before it.
+    pub fn learn_costs(&mut self, new: Costs) {
+        let blend = |old: Costs| Costs { build: (old.build + new.build) / 2.0, total: (old.total + new.total) / 2.0 };
+        self.costs = Some(self.costs.map_or(new, blend));
+    }
+
     fn is_open(&self) -> bool {
         !self.is_closed && self.search.space().len() > 1 && self.search.untried() > 0
     }
@@ -125,7 +132,7 @@ impl<'a> Agenda<'a> {
         self.kernels(variant).map(|(_, study, launches)| launches * study.launch_time * study.best_ratio()).sum()
     }
 
-    pub fn leading_variant(&self) -> usize {
+    fn leading_variant(&self) -> usize {
         self.variants.iter().copied().min_by(|&a, &b| self.forecast(a).total_cmp(&self.forecast(b))).unwrap_or(0)
     }
 
@@ -143,20 +150,21 @@ impl<'a> Agenda<'a> {
         Config { variant, picks: self.kernels(variant).filter_map(pick).collect() }
     }
 
-    fn usual_costs(&self) -> Option<(f64, f64)> {
+    fn usual_costs(&self) -> Option<Costs> {
         let known: Vec<_> = self.studies.values().filter_map(|study| study.costs).collect();
-        (!known.is_empty())
-            .then(|| (median(known.iter().map(|costs| costs.0)), median(known.iter().map(|costs| costs.1))))
+        let (builds, totals) = (known.iter().map(|costs| costs.build), known.iter().map(|costs| costs.total));
+        (!known.is_empty()).then(|| Costs { build: median(builds), total: median(totals) })
     }
 
-    pub fn costs(&self, kernel: usize) -> (f64, f64) {
-        self.studies[&kernel].costs.or_else(|| self.usual_costs()).unwrap_or((self.guessed_cost, self.guessed_cost))
+    pub fn costs(&self, kernel: usize) -> Costs {
+        let guess = Costs { build: self.guessed_cost, total: self.guessed_cost };
+        self.studies[&kernel].costs.or_else(|| self.usual_costs()).unwrap_or(guess)
     }
 
     /// Seconds to build the leading variant. The kernels that have had no batch are the slight ones.
     pub fn build_time(&self) -> f64 {
-        let slight = self.usual_costs().map_or(0.0, |(build, _)| build / 2.0);
-        self.kernels(self.leading_variant()).map(|(_, study, _)| study.costs.map_or(slight, |(build, _)| build)).sum()
+        let slight = self.usual_costs().map_or(0.0, |costs| costs.build / 2.0);
+        self.kernels(self.leading_variant()).map(|(_, study, _)| study.costs.map_or(slight, |costs| costs.build)).sum()
     }
 
     pub fn is_exhausted(&self) -> bool {
@@ -172,7 +180,7 @@ impl<'a> Agenda<'a> {
 
     /// How many of a kernel's schedules can be tried, beside its default, in `left` seconds.
     fn affordable(&self, kernel: usize, left: f64) -> usize {
-        let fit = |margin: f64| ((left / margin / self.costs(kernel).1) as usize).saturating_sub(1);
+        let fit = |margin: f64| ((left / margin / self.costs(kernel).total) as usize).saturating_sub(1);
         if self.studies[&kernel].costs.is_some() { fit(1.0) } else { fit(CAUTION).max(1).min(fit(1.0)) }
     }
 
@@ -196,9 +204,8 @@ impl<'a> Agenda<'a> {
         };
         // Each kernel's time so far, with this batch's, is kept in proportion to its stake.
         let urgency = |&(kernel, stake): &(usize, f64)| {
-            stake
-                / ((self.studies[&kernel].trials + self.studies[&kernel].search.batch_size()) as f64
-                    * self.costs(kernel).1)
+            let Study { trials, search, .. } = &self.studies[&kernel];
+            stake / ((trials + search.batch_size()) as f64 * self.costs(kernel).total)
         };
         let open = self.stakes().into_iter().filter(|(kernel, _)| self.studies[kernel].is_open() && size(*kernel) > 0);
         let (kernel, _) = open.max_by(|a, b| urgency(a).total_cmp(&urgency(b)))?;

@@ -1,7 +1,7 @@
 //! Several schedules of one kernel in one plan, beside the default. A driver then starts one build for them all, and
 //! they are checked and timed on the same data at the same moment.
 
-use crate::{Result, Station, agree, quantile, seconds};
+use crate::{Result, Station, Verdict, agree, quantile, seconds};
 use fastrand::Rng;
 use std::time::{Duration, Instant};
 use tensmith_codegen::Schedule;
@@ -25,18 +25,6 @@ const AMPLE: Duration = Duration::from_millis(250);
 const LEAST_BUILD_LIMIT: Duration = Duration::from_secs(30);
 const LEAST_RUN_LIMIT: Duration = Duration::from_secs(5);
 
-/// What became of one schedule.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Verdict {
-    /// Seconds for one launch.
-    Timed {
-        time: f64,
-        default: f64,
-    },
-    Wrong(String),
-    Failed(String),
-}
-
 pub struct Batch<'a> {
     pub tunable: &'a Tunable,
     pub site: &'a Site,
@@ -54,9 +42,14 @@ pub struct Batch<'a> {
 pub struct Measured {
     /// One for each schedule.
     pub verdicts: Vec<Verdict>,
-    /// Seconds for each kernel: to generate and build it, and in all. Waiting for a turn is left out.
-    pub build_time: f64,
-    pub total_time: f64,
+    pub costs: Costs,
+}
+
+/// Seconds for each kernel of a batch: to generate and build it, and in all. Waiting for a turn is left out.
+#[derive(Clone, Copy)]
+pub struct Costs {
+    pub build: f64,
+    pub total: f64,
 }
 
 /// Why a whole batch failed.
@@ -126,7 +119,7 @@ impl Batch<'_> {
             executable.outputs()
         };
         let outputs = station.warming(|| timed(&mut spent, first_run))?;
-        let build_time = seconds(spent) / kernels as f64;
+        let build = seconds(spent) / kernels as f64;
 
         let tolerance = if self.site.has_floats { self.tolerance } else { 0.0 };
         let compare = || outputs.iter().map(|output| agree::difference(output, &outputs[0], tolerance)).collect();
@@ -141,7 +134,7 @@ impl Batch<'_> {
             fault.map_or(Verdict::Timed { time, default: times[0] }, Verdict::Wrong)
         };
         let verdicts = faults.into_iter().zip(&times).map(verdict).collect();
-        Ok(Measured { verdicts, build_time, total_time: seconds(spent) / kernels as f64 })
+        Ok(Measured { verdicts, costs: Costs { build, total: seconds(spent) / kernels as f64 } })
     }
 
     /// Each kernel's time. Whatever else the machine does can only slow a launch, so the quicker ones are believed.
@@ -226,7 +219,7 @@ fn timed<T>(spent: &mut Duration, action: impl FnOnce() -> T) -> T {
 }
 
 /// Gives up on a call that hangs. That loses the device's process, and is the kernel's fault even behind an agent.
-pub(crate) fn within<T>(limit: Duration, call: impl FnOnce() -> Result<T, DeviceError>) -> Result<T, DeviceError> {
+fn within<T>(limit: Duration, call: impl FnOnce() -> Result<T, DeviceError>) -> Result<T, DeviceError> {
     let start = Instant::now();
     Leash::Until(start + limit).hold(call).map_err(|error| match error {
         DeviceError::Lost { cause, .. } | DeviceError::Remote { cause, .. } if start.elapsed() >= limit => {

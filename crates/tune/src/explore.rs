@@ -114,12 +114,8 @@ impl Explorer<'_, '_> {
 
     fn attempt(&self, task: Task, station: &Station, device: &dyn Device) -> Result<()> {
         let Mishap { error, suspect } = match self.batch(&task).measure(station, device)? {
-            Ok(Measured { verdicts, build_time, total_time }) => {
-                let mut agenda = lock(self.agenda);
-                let costs = &mut agenda.study(task.kernel).costs;
-                let blend = |(build, total)| ((build + build_time) / 2.0, (total + total_time) / 2.0);
-                *costs = Some(costs.map_or((build_time, total_time), blend));
-                drop(agenda);
+            Ok(Measured { verdicts, costs }) => {
+                lock(self.agenda).study(task.kernel).learn_costs(costs);
                 return self.settle(&task, verdicts, true);
             }
             Err(mishap) => mishap,
@@ -168,7 +164,7 @@ impl Explorer<'_, '_> {
             site,
             schedules: task.members.iter().map(|&member| study.search.space()[member].clone()).collect(),
             launch_time: study.launch_time,
-            build_time: agenda.costs(task.kernel).0,
+            build_time: agenda.costs(task.kernel).build,
             best: study.best_ratio(),
             tolerance: self.session.job.tolerance * KERNEL_TOLERANCE,
             seed: self.session.batches.fetch_add(1, Ordering::Relaxed),
@@ -206,7 +202,7 @@ impl Explorer<'_, '_> {
         if is_lasting {
             self.session.journal.append(&records)?;
         }
-        self.session.report(Stage::Searching, Some(ratio));
+        self.session.report(Stage::Searching, ratio);
         Ok(())
     }
 }

@@ -1,9 +1,9 @@
 //! Picks among whole models. A kernel's best schedule on its own, with its data in the caches, need not be its best in
 //! the model, so the leading few are each built into one, and the best of each kernel are then mixed.
 
+use crate::laps::{Results, beats};
 use crate::median;
 use crate::model::Config;
-use crate::race::{Results, beats};
 use tensmith_codegen::Schedule;
 
 /// The fastest that beats both the untuned model and the `holder`. Failing that the holder stays, unless it did not
@@ -14,7 +14,7 @@ pub fn winner(results: &Results, holder: &Config) -> Config {
     let stands = results.contains_key(holder) && !beats(whole(&untuned), whole(holder));
     let holder = if stands { holder } else { &untuned };
     let wins = |config: &&Config| [&untuned, holder].iter().all(|other| beats(whole(config), whole(other)));
-    let time = |config: &Config| median(whole(config).iter().copied());
+    let time = |config: &Config| results[config].time();
     results.keys().filter(wins).min_by(|a, b| time(a).total_cmp(&time(b))).unwrap_or(holder).clone()
 }
 
@@ -40,7 +40,7 @@ pub fn mix(results: &Results, leader: &Config) -> Config {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::race::Laps;
+    use crate::laps::Laps;
 
     /// Three kernels, each with a value of one knob, where zero is the default, and its time.
     fn entry(kernels: [(usize, f64); 3]) -> (Config, Laps) {

@@ -8,19 +8,23 @@ mod agree;
 mod batch;
 mod explore;
 mod finals;
+mod job;
+mod laps;
 mod model;
 mod race;
 pub mod records;
 pub mod search;
 mod session;
 mod station;
+mod verdict;
 
-pub use session::{Job, KernelOutcome, Outcome, Progress, Stage, tune};
+pub use job::{Job, Progress, Stage};
+pub use session::{KernelOutcome, Outcome, tune};
 pub use station::Station;
 
-use batch::Verdict;
 use tensmith_plan::Kernel;
 use tensmith_remote::lock;
+use verdict::Verdict;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

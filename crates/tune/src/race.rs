@@ -1,54 +1,23 @@
 //! Whole models, checked against the untuned one and timed in turns beside it.
 
+use crate::laps::{Laps, Results, is_open};
 use crate::model::{Config, Model};
 use crate::station::{at_once, connect, has_gone};
 use crate::{Error, Job, Result, Station, Verdict, agree, lock, median, seconds};
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
-use tensmith_plan::Tensor;
+use tensmith_plan::{Port, Tensor};
 use tensmith_remote::Leash;
 use tensmith_runtime::{Device, Error as DeviceError, Executable};
 
-pub const MIN_ROUNDS: usize = 3;
-/// With fewer, chance wins every round more than one time in twenty.
-const SIGN_TEST_ROUNDS: usize = 5;
 const MAX_ROUNDS: usize = 31;
 /// On a noisy machine, a race that is still open goes on for up to this many times as long again.
 const OVERTIME: u32 = 3;
 /// A quicker model is warmed up at each turn, and then run for about this long.
 const TURN_SECONDS: f64 = 4e-3;
-/// The least gain that counts.
-const MARGIN: f64 = 0.005;
 /// How many times a race may lose its agent.
 const RESTARTS: usize = 3;
-
-/// One model's times in seconds, round by round.
-#[derive(Clone, Debug, Default)]
-pub struct Laps {
-    pub whole: Vec<f64>,
-    /// For each kernel, all its launches together.
-    pub kernels: BTreeMap<usize, Vec<f64>>,
-}
-
-pub type Results = BTreeMap<Config, Laps>;
-
-/// Whether `a` is faster than `b`, and in more of the rounds than chance gives about one time in twenty. In a
-/// race too short for that, its slowest lap must beat the other's fastest, which is as rare with three laps each.
-pub fn beats(a: &[f64], b: &[f64]) -> bool {
-    let (ratios, rounds) = (a.iter().zip(b).map(|(a, b)| a / b), a.len() as f64);
-    let wins = ratios.clone().filter(|&ratio| ratio < 1.0).count() as f64;
-    let is_sure = a.len() >= SIGN_TEST_ROUNDS || a.iter().all(|a| b.iter().all(|b| a < b));
-    is_sure && wins >= rounds / 2.0 + 0.82 * rounds.sqrt() && median(ratios) < 1.0 - MARGIN
-}
-
-/// Whether some model seems faster than the untuned one, but none has shown it.
-fn is_open<'a>(field: impl Iterator<Item = (&'a Config, &'a [f64])>) -> bool {
-    let (untuned, others): (Vec<_>, Vec<_>) = field.partition(|(config, _)| **config == Config::default());
-    let untuned = untuned[0].1;
-    let leads = |laps: &[f64]| median(laps.iter().zip(untuned).map(|(a, b)| a / b)) < 1.0 - MARGIN;
-    others.iter().any(|(_, laps)| leads(laps)) && !others.iter().any(|(_, laps)| beats(laps, untuned))
-}
 
 /// Who is to run. The untuned model always does.
 pub struct Heat<'a> {
@@ -61,6 +30,13 @@ pub struct Heat<'a> {
     pub min_rounds: usize,
     /// How long a race that is still open may go on.
     pub overtime_until: Instant,
+}
+
+/// The longest that a model took to be ready, and to be generated alone.
+#[derive(Clone, Copy, Default)]
+pub struct LoadTimes {
+    pub ready: Duration,
+    pub generating: Duration,
 }
 
 struct Runner {
@@ -77,15 +53,22 @@ pub struct Track<'a> {
     at: usize,
     runners: Mutex<BTreeMap<Config, Runner>>,
     /// Why models are out for good.
-    pub faults: Mutex<BTreeMap<Config, Verdict>>,
-    /// The longest that a model took to be ready, and to be generated alone.
-    pub costs: Mutex<(Duration, Duration)>,
+    faults: Mutex<BTreeMap<Config, Verdict>>,
+    costs: Mutex<LoadTimes>,
 }
 
 impl<'a> Track<'a> {
     pub fn new(job: &'a Job, model: &'a Model, stations: &'a [Station]) -> Self {
         let (runners, faults, costs) = Default::default();
         Self { job, model, stations, at: 0, runners, faults, costs }
+    }
+
+    pub fn fault(&self, config: &Config) -> Option<Verdict> {
+        lock(&self.faults).get(config).cloned()
+    }
+
+    pub fn costs(&self) -> LoadTimes {
+        *lock(&self.costs)
     }
 
     /// Frees the device's memory of all but these, and the untuned model.
@@ -123,7 +106,7 @@ impl<'a> Track<'a> {
         let (extra, outcome) = (Mutex::new(extra.into_iter()), Mutex::new(Ok(())));
         let load_extras = |device: &dyn Device| {
             while let Some(config) = { lock(&extra).next() } {
-                if Instant::now() + lock(&self.costs).0 < heat.extras_until {
+                if Instant::now() + self.costs().ready < heat.extras_until {
                     let _ = Leash::Until(heat.extras_until).hold(|| self.enter(config, device));
                 }
             }
@@ -144,7 +127,7 @@ impl<'a> Track<'a> {
         let mut runners = lock(&self.runners);
         let expected = runners[&untuned[0]].outputs.clone();
         runners.retain(|config, runner| {
-            let differs = |(port, (got, expected)): (&tensmith_plan::Port, _)| {
+            let differs = |(port, (got, expected)): (&Port, _)| {
                 Some(format!("in output {:?}, {}", port.name, agree::difference(got, expected, self.job.tolerance)?))
             };
             let fault =
@@ -191,7 +174,7 @@ impl<'a> Track<'a> {
             }
         })?;
         let mut costs = lock(&self.costs);
-        *costs = (costs.0.max(start.elapsed()), costs.1.max(generating));
+        *costs = LoadTimes { ready: costs.ready.max(start.elapsed()), generating: costs.generating.max(generating) };
         Ok(runner)
     }
 
@@ -232,31 +215,5 @@ impl Runner {
         }
         sums.into_iter().for_each(|(kernel, sum)| laps.kernels.entry(kernel).or_default().push(seconds(sum)));
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn noise_seldom_wins_and_a_true_gain_nearly_always_does() {
-        let mut rng = fastrand::Rng::with_seed(1);
-        let mut wins = |rounds: usize, scale: f64| {
-            let mut laps = |scale: f64| (0..rounds).map(|_| scale * (1.0 + 0.2 * rng.f64())).collect::<Vec<_>>();
-            (0..1000).filter(|_| beats(&laps(scale), &laps(1.0))).count()
-        };
-        assert!(wins(21, 1.0) < 70);
-        assert_eq!(wins(21, 1.1), 0);
-        assert!(wins(21, 0.88) > 970);
-        assert!(wins(MIN_ROUNDS, 1.0) < 70);
-        assert_eq!(wins(MIN_ROUNDS, 0.8), 1000);
-    }
-
-    #[test]
-    fn only_a_lead_that_is_not_yet_proved_keeps_a_race_open() {
-        let (untuned, tuned) = (Config::default(), Config::plain(1));
-        let open = |laps: [f64; 5]| is_open([(&untuned, &[1.0; 5][..]), (&tuned, &laps[..])].into_iter());
-        assert_eq!([[0.9, 0.9, 0.9, 1.2, 1.2], [0.9; 5], [1.0; 5], [1.1; 5]].map(open), [true, false, false, false]);
     }
 }

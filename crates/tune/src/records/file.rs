@@ -1,7 +1,7 @@
 //! Where records are kept. Files are only ever added to, under a lock, so that tuners may share one.
 
 use super::parse::parse;
-use super::{Event, Record, Records};
+use super::{Record, Records};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt};
@@ -52,7 +52,7 @@ impl Place {
             return Ok(Records::default());
         }
         let mut records = read(path)?;
-        records.list.retain(|record| matches!(record.event, Event::Chosen { .. }));
+        records.list.retain(|record| record.event.is_choice());
         Ok(records)
     }
 
@@ -110,8 +110,7 @@ impl Journal {
     /// They are with the system when this returns, so a killed tuner loses none. Choices are on the disk too.
     pub fn append(&self, records: &[Record]) -> Result<(), Error> {
         let files = crate::lock(&self.0);
-        let is_choice = |record: &&Record| matches!(record.event, Event::Chosen { .. });
-        let (choices, trials): (Vec<_>, Vec<_>) = records.iter().partition(is_choice);
+        let (choices, trials): (Vec<_>, Vec<_>) = records.iter().partition(|record| record.event.is_choice());
         for (records, (file, path), sync) in [(trials, &files[files.len() - 1], false), (choices, &files[0], true)] {
             if !records.is_empty() {
                 append(file, &records, sync).map_err(|error| Error::Write(path.clone(), error))?;

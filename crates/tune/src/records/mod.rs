@@ -179,6 +179,10 @@ impl Records {
 }
 
 impl Event {
+    fn is_choice(&self) -> bool {
+        matches!(self, Self::Chosen { .. })
+    }
+
     /// A trial's time as a share of the default's, unless it failed.
     pub fn ratio(&self) -> Option<f64> {
         let Self::Timed { us, default_us } = self else { return None };
