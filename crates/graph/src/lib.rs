@@ -17,7 +17,6 @@ mod ops;
 mod points;
 pub mod reference;
 mod simplify;
-mod strided;
 mod text;
 pub mod threefry;
 mod verify;
@@ -30,14 +29,8 @@ pub use ir::{Access, Graph, Kind, Node, NodeId, Origin};
 pub use narrow::lower_narrow;
 pub use op::{Op, Reducer};
 pub use ops::{
-    Activation, Attention, Coordinates, Formula, Interpolation, Outside, PadMode, Padding, Pooling, ResizeTo, Rounding,
-    Scan, Scatter, Transposed, Window, of,
+    Activation, Attention, AttentionSteps, BlockFormat, Cell, Codes, Comparison, Coordinates, Crop, Dft, Forest, Fork,
+    Formula, Gate, Interpolation, LinearAttention, Next, Outside, PadMode, Padding, Pooling, Recurrence, Resize,
+    ResizeTo, RoiAlign, Rounding, Sampling, Scan, Scatter, Stride, Surround, Total, Transposed, Unique, Window, of,
 };
-pub use ops::{
-    AttentionSteps, Comparison, Crop, Dft, Forest, Fork, LinearAttention, Next, Resize, RoiAlign, Sampling, Surround,
-    Total,
-};
-pub use ops::{BlockFormat, Codes};
-pub use ops::{Cell, Gate, Recurrence, Unique};
 pub use simplify::simplify;
-pub use strided::Stride;

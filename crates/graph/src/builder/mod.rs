@@ -18,7 +18,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use tensmith_plan::{DType, Port, Scalar, Sym, Tensor};
 
-/// The operator library. Each operator checks its operands and lowers to the nine kinds of node.
+/// The operator library. Each operator checks its operands and lowers to a few [kinds](Kind) of node.
 ///
 /// A condition that depends on the free dimensions becomes a requirement of the signature.
 #[derive(Default)]

@@ -12,6 +12,12 @@ impl Builder {
         self.push(Kind::Iota(value(&Sym::vars(shape))), &[], DType::I64, shape.to_vec())
     }
 
+    /// Each element's position on one axis.
+    pub fn counting(&mut self, shape: &[Sym], axis: usize, dtype: DType) -> Result<NodeId> {
+        let positions = self.iota(shape, |i| i[axis].clone())?;
+        self.cast(positions, dtype)
+    }
+
     /// An extent, or any expression of the free dimensions, as a tensor with no axes.
     pub fn extent_value(&mut self, value: &Sym, dtype: DType) -> Result<NodeId> {
         if let Some(value) = value.as_const() {

@@ -31,6 +31,11 @@ impl Builder {
         self.push(Kind::Map(Op::Bitcast), &[x], dtype, self.shape(x))
     }
 
+    /// The float that arithmetic on `x` is done in.
+    pub fn real_dtype(&self, x: NodeId) -> DType {
+        if self.dtype(x) == DType::F64 { DType::F64 } else { DType::F32 }
+    }
+
     /// Runs `body` on `x`, in `F32` if it is a narrower float: steps in between would overflow or lose too many digits.
     pub fn widened(&mut self, x: NodeId, body: impl FnOnce(&mut Self, NodeId) -> Result<NodeId>) -> Result<NodeId> {
         let dtype = self.dtype(x);

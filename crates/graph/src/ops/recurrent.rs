@@ -1,8 +1,8 @@
-//! Recurrent networks, and walking along the first axis of a tensor.
+//! Recurrent networks.
 
 use super::{Activation, Formula, of};
 use crate::error::{Result, ensure};
-use crate::{Builder, NodeId, Turn};
+use crate::{Builder, NodeId, Op, Turn};
 use tensmith_plan::{DType, Sym};
 
 /// The gates are in ONNX's order.
@@ -74,29 +74,6 @@ impl Cell {
 }
 
 impl Builder {
-    /// The first extent, which these must all have.
-    pub fn common_length(&mut self, all: &[NodeId]) -> Result<Sym> {
-        ensure!(!all.is_empty(), "there is nothing to walk along");
-        all.iter().try_fold(self.extent(all[0], 0)?, |length, &x| {
-            self.unify(&length, &self.extent(x, 0)?, &|b| {
-                format!("walk along {} and {}", b.describe(all[0]), b.describe(x))
-            })
-        })
-    }
-
-    /// One position of the first axis, which must lie inside.
-    pub fn row(&mut self, x: NodeId, position: &Sym) -> Result<NodeId> {
-        self.extent(x, 0)?;
-        let shape = self.shape(x).split_off(1);
-        self.view(x, shape.clone(), [vec![position.clone()], Sym::vars(&shape)].concat())
-    }
-
-    /// With its first axis reversed.
-    pub fn backwards(&mut self, x: NodeId) -> Result<NodeId> {
-        let length = self.extent(x, 0)?;
-        self.remap(x, 0, length.clone(), |i| length - 1 - i)
-    }
-
     /// `x` is `time x batch x inputs`, and each state `batch x H`. Answers with the last states, and then the hidden
     /// state at every time.
     pub fn recur(&mut self, layer: &Recurrence, x: NodeId, initial: &[NodeId]) -> Result<Vec<NodeId>> {
@@ -230,12 +207,12 @@ impl Builder {
         match function {
             Gate::Activation(activation) => self.activate(activation, x),
             Gate::Affine(alpha, beta) => self.compute(of(x) * alpha + beta),
-            Gate::Tanh(alpha, beta) => self.compute((of(x) * beta).then(crate::Op::Tanh) * alpha),
+            Gate::Tanh(alpha, beta) => self.compute((of(x) * beta).then(Op::Tanh) * alpha),
         }
     }
 
     /// Equal parts of an axis.
-    pub(super) fn parts<const N: usize>(&mut self, x: NodeId, axis: usize) -> Result<[NodeId; N]> {
+    fn parts<const N: usize>(&mut self, x: NodeId, axis: usize) -> Result<[NodeId; N]> {
         let parts = self.split(x, axis, &vec![self.extent(x, axis)? / N; N])?;
         Ok(std::array::from_fn(|i| parts[i]))
     }

@@ -1,4 +1,4 @@
-//! Work along the time axis of a batch of sequences.
+//! Work along the time axis of a sequence, or of a batch of them.
 
 use super::{PadMode, of};
 use crate::error::{Result, ensure};
@@ -9,6 +9,29 @@ use tensmith_plan::{DType, Scalar, Sym};
 const MAX_FREE_RUN: i64 = 1 << 24;
 
 impl Builder {
+    /// The first extent, which these must all have.
+    pub fn common_length(&mut self, all: &[NodeId]) -> Result<Sym> {
+        ensure!(!all.is_empty(), "there is nothing to walk along");
+        all.iter().try_fold(self.extent(all[0], 0)?, |length, &x| {
+            self.unify(&length, &self.extent(x, 0)?, &|b| {
+                format!("walk along {} and {}", b.describe(all[0]), b.describe(x))
+            })
+        })
+    }
+
+    /// One position of the first axis, which must lie inside.
+    pub fn row(&mut self, x: NodeId, position: &Sym) -> Result<NodeId> {
+        self.extent(x, 0)?;
+        let shape = self.shape(x).split_off(1);
+        self.view(x, shape.clone(), [vec![position.clone()], Sym::vars(&shape)].concat())
+    }
+
+    /// With its first axis reversed.
+    pub fn backwards(&mut self, x: NodeId) -> Result<NodeId> {
+        let length = self.extent(x, 0)?;
+        self.remap(x, 0, length.clone(), |i| length - 1 - i)
+    }
+
     /// Reverses the first `lengths[sample]` elements on the `time` axis. A length past the axis fails the run.
     pub fn reverse_sequences(&mut self, x: NodeId, lengths: NodeId, batch: usize, time: usize) -> Result<NodeId> {
         ensure!(batch != time, "the batch and the time must be different axes");

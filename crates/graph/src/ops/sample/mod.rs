@@ -101,11 +101,6 @@ impl Builder {
         })
     }
 
-    /// The float that arithmetic on `x` is done in.
-    pub fn real_dtype(&self, x: NodeId) -> DType {
-        if self.dtype(x) == DType::F64 { DType::F64 } else { DType::F32 }
-    }
-
     /// The taps around coordinates `at`, in elements, on an axis of that extent.
     fn taps_around(
         &mut self,

@@ -107,12 +107,6 @@ impl Builder {
         self.compute(formula(of(values).cast(self.dtype(x))))
     }
 
-    /// Each element's position on one axis.
-    pub fn counting(&mut self, shape: &[Sym], axis: usize, dtype: DType) -> Result<NodeId> {
-        let positions = self.iota(shape, |i| i[axis].clone())?;
-        self.cast(positions, dtype)
-    }
-
     /// Reads `each` by `each` samples of every bin. A side is the regions' starts and their bins' sizes on one axis.
     fn sample_bins(
         &mut self,
