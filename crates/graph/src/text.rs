@@ -1,6 +1,6 @@
-//! The text form: one node a line. Names from the user are escaped, so none can break a line.
+//! The text form: one node or statement a line. Names from the user are escaped, so none can break a line.
 
-use crate::{Access, Graph, Kind, Node, Origin};
+use crate::{Access, Assignment, Graph, Kind, Node, Origin, Statement};
 use std::fmt;
 use tensmith_plan::{Signature, Sym};
 
@@ -87,5 +87,38 @@ impl Graph {
                 format!("contract {} {} over {}", read(0, a), read(1, b), bounds(extents))
             }
         }
+    }
+
+    fn write_flow(&self, f: &mut fmt::Formatter, dims: &[String]) -> fmt::Result {
+        fn list<T>(items: &[T], text: impl Fn(&T) -> String) -> String {
+            items.iter().map(text).collect::<Vec<_>>().join(", ")
+        }
+        let mut depth = 0usize;
+        for statement in &self.flow {
+            let text = match statement {
+                Statement::Keep(values) => format!("keep {}", list(values, |id| format!("%{id}"))),
+                Statement::Measure { value, dims: read } => {
+                    format!("read {} from %{value}", list(read, |&dim| Sym::dim(dim).text(dims)))
+                }
+                Statement::Assign(assignments) => {
+                    list(assignments, |Assignment { variable, value, slot }| match slot.is(0) {
+                        true => format!("%{variable} := %{value}"),
+                        false => format!("%{variable}[{}] := %{value}", slot.text(dims)),
+                    })
+                }
+                Statement::Set(values) => {
+                    list(values, |(dim, value)| format!("{} := {}", Sym::dim(*dim).text(dims), value.text(dims)))
+                }
+                Statement::Require(need) => format!("require {} <= {}", need.low.text(dims), need.high.text(dims)),
+                Statement::If(condition) => format!("if {} > 0", condition.text(dims)),
+                Statement::While(condition) => format!("while {} > 0", condition.text(dims)),
+                Statement::Else => "else".into(),
+                Statement::End => "end".into(),
+            };
+            depth = depth.saturating_sub(matches!(statement, Statement::Else | Statement::End).into());
+            writeln!(f, "{}{text}", "  ".repeat(depth))?;
+            depth += usize::from(matches!(statement, Statement::If(_) | Statement::While(_) | Statement::Else));
+        }
+        Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::error::{Result, ensure};
 use crate::points::fixed;
-use crate::{Access, Error, Graph, Kind, Node, Op};
+use crate::{Access, Assignment, Error, Graph, Kind, Node, Op, Statement};
 use tensmith_plan::sym::Atom;
 use tensmith_plan::{DType, MAX_RANK, Port, Sym};
 
@@ -27,6 +27,38 @@ impl Graph {
         for (dim, name) in self.signature.dims.iter().enumerate() {
             ensure!(given().any(|extent| extent.as_dim() == Some(dim)), "no input gives dimension {name:?} its value");
         }
+        Ok(())
+    }
+
+    fn verify_flow(&self) -> Result<()> {
+        let mut open = Vec::new();
+        for (at, statement) in self.flow.iter().enumerate() {
+            ensure!(statement.values().iter().all(|&id| id < self.nodes.len()), "statement {at} names no node");
+            let is_dim = |dim: &usize| *dim < self.signature.dims.len();
+            let is_sound = match statement {
+                Statement::Measure { value, dims } => {
+                    let node = &self[*value];
+                    node.dtype == DType::I64 && node.elements().is(dims.len() as i64) && dims.iter().all(is_dim)
+                }
+                Statement::Assign(assignments) => assignments.iter().all(|&Assignment { variable, value, .. }| {
+                    let variable = self.nodes.get(variable);
+                    variable
+                        .is_some_and(|node| matches!(node.kind, Kind::Variable(_)) && node.dtype == self[value].dtype)
+                }),
+                Statement::Set(values) => values.iter().all(|(dim, _)| is_dim(dim)),
+                Statement::If(_) | Statement::While(_) => {
+                    open.push(statement);
+                    true
+                }
+                Statement::Else => {
+                    matches!(open.last_mut().map(|last| std::mem::replace(last, statement)), Some(Statement::If(_)))
+                }
+                Statement::End => open.pop().is_some(),
+                Statement::Keep(_) | Statement::Require(_) => true,
+            };
+            ensure!(is_sound, "statement {at} is malformed");
+        }
+        ensure!(open.is_empty(), "a branch or a loop has no end");
         Ok(())
     }
 

@@ -1,6 +1,7 @@
 //! Dead code.
 
 use crate::{Graph, NodeId, Statement};
+use std::collections::HashMap;
 
 impl Graph {
     /// Without the nodes that no output needs. The signature stays whole, so an unused input keeps its number.
@@ -18,6 +19,38 @@ impl Graph {
             numbers[old].unwrap_or(NodeId::MAX)
         });
         (graph, numbers)
+    }
+
+    /// Which nodes an output or a size needs. Statements that serve none of them are dropped.
+    fn keep_live(&mut self) -> Vec<bool> {
+        let (mut pending, mut written) = (self.outputs.clone(), HashMap::<_, Vec<_>>::new());
+        for statement in &self.flow {
+            match statement {
+                Statement::Measure { value, .. } => pending.push(*value),
+                Statement::Assign(all) => {
+                    all.iter().for_each(|one| written.entry(one.variable).or_default().push(one.value))
+                }
+                _ => {}
+            }
+        }
+        let mut live = vec![false; self.nodes.len()];
+        while let Some(id) = pending.pop() {
+            if !std::mem::replace(&mut live[id], true) {
+                pending.extend(self.nodes[id].inputs.iter().chain(written.get(&id).into_iter().flatten()));
+            }
+        }
+        self.flow.retain_mut(|statement| match statement {
+            Statement::Keep(values) => {
+                values.retain(|&value| live[value]);
+                !values.is_empty()
+            }
+            Statement::Assign(assignments) => {
+                assignments.retain(|assignment| live[assignment.variable]);
+                !assignments.is_empty()
+            }
+            _ => true,
+        });
+        live
     }
 
     /// How many times each node is an operand, an output or the value of a statement.
