@@ -1,6 +1,6 @@
 //! The operations on single elements. Graphs and kernels share them.
 
-use tensmith_plan::{DType, Scalar};
+use tensmith_plan::{DType, Scalar, Sym};
 
 /// Operands have one dtype, which is also the result's, except where noted. Integer arithmetic wraps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -96,6 +96,20 @@ impl Op {
 
     pub fn is_comparison(self) -> bool {
         matches!(self, Op::Equal | Op::Less | Op::LessEqual)
+    }
+
+    /// The result for a first and a last operand, if symbolic integers have this operation with the same meaning.
+    pub(crate) fn on_syms(self, a: &Sym, b: &Sym) -> Option<Sym> {
+        Some(match self {
+            Op::Neg => -a.clone(),
+            Op::Abs => a.greater(-a.clone()),
+            Op::Add => a + b,
+            Op::Sub => a - b,
+            Op::Mul => a * b,
+            Op::Min => a.lesser(b),
+            Op::Max => a.greater(b),
+            _ => return None,
+        })
     }
 }
 

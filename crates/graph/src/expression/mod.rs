@@ -137,18 +137,7 @@ impl<S> Expr<S> {
         if let Some(numbers) = operands.iter().map(Self::as_number).collect::<Option<Vec<_>>>() {
             return Ok(Self::number(crate::reference::apply(op, &numbers, dtype)));
         }
-        let exact = Self::arithmetic(&operands, |a, b| {
-            Some(match op {
-                Op::Neg => -a.clone(),
-                Op::Abs => a.greater(-a.clone()),
-                Op::Add => a + b,
-                Op::Sub => a - b,
-                Op::Mul => a * b,
-                Op::Min => a.lesser(b),
-                Op::Max => a.greater(b),
-                _ => return None,
-            })
-        });
+        let exact = Self::arithmetic(&operands, |a, b| op.on_syms(a, b));
         exact.map_or_else(|| Self::new(Form::Map(op), dtype, operands), Ok)
     }
 
