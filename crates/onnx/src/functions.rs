@@ -2,8 +2,8 @@
 
 use crate::error::{Error, Result, ensure};
 use crate::file::proto::{AttributeProto, FunctionProto, GraphProto, NodeProto};
-use crate::import::standard_domain;
 use crate::limits::{MAX_FUNCTION_DEPTH, MAX_INLINED_BYTES, MAX_MODEL_NODES, MAX_SUBGRAPH_DEPTH};
+use crate::node::standard_domain;
 use crate::operators;
 use prost::Message;
 use std::collections::HashMap;
@@ -16,7 +16,7 @@ pub fn inline(graph: &mut GraphProto, functions: &[FunctionProto]) -> Result<()>
     for function in functions {
         let domain = standard_domain(&function.domain);
         // A standard operator means what the standard says, and its row is the faster form.
-        if !domain.is_empty() || operators::find(domain, &function.name, i64::MAX - 1).is_none() {
+        if !domain.is_empty() || operators::newest(&function.name).is_none() {
             inliner.functions.insert([domain, &function.name, &function.overload].map(String::from), function);
         }
     }

@@ -6,9 +6,11 @@ use crate::file::proto::{ModelProto, NodeProto, TensorProto, ValueInfoProto};
 use crate::file::{Part, Source, dtype, sparse};
 use crate::given::{Assumptions, Form, Given, Waiting, declared};
 use crate::limits::MAX_SUBGRAPH_WORK;
+use crate::nested::Nested;
+use crate::node::standard_domain;
 use crate::operators::Lowering;
 use crate::problems::Problems;
-use crate::scope::{Nested, Scope, Value};
+use crate::scope::{Scope, Value};
 use crate::{functions, inputs, operators, order};
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -264,23 +266,5 @@ impl Importer<'_> {
         let results = results.inspect_err(|_| self.failures += 1)?;
         ensure!(!node.wants_output_from(results.len()), "only {} of its outputs can be computed", results.len());
         Ok(Some(results))
-    }
-}
-
-/// The standard operators' domain has two spellings, and this is the empty one.
-pub fn standard_domain(domain: &str) -> &str {
-    if domain == "ai.onnx" { "" } else { domain }
-}
-
-impl NodeProto {
-    /// A node with no name goes by its first output's.
-    pub fn origin(&self) -> Origin {
-        let name = std::iter::once(&self.name).chain(&self.output).find(|name| !name.is_empty());
-        let operator = if standard_domain(&self.domain).is_empty() {
-            self.op_type.clone()
-        } else {
-            format!("{}.{}", self.domain, self.op_type)
-        };
-        Origin { operator, name: name.cloned().unwrap_or_default() }
     }
 }

@@ -11,6 +11,8 @@ mod import;
 mod inputs;
 pub mod limits;
 mod manual;
+mod nested;
+mod node;
 mod operators;
 mod order;
 mod problems;
@@ -23,8 +25,8 @@ pub use import::Traced;
 pub use manual::table as operator_table;
 
 use error::Result;
-use file::proto::{TensorFields, TensorProto};
-use file::{Part, Source, dtype};
+use file::proto::TensorProto;
+use file::{Part, Source};
 use prost::Message;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -100,16 +102,4 @@ pub fn operators() -> Vec<&'static str> {
     names.sort_unstable();
     names.dedup();
     names
-}
-
-impl From<&Tensor> for TensorProto {
-    fn from(tensor: &Tensor) -> Self {
-        let fields = TensorFields {
-            dims: tensor.shape().iter().map(|&extent| extent as i64).collect(),
-            data_type: dtype::code(tensor.dtype()),
-            raw_data: file::packed::pack(tensor),
-            ..TensorFields::default()
-        };
-        Self { fields, raw_at: None }
-    }
 }

@@ -3,7 +3,7 @@
 pub mod dtype;
 mod external;
 mod impostor;
-pub mod packed;
+mod packed;
 pub mod proto;
 pub mod sparse;
 mod stream;

@@ -1,4 +1,4 @@
-//! From a decoded tensor message to a tensor.
+//! From a decoded tensor message to a tensor, and back.
 
 use super::proto::{TensorFields, TensorProto};
 use super::{Source, dtype, packed};
@@ -47,6 +47,18 @@ impl Source<'_> {
             tensor.bytes_mut().iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
         }
         Ok(tensor)
+    }
+}
+
+impl From<&Tensor> for TensorProto {
+    fn from(tensor: &Tensor) -> Self {
+        let fields = TensorFields {
+            dims: tensor.shape().iter().map(|&extent| extent as i64).collect(),
+            data_type: dtype::code(tensor.dtype()),
+            raw_data: packed::pack(tensor),
+            ..TensorFields::default()
+        };
+        Self { fields, raw_at: None }
     }
 }
 

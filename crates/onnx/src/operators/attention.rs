@@ -3,7 +3,8 @@
 use super::{Operator, nested, row};
 use crate::call::Call;
 use crate::error::{Result, ensure};
-use crate::scope::{Nested, Value};
+use crate::nested::Nested;
+use crate::scope::Value;
 use tensmith_graph::{Attention, LinearAttention, NodeId, Op, PadMode, of};
 use tensmith_plan::sym::MAX_DIM;
 use tensmith_plan::{DType, Scalar, Sym};

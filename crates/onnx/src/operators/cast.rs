@@ -2,8 +2,9 @@
 
 use super::{Operator, row};
 use crate::call::Call;
-use crate::error::{Error, Result, ensure};
+use crate::error::{Result, ensure};
 use crate::file::proto::NodeProto;
+use crate::node::missing;
 use tensmith_graph::{BlockFormat, NodeId, Op, of};
 use tensmith_plan::{DType, Scalar, Sym};
 
@@ -36,7 +37,7 @@ fn cast(c: &mut Call, dtype: DType) -> Result<NodeId> {
 }
 
 fn cast_target(node: &NodeProto) -> Result<DType> {
-    node.dtype("to")?.ok_or_else(|| Error::new("the attribute to is missing"))
+    node.dtype("to")?.ok_or_else(|| missing("to"))
 }
 
 fn bitcast(c: &mut Call) -> Result<NodeId> {

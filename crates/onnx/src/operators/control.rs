@@ -3,7 +3,8 @@
 use super::{MANY, Operator, nested};
 use crate::call::axis;
 use crate::error::{Error, Result, ensure};
-use crate::scope::{Nested, Value};
+use crate::nested::Nested;
+use crate::scope::Value;
 use tensmith_graph::{Builder, NodeId, Op, Turn, of};
 use tensmith_plan::sym::MAX_DIM;
 use tensmith_plan::{DType, Scalar, Sym};

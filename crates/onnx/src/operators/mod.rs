@@ -26,7 +26,8 @@ mod window;
 use crate::call::Call;
 use crate::error::{Error, Result, ensure};
 use crate::file::proto::NodeProto;
-use crate::scope::{Nested, Value};
+use crate::nested::Nested;
+use crate::scope::Value;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 use tensmith_graph::NodeId;
@@ -45,12 +46,14 @@ pub enum Lowering {
 
 /// The input count of an operator that takes any number.
 const MANY: usize = usize::MAX;
+/// The domain of onnxruntime's own operators.
+const MICROSOFT: &str = "com.microsoft";
 
 pub struct Operator {
     /// Empty for the standard operators.
     pub domain: &'static str,
     pub name: &'static str,
-    /// The first version of its domain's operator set that the row is right for.
+    /// The first opset that has the operator, for the manual. It plays no part in finding a row.
     pub since: i64,
     /// The first opset that the row is no longer right for.
     pub before: i64,
@@ -182,4 +185,22 @@ pub fn find(domain: &str, name: &str, opset: i64) -> Option<&'static Operator> {
     });
     let rows = ROWS.get(name)?.iter().copied();
     rows.filter(|operator| operator.domain == domain && opset < operator.before).min_by_key(|operator| operator.before)
+}
+
+/// The row for what a standard operator means today.
+pub fn newest(name: &str) -> Option<&'static Operator> {
+    find("", name, i64::MAX - 1)
+}
+
+impl Call<'_> {
+    /// What a standard operator gives for these inputs and this node's attributes.
+    fn standard(&mut self, name: &str, inputs: &[Option<NodeId>]) -> Result<NodeId> {
+        let Some(Lowering::Tensors(lower)) = newest(name).map(|operator| operator.lower) else {
+            return Err(unsupported(name));
+        };
+        let own = std::mem::replace(&mut self.inputs, inputs.to_vec());
+        let result = lower(self);
+        self.inputs = own;
+        result
+    }
 }

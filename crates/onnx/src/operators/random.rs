@@ -2,7 +2,8 @@
 
 use super::{Operator, row};
 use crate::call::Call;
-use crate::error::{Error, Result, ensure};
+use crate::error::{Result, ensure};
+use crate::node::missing;
 use tensmith_graph::{NodeId, Op, Reducer, of};
 use tensmith_plan::{DType, Scalar, Sym, Tensor};
 
@@ -21,7 +22,7 @@ pub const TABLE: &[Operator] = &[
 ];
 
 fn shape(c: &Call) -> Result<Vec<Sym>> {
-    let extents = c.node.ints("shape")?.ok_or_else(|| Error::new("the attribute shape is missing"))?;
+    let extents = c.node.ints("shape")?.ok_or_else(|| missing("shape"))?;
     Ok(extents.iter().copied().map(Sym::from).collect())
 }
 

@@ -1,7 +1,6 @@
 //! Recurrent layers.
 
-use super::quantize::MICROSOFT;
-use super::{Operator, row};
+use super::{MICROSOFT, Operator, row};
 use crate::call::Call;
 use crate::error::{Error, Result, ensure};
 use crate::file::proto::NodeProto;

@@ -4,7 +4,8 @@ use super::{MANY, Operator, nested};
 use crate::call::axis;
 use crate::error::{Error, Result, ensure};
 use crate::limits::MAX_SEQUENCE;
-use crate::scope::{Nested, Value};
+use crate::nested::Nested;
+use crate::scope::Value;
 use tensmith_graph::NodeId;
 use tensmith_plan::{DType, Scalar, Sym};
 

@@ -2,9 +2,9 @@
 //!
 //! A list that moved from an attribute to an input needs no row here, since [`Call::list`] looks in both places.
 
-use super::{Lowering, Operator, attention, find, index, norm, random, resize, row, signal};
+use super::{Operator, attention, index, norm, random, resize, row, signal};
 use crate::call::{Call, axis};
-use crate::error::{Error, Result, ensure};
+use crate::error::{Result, ensure};
 use tensmith_graph::{Coordinates, Interpolation, NodeId, ResizeTo, Rounding, of};
 use tensmith_plan::sym::MAX_DIM;
 use tensmith_plan::{DType, Scalar, Sym};
@@ -47,10 +47,7 @@ pub const TABLE: &[Operator] = &[
 
 /// Lowers the node as the newest opset would, once its inputs have been put in that form.
 fn current(c: &mut Call) -> Result<NodeId> {
-    match find("", &c.node.op_type, i64::MAX - 1).map(|newest| newest.lower) {
-        Some(Lowering::Tensors(lower)) => lower(c),
-        _ => Err(Error::new("the operator is not supported")),
-    }
+    c.standard(&c.node.op_type, &c.inputs.clone())
 }
 
 /// Gives the second input axes of one after its own, so that it starts at `first`.

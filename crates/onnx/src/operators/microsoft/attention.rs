@@ -1,10 +1,10 @@
 //! Attention with every head's own keys. Inside, tensors are `[batch, heads, sequence, size]`.
 
-use super::super::quantize::{MICROSOFT, products};
-use super::super::{Operator, row};
 use crate::call::Call;
 use crate::error::{Error, Result, ensure};
 use crate::file::proto::NodeProto;
+use crate::operators::quantize::products;
+use crate::operators::{MICROSOFT, Operator, row};
 use tensmith_graph::{Attention, Formula, NodeId, Op, of};
 use tensmith_plan::{DType, Sym};
 

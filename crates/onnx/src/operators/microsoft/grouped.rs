@@ -1,10 +1,9 @@
 //! The attention and the rotary embedding of language models, in which positions are data.
 
-use super::super::quantize::MICROSOFT;
-use super::super::{Operator, row};
 use super::attention::{head_count, heads_apart, heads_joined};
 use crate::call::Call;
 use crate::error::{Result, ensure};
+use crate::operators::{MICROSOFT, Operator, row};
 use tensmith_graph::{Attention, Formula, NodeId, Op, PadMode, of};
 use tensmith_plan::{DType, Scalar, Sym};
 

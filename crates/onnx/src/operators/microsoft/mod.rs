@@ -4,8 +4,7 @@ pub mod attention;
 pub mod grouped;
 pub mod norm;
 
-use super::quantize::MICROSOFT;
-use super::{Operator, row};
+use super::{MICROSOFT, Operator, row};
 use crate::call::Call;
 use crate::error::{Result, ensure};
 use tensmith_graph::{Activation, NodeId, Op, of};

@@ -1,10 +1,9 @@
 //! Layer normalisation, with the sum or the embeddings that come before it.
 
-use super::super::quantize::MICROSOFT;
-use super::super::quantize::qlinear::dequantized;
-use super::super::{Operator, row};
 use crate::call::Call;
 use crate::error::{Result, ensure};
+use crate::operators::quantize::qlinear::dequantized;
+use crate::operators::{MICROSOFT, Operator, row};
 use tensmith_graph::{NodeId, Op, Reducer, of};
 use tensmith_plan::{DType, Scalar};
 

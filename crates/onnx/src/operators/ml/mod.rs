@@ -5,7 +5,8 @@ mod trees;
 
 use super::{MANY, Operator, row};
 use crate::call::Call;
-use crate::error::{Error, Result, ensure};
+use crate::error::{Result, ensure};
+use crate::node::missing;
 use tensmith_graph::{Activation, NodeId, Op, Reducer, of};
 use tensmith_plan::{DType, Scalar, Sym, Tensor};
 
@@ -98,7 +99,7 @@ fn first_of(c: &mut Call, names: &[&str]) -> Result<NodeId> {
         };
         return Ok(c.graph.constant(list)?);
     }
-    Err(Error::new(format!("the attribute {} is missing", names.join(" or "))))
+    Err(missing(&names.join(" or ")))
 }
 
 fn floats(c: &mut Call, name: &str) -> Result<NodeId> {

@@ -1,9 +1,8 @@
 //! onnxruntime's operators on weights of few bits, which have a scale for each block.
 
-use super::super::{Operator, row};
-use super::MICROSOFT;
 use crate::call::{Call, axis};
 use crate::error::{Result, ensure};
+use crate::operators::{MICROSOFT, Operator, row};
 use tensmith_graph::{Formula, NodeId, Op, of};
 use tensmith_plan::{DType, Scalar, Sym};
 

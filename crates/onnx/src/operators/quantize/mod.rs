@@ -4,7 +4,7 @@ pub mod blocks;
 pub mod products;
 pub mod qlinear;
 
-use super::{Lowering, Operator, row};
+use super::{MICROSOFT, Operator, row};
 use crate::call::Call;
 use crate::error::{Result, ensure};
 use crate::file::proto::NodeProto;
@@ -32,7 +32,6 @@ pub const TABLE: &[Operator] = &[
     }),
 ];
 
-pub const MICROSOFT: &str = "com.microsoft";
 const QUANTIZE: &str = "axis block_size output_dtype precision saturate";
 const DEQUANTIZE: &str = "axis block_size output_dtype";
 
@@ -77,33 +76,4 @@ fn along_last_axis(c: &mut Call, body: impl FnOnce(&mut Call, NodeId, Codes) -> 
     let x = c.graph.transpose(c.input(0)?, &order)?;
     let result = body(c, x, codes)?;
     Ok(c.graph.transpose(result, &order)?)
-}
-
-impl NodeProto {
-    /// Refuses these attributes where they are on. onnxruntime saves them even when they are off.
-    pub(super) fn refuse_flags(&self, names: &[&str]) -> Result<()> {
-        for name in names {
-            ensure!(!self.flag(name)?, "{name} is not supported");
-        }
-        Ok(())
-    }
-}
-
-impl Call<'_> {
-    /// What a standard operator gives for these inputs and this node's attributes.
-    pub(super) fn standard(&mut self, name: &str, inputs: &[Option<NodeId>]) -> Result<NodeId> {
-        let Some(Lowering::Tensors(lower)) = super::find("", name, i64::MAX - 1).map(|operator| &operator.lower) else {
-            unreachable!("{name} is a row of the table that takes tensors")
-        };
-        let own = std::mem::replace(&mut self.inputs, inputs.to_vec());
-        let result = lower(self);
-        self.inputs = own;
-        result
-    }
-
-    /// `x` plus input `i`, if that is given.
-    pub(super) fn plus_input(&mut self, x: NodeId, i: usize) -> Result<NodeId> {
-        let Some(other) = self.optional(i) else { return Ok(x) };
-        Ok(self.graph.map(tensmith_graph::Op::Add, &[x, other])?)
-    }
 }

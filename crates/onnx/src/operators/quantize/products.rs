@@ -1,10 +1,9 @@
 //! Matrix products and convolutions of bytes.
 
-use super::super::{Operator, row};
-use super::MICROSOFT;
 use super::qlinear::with_channels_second;
 use crate::call::Call;
 use crate::error::{Result, ensure};
+use crate::operators::{MICROSOFT, Operator, row};
 use tensmith_graph::{NodeId, Op, of};
 use tensmith_plan::DType;
 

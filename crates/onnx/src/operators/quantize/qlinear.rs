@@ -1,9 +1,8 @@
 //! onnxruntime's operators on quantised tensors: each dequantises, does what a standard one does, and quantises.
 
-use super::super::{MANY, Operator, row};
-use super::MICROSOFT;
 use crate::call::Call;
 use crate::error::{Result, ensure};
+use crate::operators::{MANY, MICROSOFT, Operator, row};
 use tensmith_graph::NodeId;
 use tensmith_plan::DType;
 
