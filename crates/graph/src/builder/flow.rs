@@ -62,7 +62,7 @@ impl Builder {
 
     /// The same for a tensor of one element.
     pub fn measure_one(&mut self, x: NodeId) -> Result<Sym> {
-        let x = self.reshape(x, &[0; 0])?;
+        let x = self.without_axes(x)?;
         Ok(self.measure(x)?.remove(0))
     }
 

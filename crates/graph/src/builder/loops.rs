@@ -70,7 +70,7 @@ impl Builder {
     fn end_turn(&mut self, turn: Turn) -> Result<(Turn, Sym)> {
         let Some(more) = turn.more else { return Ok((turn, 1.into())) };
         let more = self.cast(more, DType::Bool)?;
-        let more = self.reshape(more, &[0; 0])?;
+        let more = self.without_axes(more)?;
         let more = self.cast(more, DType::I64)?;
         if self.known_integers(more).is_none() {
             self.state([Statement::Keep([&turn.carried[..], &turn.stacked, &[more]].concat())])?;

@@ -102,7 +102,7 @@ impl Builder {
         found: &[Option<NodeId>],
     ) -> Result<Vec<Option<NodeId>>> {
         // A node's siblings were added straight after it.
-        let (results, operands) = (y..y + custom.results.len(), self.nodes()[y].inputs.clone());
+        let (results, operands) = (y..y + custom.results.len(), self.node(y).inputs.clone());
         let gradient_of = |result: NodeId| found.get(result).copied().flatten();
         if results.clone().all(|result| gradient_of(result).is_none()) {
             return Ok(Vec::new());

@@ -94,7 +94,7 @@ impl<S> Lowering<'_, S> {
     fn checked(&mut self, positions: &Value, extent: &Sym) -> Result<Value> {
         let axes = self.axes_of([positions]);
         let positions = self.spread(positions, &axes)?;
-        let all = self.builder.iota(std::slice::from_ref(extent), |i| i[0].clone())?;
+        let all = self.builder.positions(extent)?;
         let index = vec![Sym::var(axes.len(), extent)];
         let same = self.builder.look_up(all, &[positions], index, vec![extent.clone()], true)?;
         let dtype = if extent.is_at_most(i32::MAX) { DType::I32 } else { DType::I64 };

@@ -70,7 +70,7 @@ impl Builder {
         // A value of the result, for each element of the operand that went into it.
         let leading = self.shape(base)[..self.rank(base) + 1 - self.rank(updates)].to_vec();
         let back = |b: &mut Self, x: NodeId| if operand == 0 { Ok(x) } else { b.rows_at(x, leading.len(), targets) };
-        let (dtype, wide) = (self.dtype(y), super::wide(self.dtype(y)));
+        let (dtype, wide) = (self.dtype(y), self.real_dtype(y));
         let own = operand / 2;
         let terms = match reducer {
             Some(Reducer::Sum) => back(self, g)?,

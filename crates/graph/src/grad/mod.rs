@@ -13,7 +13,7 @@ use crate::error::{Result, ensure};
 use crate::{Access, Builder, Kind, NodeId, Op, Origin, Scan};
 use indexed::Lookup;
 use std::sync::Arc;
-use tensmith_plan::{DType, Scalar, Sym};
+use tensmith_plan::Sym;
 use transpose::Factor;
 
 impl Builder {
@@ -121,14 +121,4 @@ impl Builder {
             }
         }))
     }
-
-    fn filled(&mut self, dtype: DType, shape: &[Sym], value: f64) -> Result<NodeId> {
-        let value = self.scalar(Scalar::float(dtype, value))?;
-        self.view(value, shape.to_vec(), Vec::new())
-    }
-}
-
-/// The dtype in which floats are compared and combined.
-fn wide(dtype: DType) -> DType {
-    if dtype.size() < 4 { DType::F32 } else { dtype }
 }

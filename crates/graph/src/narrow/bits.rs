@@ -1,6 +1,7 @@
 //! Replaces each node of a narrow dtype by two: its bits, and its value in a dtype that devices have. Readers take
 //! whichever suits them, and the other is pruned.
 
+use crate::builder::syms;
 use crate::error::Result;
 use crate::simplify::SMALL_ELEMENTS;
 use crate::{Builder, Graph, Kind, Node, NodeId, Op, of};
@@ -70,7 +71,7 @@ impl Builder {
                 line.iter_mut().zip(codes).for_each(|(byte, code)| *byte |= (code & mask) << (row % each * bits));
             }
         }
-        let shape: Vec<Sym> = shape.iter().map(|&extent| extent.into()).collect();
+        let shape = syms(shape);
         let (row, column) = Sym::flatten(&Sym::vars(&shape), &shape).divide(&columns.into());
         let packed = self.constant(packed)?;
         let spread = self.view(packed, shape.clone(), vec![&column / width, &row / each, &column % width])?;

@@ -88,7 +88,7 @@ impl Builder {
     }
 
     fn with_top_bit_turned(&mut self, bytes: NodeId, dtype: DType) -> Result<NodeId> {
-        let Kind::Constant(tensor) = &self.nodes()[bytes].kind else {
+        let Kind::Constant(tensor) = &self.node(bytes).kind else {
             return self.compute(of(bytes).cast(dtype).with(Op::Xor, 128.0));
         };
         let mut turned = Tensor::from_bytes(dtype, tensor.shape(), tensor.bytes())?;
@@ -110,7 +110,7 @@ impl Builder {
             *index = &*index - &starts[axis];
         }
         let index = Sym::vars(&shape).iter().zip(&starts).map(|(var, start)| var + start).collect();
-        let (dtype, zero) = (self.dtype(side.bytes), self.reshape(zero, &[0; 0])?);
+        let (dtype, zero) = (self.dtype(side.bytes), self.without_axes(zero)?);
         let zero = self.cast(zero, dtype)?;
         let apart = self.map(Op::Xor, &[side.bytes, zero])?;
         let wide = self.padded_view(apart, shape, Access { index, padded }, Scalar::int(dtype, 0))?;
@@ -121,7 +121,7 @@ impl Builder {
     /// The sum of one side's bytes for each of its rows or columns.
     fn sums(&mut self, node: &Node, side: &Side) -> Result<NodeId> {
         let (shape, extents) = (varying(node, |axis| side.access.uses(axis)), node.space().split_off(node.shape.len()));
-        if let Kind::Constant(weights) = &self.nodes()[side.bytes].kind
+        if let Kind::Constant(weights) = &self.node(side.bytes).kind
             && let Some(sums) = constant_sums(weights, &side.access, &shape, &extents)
         {
             return self.constant(sums?);

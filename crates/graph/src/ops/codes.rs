@@ -1,6 +1,6 @@
 //! Small unsigned codes that are packed into words along the last axis, from the low bits up.
 
-use super::{PadMode, of};
+use super::of;
 use crate::error::{Result, ensure};
 use crate::{Builder, Kind, NodeId, Op, Reducer};
 use tensmith_plan::{DType, Scalar, Sym, Tensor};
@@ -96,8 +96,8 @@ impl Builder {
 
     /// The value of a constant, or of a constant that was reshaped.
     fn reshaped_constant(&self, x: NodeId) -> Option<Tensor> {
-        let node = &self.nodes()[x];
-        match (&node.kind, node.inputs.first().map(|&input| &self.nodes()[input])) {
+        let node = self.node(x);
+        match (&node.kind, node.inputs.first().map(|&input| self.node(input))) {
             (Kind::Constant(tensor), _) => Some(tensor.clone()),
             (Kind::View { access, .. }, Some(source @ crate::Node { kind: Kind::Constant(tensor), .. })) => {
                 let is_reshape =
@@ -117,9 +117,7 @@ impl Builder {
     fn in_runs(&mut self, x: NodeId, run: usize) -> Result<NodeId> {
         let (mut shape, last) = (self.shape(x), self.rank(x) - 1);
         let runs = shape[last].ceil_div(run);
-        let mut pads = vec![[Sym::default(), Sym::default()]; shape.len()];
-        pads[last][1] = &runs * run - &shape[last];
-        let whole = self.pad(x, &pads, PadMode::Constant(Scalar::int(self.dtype(x), 0)))?;
+        let whole = self.pad_to(x, last, &(&runs * run))?;
         shape.splice(last.., [runs, run.into()]);
         self.reshape(whole, &shape)
     }
@@ -134,7 +132,7 @@ impl Builder {
     }
 
     fn numbers_of(&mut self, bits: NodeId, each: usize) -> Result<NodeId> {
-        let (runs, place) = (self.in_runs(bits, each)?, self.iota(&[each.into()], |i| i[0].clone())?);
+        let (runs, place) = (self.in_runs(bits, each)?, self.positions(&each.into())?);
         let terms = self.map(Op::ShiftLeft, &[runs, place])?;
         self.reduce(Reducer::Sum, terms, &[self.rank(bits)], false)
     }

@@ -58,7 +58,7 @@ impl Builder {
         let previous = self.remap(in_order, 1, length.clone(), |i| (i - 1).greater(0))?;
         let differs = self.compute(of(in_order).equals(previous).then(Op::Not).cast(DType::I32))?;
         let differs = self.reduce(Reducer::Max, differs, &[0], false)?;
-        let places = self.iota(std::slice::from_ref(&length), |i| i[0].clone())?;
+        let places = self.positions(&length)?;
         let is_new = self.compute(of(differs).above(0.0).with(Op::Or, of(places).equals(0.0)))?;
 
         let starts = self.positions_of(is_new)?;
@@ -89,7 +89,7 @@ impl Builder {
             let row = self.row(matrix, &0.into())?;
             return self.arg_sort(row, 0, false);
         }
-        let unsorted = self.iota(&[length], |i| i[0].clone())?;
+        let unsorted = self.positions(&length)?;
         let pass = |builder: &mut Self, turn: &Sym, order: &[NodeId]| -> Result<Turn> {
             let row = builder.row(matrix, &(&rows - 1 - turn))?;
             let keys = builder.gather(row, order[0], 0)?;

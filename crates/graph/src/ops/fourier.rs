@@ -2,11 +2,11 @@
 //!
 //! A short transform is one matrix product. A long one is split into two shorter, as Cooley and Tukey do.
 
-use super::{PadMode, of};
+use super::of;
 use crate::error::{Result, ensure};
 use crate::{Builder, NodeId, Op, Reducer};
 use std::f64::consts::FRAC_PI_2;
-use tensmith_plan::{DType, Scalar, Sym};
+use tensmith_plan::{DType, Sym};
 
 /// Up to this length, one large product is quicker than two small ones and the passes between them.
 const SHORT: i64 = 512;
@@ -131,8 +131,7 @@ impl Builder {
         let result = match long.and_then(|n| (2..=n.isqrt()).rfind(|factor| n % factor == 0)) {
             Some(factor) => {
                 let rows = self.reshape(x, &[&Sym::product(outer), &read[0], &read[1]])?;
-                let pads = [0.into(), n - &read[0], 0.into()].map(|after| [Sym::default(), after]);
-                let rows = self.pad(rows, &pads, PadMode::Constant(Scalar::int(dtype, 0)))?;
+                let rows = self.pad_to(rows, 1, n)?;
                 let whole = self.transform_in_two(rows, [factor.into(), n / factor], sign)?;
                 let shape = vec![Sym::product(outer), written[0].clone(), written[1].clone()];
                 self.view(whole, shape.clone(), Sym::vars(&shape))?

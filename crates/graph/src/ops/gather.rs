@@ -37,15 +37,14 @@ impl Builder {
 
     /// Each element comes from its own index in `x`, but with the position on `axis` taken from `positions`.
     pub fn gather_elements(&mut self, x: NodeId, positions: NodeId, axis: usize) -> Result<NodeId> {
-        let (extent, old, shape) = (self.extent(x, axis)?, self.shape(x), self.shape(positions));
+        self.extent(x, axis)?;
+        let (old, shape) = (self.shape(x), self.shape(positions));
         let to = &|b: &Self| format!("index {} with positions of shape {}", b.describe(x), b.describe(positions));
         ensure!(old.len() == shape.len(), "cannot {}: they must have as many axes", to(self));
         for other in (0..old.len()).filter(|&other| other != axis) {
             self.require(&shape[other], &old[other], to)?;
         }
-        let mut index = Sym::vars(&shape);
-        index[axis] = Sym::var(shape.len(), &extent);
-        self.look_up(x, &[positions], index, vec![extent], true)
+        self.look_up_along(x, positions, axis, true)
     }
 
     /// NumPy's `x[:, p, q]`: the positions broadcast, index the axes from `axis` on, and take their place.
@@ -53,10 +52,7 @@ impl Builder {
         let (old, indexed) = (self.shape(x), axis..axis + positions.len());
         let fits = !indexed.is_empty() && indexed.end <= old.len();
         ensure!(fits, "cannot index the axes {indexed:?} of {}", self.describe(x));
-        let mut listed = Vec::new();
-        for &list in positions {
-            listed = self.common_shape(&listed, &self.shape(list))?;
-        }
+        let listed = self.common_shape_of(positions)?;
         let (shape, end) = ([&old[..axis], &listed, &old[indexed.end..]].concat(), axis + listed.len());
         let spread = |&list: &NodeId| self.place(list, shape.clone(), end - self.rank(list)..end);
         let positions: Vec<_> = positions.iter().map(spread).collect::<Result<_>>()?;
@@ -88,6 +84,24 @@ impl Builder {
         self.look_up(x, &columns, index, extents, true)
     }
 
+    /// As [`Builder::gather_elements`], where the shapes are known to fit and every position to lie inside.
+    pub(super) fn gather_inside(&mut self, x: NodeId, positions: NodeId, axis: usize) -> Result<NodeId> {
+        self.look_up_along(x, positions, axis, false)
+    }
+
+    /// The elements of a vector at positions that are known to be inside.
+    pub(super) fn entries(&mut self, table: NodeId, at: NodeId) -> Result<NodeId> {
+        let extent = self.extent(table, 0)?;
+        self.look_up(table, &[at], vec![Sym::var(self.rank(at), &extent)], vec![extent], false)
+    }
+
+    fn look_up_along(&mut self, x: NodeId, positions: NodeId, axis: usize, checked: bool) -> Result<NodeId> {
+        let (extent, mut index) = (self.extent(x, axis)?, Sym::vars(&self.shape(positions)));
+        index[axis] = Sym::var(index.len(), &extent);
+        self.look_up(x, &[positions], index, vec![extent], checked)
+    }
+
+    /// One [`Kind::Gather`]. Each of `positions` already has the result's shape.
     pub(crate) fn look_up(
         &mut self,
         x: NodeId,

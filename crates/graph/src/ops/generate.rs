@@ -18,6 +18,17 @@ impl Builder {
         self.cast(positions, dtype)
     }
 
+    /// The `I64` vector of the numbers below `count`.
+    pub fn positions(&mut self, count: &Sym) -> Result<NodeId> {
+        self.counting(std::slice::from_ref(count), 0, DType::I64)
+    }
+
+    /// One value throughout. The extents must be those of other tensors, since none is checked for being negative.
+    pub fn filled(&mut self, dtype: DType, shape: &[Sym], value: f64) -> Result<NodeId> {
+        let value = self.scalar(Scalar::float(dtype, value))?;
+        self.view(value, shape.to_vec(), Vec::new())
+    }
+
     /// An extent, or any expression of the free dimensions, as a tensor with no axes.
     pub fn extent_value(&mut self, value: &Sym, dtype: DType) -> Result<NodeId> {
         if let Some(value) = value.as_const() {
@@ -40,7 +51,7 @@ impl Builder {
     /// From `start` in steps of `step` up to but not including `limit`. The three are tensors of one element.
     pub fn range(&mut self, start: NodeId, limit: NodeId, step: NodeId) -> Result<NodeId> {
         let dtype = self.dtype(start);
-        let [start, limit, step] = [start, limit, step].map(|x| self.reshape(x, &[0; 0]));
+        let [start, limit, step] = [start, limit, step].map(|x| self.without_axes(x));
         let bounds = [start?, limit?, step?];
         bounds.iter().try_for_each(|&x| self.check_followed(x))?;
         let numbers = bounds.map(|x| self.known_numbers(x).map(|values| values[0].as_f64()));
@@ -61,7 +72,7 @@ impl Builder {
         let finite = [start, limit, step].iter().all(|bound| bound.is_finite());
         ensure!(finite, "the range from {start} to {limit} in steps of {step} has no length");
         let length = ((limit - start) / step).ceil().max(0.0) as i64;
-        let steps = self.iota(&[length.into()], |i| i[0].clone())?;
+        let steps = self.positions(&length.into())?;
         let wide = if dtype == DType::F16 { DType::F32 } else { dtype };
         self.compute((of(steps).cast(wide) * step + start).cast(dtype))
     }
@@ -72,7 +83,7 @@ impl Builder {
         let shape = self.shape(x);
         ensure!(shape.len() >= 2, "a tensor of shape {} has no triangle", self.describe(x));
         let height = self.iota(&shape[shape.len() - 2..], |i| &i[1] - &i[0])?;
-        let diagonal = self.reshape(diagonal, &[0; 0])?;
+        let diagonal = self.without_axes(diagonal)?;
         let kept = self.map(Op::LessEqual, &if upper { [diagonal, height] } else { [height, diagonal] })?;
         self.compute(of(kept).select(x, 0.0))
     }

@@ -9,10 +9,7 @@ impl Builder {
     /// One operation, with NumPy's broadcasting. The two casts have methods of their own.
     pub fn map(&mut self, op: Op, operands: &[NodeId]) -> Result<NodeId> {
         let dtype = result_dtype(op, &operands.iter().map(|&x| self.dtype(x)).collect::<Vec<_>>())?;
-        let mut shape = Vec::new();
-        for &x in operands {
-            shape = self.common_shape(&shape, &self.shape(x))?;
-        }
+        let shape = self.common_shape_of(operands)?;
         let inputs: Vec<_> = operands.iter().map(|&x| self.broadcast(x, &shape)).collect::<Result<_>>()?;
         self.push(Kind::Map(op), &inputs, dtype, shape)
     }

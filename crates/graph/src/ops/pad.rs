@@ -47,13 +47,12 @@ impl Builder {
         match mode {
             PadMode::Constant(fill) => self.pad_with(x, &pads, fill.cast(self.dtype(x))),
             PadMode::Value(value) => {
-                let value = self.reshape(value, &[0; 0])?;
+                let value = self.without_axes(value)?;
                 if let Some(&[fill]) = self.known_numbers(value).as_deref() {
                     return self.pad(x, &pads, PadMode::Constant(fill));
                 }
                 let padded = self.pad_with(x, &pads, Scalar::int(self.dtype(x), 0))?;
-                let inside = self.scalar(Scalar::int(DType::Bool, 1))?;
-                let inside = self.broadcast(inside, &self.shape(x))?;
+                let inside = self.filled(DType::Bool, &self.shape(x), 1.0)?;
                 let inside = self.pad_with(inside, &pads, Scalar::int(DType::Bool, 0))?;
                 self.compute(of(inside).select(padded, value))
             }
@@ -61,13 +60,26 @@ impl Builder {
         }
     }
 
-    /// As [`Builder::pad`], on one axis and by two `I64`s with no axes. The new extent is one dimension, so that the
+    /// As [`Builder::pad`], on one axis.
+    pub fn pad_axis(&mut self, x: NodeId, axis: usize, counts: [Sym; 2], mode: PadMode) -> Result<NodeId> {
+        self.extent(x, axis)?;
+        let mut pads = vec![[Sym::default(), Sym::default()]; self.rank(x)];
+        pads[axis] = counts;
+        self.pad(x, &pads, mode)
+    }
+
+    /// Brings an axis to that length, with zeros after it or by cutting off its end.
+    pub fn pad_to(&mut self, x: NodeId, axis: usize, length: &Sym) -> Result<NodeId> {
+        let after = length - self.extent(x, axis)?;
+        self.pad_axis(x, axis, [0.into(), after], PadMode::Constant(Scalar::int(self.dtype(x), 0)))
+    }
+
+    /// As [`Builder::pad_axis`], by two `I64`s with no axes. The new extent is one dimension, so that the
     /// sizes of a tensor that is padded on many axes stay short.
     pub fn pad_by(&mut self, x: NodeId, axis: usize, [before, after]: [NodeId; 2], mode: PadMode) -> Result<NodeId> {
-        let (extent, mut pads) = (self.extent(x, axis)?, vec![[Sym::default(), Sym::default()]; self.rank(x)]);
+        let extent = self.extent(x, axis)?;
         if let [Some(before), Some(after)] = [before, after].map(|count| self.known_item(count)) {
-            pads[axis] = [before, after];
-            return self.pad(x, &pads, mode);
+            return self.pad_axis(x, axis, [before, after], mode);
         }
         let old = self.extent_value(&extent, DType::I64)?;
         let [added, skipped] = [of(before), 0.0 - of(before)].map(|count| count.with(Op::Max, 0.0));
@@ -75,8 +87,7 @@ impl Builder {
         if matches!(mode, PadMode::Constant(_) | PadMode::Value(_)) {
             let [added, skipped, total] = self.measure_all([added, skipped, total])?;
             let before = added - skipped;
-            pads[axis] = [before.clone(), total - extent - before];
-            return self.pad(x, &pads, mode);
+            return self.pad_axis(x, axis, [before.clone(), total - extent - before], mode);
         }
         let kept = of(old) + of(before).with(Op::Min, 0.0) + of(after).with(Op::Min, 0.0);
         let [added, skipped, kept, total] = self.measure_all([added, skipped, kept, total])?;

@@ -37,8 +37,7 @@ impl Builder {
             Some(format) => (-format.decode(format.largest()), format.decode(format.largest())),
             None => (Scalar::lowest(dtype).as_f64(), Scalar::highest(dtype).as_f64()),
         };
-        let wide = if self.dtype(x) == DType::F64 { DType::F64 } else { DType::F32 };
-        self.compute(of(x).cast(wide).clamp(low, high).cast(dtype))
+        self.compute(of(x).cast(self.real_dtype(x)).clamp(low, high).cast(dtype))
     }
 
     /// The magnitude of `x` as `F8E8M0`. With no direction it is the nearest power of two, and ties go up.
@@ -109,7 +108,7 @@ impl Builder {
     /// or, if `block` is positive, the shape of `x` but with one value for each block of that many positions.
     pub fn quantization_parameter(&mut self, values: NodeId, x: NodeId, axis: usize, block: i64) -> Result<NodeId> {
         if self.shape(values).iter().all(|extent| extent.is(1)) {
-            return self.reshape(values, &[0; 0]);
+            return self.without_axes(values);
         }
         let extent = self.extent(x, axis)?;
         let to = &|b: &Self| format!("scale axis {axis} of {} by {}", b.describe(x), b.describe(values));

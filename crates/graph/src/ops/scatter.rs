@@ -89,19 +89,17 @@ impl Builder {
     ) -> Result<NodeId> {
         let (shape, depth) = (self.shape(x), axis + positions.len());
         ensure!(depth <= shape.len(), "cannot index {depth} axes of a tensor of shape {}", self.describe(x));
-        let mut picked = Vec::new();
         for &position in positions {
             ensure!(self.dtype(position).is_int(), "indices must be integers, not {}", self.dtype(position));
-            picked = self.common_shape(&picked, &self.shape(position))?;
         }
-        let listed = [&shape[..axis], &picked].concat();
+        let listed = [&shape[..axis], &self.common_shape_of(positions)?].concat();
         let updates = self.broadcast(updates, &[&listed[..], &shape[depth..]].concat())?;
         let mut offsets = self.iota(&listed, |i| Sym::flatten(&i[..axis], &shape[..axis]))?;
         for (&position, extent) in positions.iter().zip(&shape[axis..]) {
             let length = self.extent_value(extent, DType::I64)?;
             let start = of(offsets) * length;
             offsets = if outside == Outside::Fail {
-                let places = self.iota(std::slice::from_ref(extent), |i| i[0].clone())?;
+                let places = self.positions(extent)?;
                 let position = self.gather(places, position, 0)?;
                 self.compute(start + position)?
             } else {

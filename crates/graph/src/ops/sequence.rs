@@ -68,9 +68,7 @@ impl Builder {
         let step = self.map(Op::Sub, &[at, starts])?;
         let step = if wrap { self.modulo(step, size)? } else { step };
         let near = self.compute(of(step).clamp(0.0, of(length) - 1.0))?;
-        let mut index = Sym::vars(&shape);
-        index[axis] = Sym::var(shape.len(), &run);
-        let written = self.look_up(update, &[near], index, vec![run], false)?;
+        let written = self.gather_inside(update, near, axis)?;
         self.compute(of(near).equals(step).select(written, x))
     }
 
@@ -83,9 +81,8 @@ impl Builder {
         self.require(&extent, longest, &|_| "take a running log-sum-exp of a free length".into())?;
         self.widened(x, |b, mut x| {
             for reach in (0..63).map(|power| 1i64 << power).take_while(|&reach| reach < longest) {
-                let mut pads = vec![[0, 0]; b.rank(x)];
-                pads[axis] = [reach, -reach];
-                let earlier = b.pad(x, &pads, PadMode::Constant(Scalar::lowest(b.dtype(x))))?;
+                let fill = PadMode::Constant(Scalar::lowest(b.dtype(x)));
+                let earlier = b.pad_axis(x, axis, [reach, -reach].map(Sym::from), fill)?;
                 x = b.log_add_exp(x, earlier)?;
             }
             Ok(x)

@@ -146,13 +146,7 @@ impl Builder {
     /// As [`Builder::range`], for tensors with no axes.
     pub(super) fn range_by(&mut self, [start, limit, step]: [NodeId; 3]) -> Result<NodeId> {
         let dtype = self.dtype(start);
-        let wide = if dtype.is_int() {
-            DType::I64
-        } else if dtype.size() < 4 {
-            DType::F32
-        } else {
-            dtype
-        };
+        let wide = if dtype.is_int() { DType::I64 } else { self.real_dtype(start) };
         let [start, limit, step] = [self.cast(start, wide)?, self.cast(limit, wide)?, self.cast(step, wide)?];
         let count = match dtype.is_int() {
             true => (of(limit) - start + step - of(step).clamp(-1.0, 1.0)) / step,
@@ -161,7 +155,7 @@ impl Builder {
         // A step of zero gives a negative size, which fails the run.
         let count = self.compute(of(step).equals(0.0).select(-1.0, count.with(Op::Max, 0.0)))?;
         let count = self.measure_one(count)?;
-        let steps = self.iota(&[count], |i| i[0].clone())?;
+        let steps = self.positions(&count)?;
         self.compute((of(steps).cast(wide) * step + start).cast(dtype))
     }
 }

@@ -32,9 +32,7 @@ impl Builder {
         self.require(k, &length, to)?;
         let positions = self.arg_sort(x, axis, largest)?;
         let positions = self.remap(positions, axis, k.clone(), Sym::clone)?;
-        let mut index = Sym::vars(&self.shape(positions));
-        index[axis] = Sym::var(index.len(), &length);
-        Ok((self.look_up(x, &[positions], index, vec![length], false)?, positions))
+        Ok((self.gather_inside(x, positions, axis)?, positions))
     }
 
     /// For each of `values`, as `I64`, how many elements of an ascending vector are less, or if `right`, not greater.
@@ -50,13 +48,12 @@ impl Builder {
         let sorted = self.padded_view(sorted, vec![extent.clone()], access, Scalar::int(dtype, 0))?;
         let [count, last] = [length.clone(), &extent - 1].map(|value| self.extent_value(&value, DType::I32));
         let (count, last, wanted) = (count?, last?, self.order_keys(values)?);
-        let zero = self.scalar(Scalar::int(DType::I32, 0))?;
-        let mut found = self.broadcast(zero, &shape)?;
+        let mut found = self.filled(DType::I32, &shape, 0.0)?;
         for bit in (0..=length.range().1.clamp(1, MAX_SORTED).ilog2()).rev() {
             let step = f64::from(1 << bit);
             let probe = self.compute(of(found) + (step - 1.0))?;
-            let (position, index) = (self.map(Op::Min, &[probe, last])?, vec![Sym::var(shape.len(), &extent)]);
-            let element = self.look_up(sorted, &[position], index, vec![extent.clone()], false)?;
+            let position = self.map(Op::Min, &[probe, last])?;
+            let element = self.entries(sorted, position)?;
             let before = of(self.order_keys(element)?).with(if right { Op::LessEqual } else { Op::Less }, wanted);
             found = self.compute(before.with(Op::And, of(probe).below(count)).select(of(found) + step, found))?;
         }

@@ -44,8 +44,7 @@ impl Builder {
             access.padded.extend((!place.is_within(&stride.count)).then_some(axis));
             access.index.push(place);
         }
-        let inside = self.scalar(Scalar::int(DType::Bool, 1))?;
-        let inside = self.broadcast(inside, &part)?;
+        let inside = self.filled(DType::Bool, &part, 1.0)?;
         let inside = self.padded_view(inside, shape.clone(), access.clone(), Scalar::int(DType::Bool, 0))?;
         let spread = self.padded_view(values, shape, access, Scalar::int(self.dtype(x), 0))?;
         self.compute(of(inside).select(spread, x))

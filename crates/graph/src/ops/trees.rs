@@ -3,7 +3,7 @@
 use super::of;
 use crate::error::{Result, ensure};
 use crate::{Builder, NodeId, Op, Reducer};
-use tensmith_plan::{DType, Scalar, Sym, Tensor};
+use tensmith_plan::{DType, Scalar, Tensor};
 
 /// The most forks on one path. Each is a further step of the graph.
 const MAX_DEPTH: usize = 256;
@@ -136,13 +136,7 @@ impl Builder {
         let mut at = self.broadcast(roots, &shape)?;
         for _ in 0..depth {
             let column = self.entries(features, at)?;
-            let feature = self.look_up(
-                x,
-                &[column],
-                vec![Sym::var(0, &shape[0]), Sym::var(2, &width)],
-                vec![width.clone()],
-                false,
-            )?;
+            let feature = self.gather_inside(x, column, 1)?;
             let (value, passes) = (self.entries(values, at)?, self.entries(passes, at)?);
             let greater = of(feature).above(value).select(4.0, 8.0);
             let bit = of(feature).below(value).select(1.0, of(feature).equals(value).select(2.0, greater));
@@ -156,11 +150,5 @@ impl Builder {
             at = self.entries(nexts, edge)?;
         }
         Ok(at)
-    }
-
-    /// The elements of a vector at positions that are known to be inside.
-    fn entries(&mut self, table: NodeId, at: NodeId) -> Result<NodeId> {
-        let extent = self.extent(table, 0)?;
-        self.look_up(table, &[at], vec![Sym::var(self.rank(at), &extent)], vec![extent], false)
     }
 }

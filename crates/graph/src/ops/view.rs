@@ -68,6 +68,11 @@ impl Builder {
         self.view(x, new, index)
     }
 
+    /// A tensor of one element, with no axes.
+    pub fn without_axes(&mut self, x: NodeId) -> Result<NodeId> {
+        self.reshape(x, &[0; 0])
+    }
+
     /// The index of the opposite reshape, if a view from one shape to the other is a reshape.
     pub(crate) fn reshaped_back(&self, access: &Access, from: &[Sym], to: &[Sym]) -> Option<Vec<Sym>> {
         let [before, after] = [from, to].map(Sym::product);
@@ -126,6 +131,11 @@ impl Builder {
             *extent = if extent.is(1) { other.clone() } else { self.unify(extent, other, to)? };
         }
         Ok(shape)
+    }
+
+    /// The shape that all of these broadcast to.
+    pub(super) fn common_shape_of(&mut self, all: &[NodeId]) -> Result<Vec<Sym>> {
+        all.iter().try_fold(Vec::new(), |shape, &x| self.common_shape(&shape, &self.shape(x)))
     }
 
     /// Adds axes of one, at these places of the result.

@@ -9,9 +9,6 @@ use std::collections::HashMap;
 use std::ops::Range;
 use tensmith_plan::{Tensor, Walker};
 
-/// The machine is asked for room before anything larger than this is made, as no peak can be worked out beforehand.
-const LARGE_BYTES: usize = 64 << 20;
-
 struct Interpreter<'a> {
     graph: &'a Graph,
     inputs: &'a [Tensor],
@@ -61,8 +58,9 @@ impl Interpreter<'_> {
     }
 }
 
+/// Asked before each tensor is made, as no peak can be worked out beforehand.
 fn room_for(bytes: usize) -> Result<()> {
-    if bytes > LARGE_BYTES { check_room(bytes as u64, || "the reference".into()) } else { Ok(()) }
+    check_room(bytes as u64, || "the reference".into())
 }
 
 impl Walker for Interpreter<'_> {

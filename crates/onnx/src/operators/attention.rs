@@ -141,8 +141,7 @@ fn rotary(c: &mut Call) -> Result<NodeId> {
 
 fn tensor_scatter(c: &mut Call) -> Result<NodeId> {
     let (axis, wrap) = (c.axis(-2)?, c.node.choice("mode", &[("linear", false), ("circular", true)])?);
-    let zero = c.graph.scalar(Scalar::int(DType::I64, 0))?;
-    let zeros = c.graph.broadcast(zero, &c.shape()?[..1])?;
+    let zeros = c.graph.filled(DType::I64, &c.shape()?[..1], 0.0)?;
     Ok(c.graph.overwrite_runs([c.input(0)?, c.input(1)?, c.optional(2).unwrap_or(zeros)], axis, wrap)?)
 }
 
@@ -172,8 +171,6 @@ fn cover_keys(c: &mut Call, mask: NodeId, keys: NodeId) -> Result<NodeId> {
     let shape = c.graph.shape(mask);
     let short = shape.last().and_then(|last| (&c.graph.shape(keys)[2] - last).as_const());
     let Some(short) = short.filter(|&short| short > 0) else { return Ok(mask) };
-    let mut pads = vec![[0, 0]; shape.len()];
-    pads[shape.len() - 1][1] = short;
-    let hidden = Scalar::lowest(c.graph.dtype(mask));
-    Ok(c.graph.pad(mask, &pads, PadMode::Constant(hidden))?)
+    let hidden = PadMode::Constant(Scalar::lowest(c.graph.dtype(mask)));
+    Ok(c.graph.pad_axis(mask, shape.len() - 1, [0, short].map(Sym::from), hidden)?)
 }

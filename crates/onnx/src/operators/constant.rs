@@ -33,7 +33,7 @@ fn constant(c: &mut Call) -> Result<NodeId> {
 
 fn constant_of_shape(c: &mut Call) -> Result<NodeId> {
     let value = match c.tensor("value") {
-        Some(value) => c.graph.reshape(value, &[0; 0])?,
+        Some(value) => c.graph.without_axes(value)?,
         None => c.graph.scalar(Scalar::int(DType::F32, 0))?,
     };
     let shape = c.required_sizes("shape", 0)?;

@@ -5,7 +5,7 @@ use crate::call::axis;
 use crate::error::{Error, Result, ensure};
 use crate::nested::Nested;
 use crate::scope::Value;
-use tensmith_graph::{Builder, NodeId, Op, Turn, of};
+use tensmith_graph::{Builder, NodeId, Turn, of};
 use tensmith_plan::sym::MAX_DIM;
 use tensmith_plan::{DType, Scalar, Sym};
 
@@ -70,11 +70,11 @@ fn repeat(n: &mut Nested) -> Result<Vec<Value>> {
 
 fn trip_count(graph: &mut Builder, trips: NodeId) -> Result<Sym> {
     let trips = graph.cast(trips, DType::I64)?;
-    let trips = graph.reshape(trips, &[0; 0])?;
+    let trips = graph.without_axes(trips)?;
     match graph.known_integers(trips).and_then(|mut known| known.pop()) {
         Some(known) => Ok(known.greater(0)),
         None => {
-            let trips = graph.compute(of(trips).with(Op::Max, 0.0).with(Op::Min, MAX_DIM as f64))?;
+            let trips = graph.compute(of(trips).clamp(0.0, MAX_DIM as f64))?;
             Ok(graph.measure_one(trips)?)
         }
     }

@@ -3,7 +3,7 @@
 use super::{Operator, row};
 use crate::call::Call;
 use crate::error::{Result, ensure};
-use tensmith_graph::{NodeId, Op, Unique, of};
+use tensmith_graph::{NodeId, Unique, of};
 use tensmith_plan::sym::MAX_DIM;
 use tensmith_plan::{DType, Scalar};
 
@@ -37,11 +37,11 @@ fn optional_axis(c: &Call) -> Result<Option<usize>> {
 
 fn suppress(c: &mut Call) -> Result<NodeId> {
     let mut number = |i: usize, dtype: DType| match c.optional(i) {
-        Some(x) => c.graph.reshape(x, &[0; 0]),
+        Some(x) => c.graph.without_axes(x),
         None => c.graph.scalar(Scalar::int(dtype, 0)),
     };
     let (most, overlap, least) = (number(2, DType::I64)?, number(3, DType::F32)?, number(4, DType::F32)?);
-    let most = c.graph.compute(of(most).with(Op::Max, 0.0).with(Op::Min, MAX_DIM as f64))?;
+    let most = c.graph.compute(of(most).clamp(0.0, MAX_DIM as f64))?;
     let bounds = (&c.graph.measure_one(most)?, overlap, c.optional(4).map(|_| least));
     Ok(c.graph.suppress_overlaps([c.input(0)?, c.input(1)?], bounds, c.node.flag("center_point_box")?)?)
 }

@@ -88,7 +88,7 @@ fn dropout(c: &mut Call) -> Result<NodeId> {
     let Some(training) = c.optional(2).filter(|&mode| !is_off(mode)) else { return keep_all(c, DType::Bool) };
     let real = c.graph.real_dtype(x);
     let ratio = c.graph.compute(of(training).select(c.optional(1).map_or(0.5.into(), of).cast(real), 0.0))?;
-    let ratio = c.graph.reshape(ratio, &[0; 0])?;
+    let ratio = c.graph.without_axes(ratio)?;
     let draw = fractions(c, &c.shape()?, real)?;
     c.later = vec![c.graph.map(Op::LessEqual, &[ratio, draw])?];
     let kept = of(c.later[0]).select(of(x).cast(real) / (1.0 - of(ratio)), 0.0);
@@ -97,7 +97,6 @@ fn dropout(c: &mut Call) -> Result<NodeId> {
 
 /// A dropout that drops nothing, with a mask of that dtype.
 pub fn keep_all(c: &mut Call, mask: DType) -> Result<NodeId> {
-    let kept = c.graph.scalar(Scalar::int(mask, 1))?;
-    c.later = vec![c.graph.broadcast(kept, &c.shape()?)?];
+    c.later = vec![c.graph.filled(mask, &c.shape()?, 1.0)?];
     c.input(0)
 }

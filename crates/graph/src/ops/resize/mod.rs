@@ -117,7 +117,7 @@ impl Builder {
             }
             Interpolation::Cubic { .. } => self.expect_float(x, "cubic resizing")?,
         }
-        let wide = if dtype == DType::F64 { dtype } else { DType::F32 };
+        let wide = self.real_dtype(x);
         let mut stretches = self.stretches(x, to, &how.crop)?;
         // This order keeps the tensors in between small, and leaves the last and largest pass with whole rows to blend.
         stretches.sort_by_key(|stretch| if stretch.shrinks() { (0, stretch.axis) } else { (1, !stretch.axis) });
@@ -134,12 +134,10 @@ impl Builder {
             let taps = self.taps(stretch, source, how)?;
             let mut shape = self.shape(x);
             shape[stretch.axis] = stretch.to.clone();
-            let mut index = Sym::vars(&shape);
-            index[stretch.axis] = Sym::var(shape.len(), &stretch.from);
             let (mut values, mut weights) = (Vec::new(), Vec::new());
             for &table in &taps.positions {
                 let positions = self.place(table, shape.clone(), [stretch.axis])?;
-                let value = self.look_up(x, &[positions], index.clone(), vec![stretch.from.clone()], false)?;
+                let value = self.gather_inside(x, positions, stretch.axis)?;
                 values.push(if taps.weights.is_empty() { value } else { self.cast(value, wide)? });
             }
             // An integer blend needs only the second weight.

@@ -65,7 +65,7 @@ impl Builder {
     }
 
     pub(super) fn source_coordinates(&mut self, stretch: &Stretch, coordinates: Coordinates) -> Result<NodeId> {
-        let outputs = self.iota(std::slice::from_ref(&stretch.to), |i| i[0].clone())?;
+        let outputs = self.positions(&stretch.to)?;
         let output = of(outputs).cast(DType::F32);
         let (from, to) = (self.extent_value(&stretch.from, DType::F32)?, self.extent_value(&stretch.to, DType::F32)?);
         if let Some([start, end]) = stretch.crop {

@@ -172,10 +172,7 @@ impl Builder {
     /// Every channel of `x` at these positions, one node for each spatial axis.
     fn pick(&mut self, x: NodeId, samples: Option<NodeId>, positions: &[NodeId]) -> Result<NodeId> {
         let (old, positions) = (self.shape(x), [positions, samples.as_slice()].concat());
-        let mut shape = Vec::new();
-        for &position in &positions {
-            shape = self.common_shape(&shape, &self.shape(position))?;
-        }
+        let mut shape = self.common_shape_of(&positions)?;
         shape[1] = old[1].clone();
         let extents = [&old[2..], &old[..usize::from(samples.is_some())]].concat();
         let vars = Sym::vars(&[&shape[..], &extents].concat());

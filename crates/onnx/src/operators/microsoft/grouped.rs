@@ -4,8 +4,8 @@ use super::attention::{head_count, heads_apart, heads_joined};
 use crate::call::Call;
 use crate::error::{Result, ensure};
 use crate::operators::{MICROSOFT, Operator, row};
-use tensmith_graph::{Attention, Formula, NodeId, Op, PadMode, of};
-use tensmith_plan::{DType, Scalar, Sym};
+use tensmith_graph::{Attention, Formula, NodeId, Op, of};
+use tensmith_plan::{DType, Sym};
 
 const GROUPED: &str = "causal do_rotary k_norm_epsilon k_quant_type kv_num_heads local_window_size num_heads \
                        q_norm_epsilon qk_norm_epsilon qk_output rotary_interleaved scale sliding_window_cache \
@@ -42,7 +42,7 @@ fn turn(c: &mut Call, x: NodeId, positions: NodeId, i: usize, interleaved: &str)
 /// `[batch, sequence]` positions that count on from each sample's start.
 fn counted_from(c: &mut Call, starts: NodeId, sequence: &Sym) -> Result<NodeId> {
     let starts = c.graph.reshape(starts, &[-1, 1])?;
-    let steps = c.graph.iota(std::slice::from_ref(sequence), |i| i[0].clone())?;
+    let steps = c.graph.positions(sequence)?;
     Ok(c.graph.compute(of(starts).cast(DType::I64) + steps)?)
 }
 
@@ -110,7 +110,7 @@ fn grouped(c: &mut Call) -> Result<NodeId> {
     if sink.is_some() {
         (keys, values) = (lengthened(c, keys, 2, &length)?, lengthened(c, values, 2, &length)?);
     }
-    let key = c.graph.iota(std::slice::from_ref(&length), |i| i[0].clone())?;
+    let key = c.graph.positions(&length)?;
     let (query, mut seen) = (c.graph.unsqueeze(positions, &[1, 3])?, of(key).below(ends));
     if c.node.int("causal", 1)? != 0 {
         seen = seen.with(Op::And, of(key).with(Op::LessEqual, query));
@@ -136,9 +136,7 @@ fn grouped(c: &mut Call) -> Result<NodeId> {
 /// A tensor of four axes, with zeros after it on one of them up to that length.
 fn lengthened(c: &mut Call, x: NodeId, axis: usize, length: &Sym) -> Result<NodeId> {
     ensure!(c.graph.rank(x) == 4, "a cache or a bias has shape {}, but needs four axes", c.graph.describe(x));
-    let mut pads = vec![[Sym::default(), Sym::default()]; 4];
-    pads[axis][1] = length - &c.graph.shape(x)[axis];
-    Ok(c.graph.pad(x, &pads, PadMode::Constant(Scalar::int(c.graph.dtype(x), 0)))?)
+    Ok(c.graph.pad_to(x, axis, length)?)
 }
 
 /// Each sample's past up to its start, then what is new, then zeros. A cache longer than `total` keeps its length.

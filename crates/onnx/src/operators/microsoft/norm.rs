@@ -5,7 +5,7 @@ use crate::error::{Result, ensure};
 use crate::operators::quantize::qlinear::dequantized;
 use crate::operators::{MICROSOFT, Operator, row};
 use tensmith_graph::{NodeId, Op, Reducer, of};
-use tensmith_plan::{DType, Scalar};
+use tensmith_plan::DType;
 
 const EPSILON: f32 = 1e-12;
 
@@ -72,10 +72,7 @@ fn embed(c: &mut Call, tables: [Option<NodeId>; 5], positions: Option<NodeId>) -
             let present = c.graph.compute(of(mask).equals(1.0).cast(DType::I32))?;
             c.graph.reduce(Reducer::Sum, present, &[1], false)?
         }
-        None => {
-            let zero = c.graph.scalar(Scalar::int(DType::I32, 0))?;
-            c.graph.broadcast(zero, &shape[..1])?
-        }
+        None => c.graph.filled(DType::I32, &shape[..1], 0.0)?,
     };
     c.later = vec![lengths, sum];
     Ok(c.graph.layer_norm(sum, &[2], scale, shift, c.node.float("epsilon", EPSILON)?)?)

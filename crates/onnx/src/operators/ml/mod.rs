@@ -129,8 +129,7 @@ fn vectorize(c: &mut Call) -> Result<NodeId> {
     let mut parts = Vec::new();
     for (i, width) in widths.into_iter().enumerate() {
         let x = examples(c, i, DType::F32)?;
-        let pads = [0.into(), Sym::from(width) - &c.graph.shape(x)[1]].map(|after| [Sym::default(), after]);
-        parts.push(c.graph.pad(x, &pads, tensmith_graph::PadMode::Constant(Scalar::int(DType::F32, 0)))?);
+        parts.push(c.graph.pad_to(x, 1, &width.into())?);
     }
     Ok(c.graph.concat(&parts, 1)?)
 }

@@ -3,7 +3,7 @@
 use super::{first_of, floats};
 use crate::call::Call;
 use crate::error::{Result, ensure};
-use tensmith_graph::{NodeId, Op, PadMode, Reducer, Scatter, of};
+use tensmith_graph::{NodeId, Op, Reducer, Scatter, of};
 use tensmith_plan::{DType, Scalar, Sym};
 
 pub const ATTRIBUTES: &str =
@@ -56,11 +56,7 @@ fn occurrences(c: &mut Call, x: NodeId, grams: NodeId, step: i64) -> Result<Node
     let (shape, pool) = (c.graph.shape(x), c.graph.shape(grams));
     let span = (&pool[1] - 1) * step;
     // Padding keeps the windows inside a row that is shorter than one. Those that reach it are not counted.
-    let x = c.graph.pad(
-        x,
-        &[[0.into(), 0.into()], [0.into(), span.clone()]],
-        PadMode::Constant(Scalar::int(DType::I64, 0)),
-    )?;
+    let x = c.graph.pad_to(x, 1, &(&shape[1] + &span))?;
     let space = vec![shape[0].clone(), pool[0].clone(), shape[1].clone(), pool[1].clone()];
     let i = Sym::vars(&space);
     let items = c.graph.view(x, space.clone(), vec![i[0].clone(), &i[2] + &i[3] * step])?;

@@ -35,7 +35,7 @@ pub const TABLE: &[Operator] = &[
 /// A scale or zero point of the first matrix. A vector has one for each row.
 fn by_row(c: &mut Call, values: NodeId) -> Result<NodeId> {
     Ok(match &c.graph.shape(values)[..] {
-        [one] if one.is(1) => c.graph.reshape(values, &[0; 0])?,
+        [one] if one.is(1) => c.graph.without_axes(values)?,
         [_] => c.graph.unsqueeze(values, &[1])?,
         _ => values,
     })
@@ -44,7 +44,7 @@ fn by_row(c: &mut Call, values: NodeId) -> Result<NodeId> {
 /// A scale or zero point of the second matrix. A vector has one for each column.
 fn by_column(c: &mut Call, values: NodeId) -> Result<NodeId> {
     let is_single = c.graph.shape(values).iter().all(|extent| extent.is(1));
-    Ok(if is_single { c.graph.reshape(values, &[0; 0])? } else { values })
+    Ok(if is_single { c.graph.without_axes(values)? } else { values })
 }
 
 pub fn matmul(c: &mut Call, [a, b]: [NodeId; 2], zeros: [Option<NodeId>; 2]) -> Result<NodeId> {
@@ -104,7 +104,7 @@ fn qgemm(c: &mut Call) -> Result<NodeId> {
 }
 
 fn conv(c: &mut Call, [x, w]: [NodeId; 2], zeros: [Option<NodeId>; 2], bias: Option<NodeId>) -> Result<NodeId> {
-    let p = zeros[0].map(|p| c.graph.reshape(p, &[0; 0])).transpose()?;
+    let p = zeros[0].map(|p| c.graph.without_axes(p)).transpose()?;
     let q = zeros[1].map(|q| c.graph.quantization_parameter(q, w, 0, 0)).transpose()?;
     let (x, w) = (c.graph.centred(x, p)?, c.graph.centred(w, q)?);
     c.standard("Conv", &[Some(x), Some(w), bias])
@@ -113,7 +113,7 @@ fn conv(c: &mut Call, [x, w]: [NodeId; 2], zeros: [Option<NodeId>; 2], bias: Opt
 fn qlinear_conv(c: &mut Call) -> Result<NodeId> {
     with_channels_second(c, c.input(0)?, c.node.flag("channels_last")?, |c, x| {
         let sums = conv(c, [x, c.input(3)?], [c.optional(2), c.optional(5)], c.optional(8))?;
-        let of_x = c.graph.reshape(c.input(1)?, &[0; 0])?;
+        let of_x = c.graph.without_axes(c.input(1)?)?;
         let of_weights = c.graph.quantization_parameter(c.input(4)?, sums, 1, 0)?;
         let scale = c.graph.map(Op::Mul, &[of_x, of_weights])?;
         let scale = c.graph.cast(scale, DType::F32)?;

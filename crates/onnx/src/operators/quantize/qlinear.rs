@@ -30,7 +30,7 @@ pub const TABLE: &[Operator] = &[
 ];
 
 fn single(c: &mut Call, i: usize) -> Result<Option<NodeId>> {
-    Ok(c.optional(i).map(|value| c.graph.reshape(value, &[0; 0])).transpose()?)
+    Ok(c.optional(i).map(|value| c.graph.without_axes(value)).transpose()?)
 }
 
 /// Input `i` dequantised by the two that follow it.
@@ -40,13 +40,13 @@ fn real(c: &mut Call, i: usize) -> Result<NodeId> {
 
 /// `x` dequantised by the scale and the zero point at those inputs, which have one value each.
 pub fn dequantized(c: &mut Call, x: NodeId, scale: usize, zero: usize) -> Result<NodeId> {
-    let (scale, zero) = (c.graph.reshape(c.input(scale)?, &[0; 0])?, single(c, zero)?);
+    let (scale, zero) = (c.graph.without_axes(c.input(scale)?)?, single(c, zero)?);
     Ok(c.graph.dequantize(x, scale, zero, DType::F32)?)
 }
 
 /// `x` quantised by inputs `i` and `i + 1`, to the dtype of input `like`.
 fn levels(c: &mut Call, x: NodeId, i: usize, like: usize) -> Result<NodeId> {
-    let (scale, zero) = (c.graph.reshape(c.input(i)?, &[0; 0])?, single(c, i + 1)?);
+    let (scale, zero) = (c.graph.without_axes(c.input(i)?)?, single(c, i + 1)?);
     Ok(c.graph.quantize(x, scale, zero, c.graph.dtype(c.input(like)?))?)
 }
 
