@@ -104,7 +104,7 @@ impl Call<'_> {
     pub fn axes(&self, i: usize, rank: usize) -> Result<Option<Vec<usize>>> {
         let Some(values) = self.fixed_list("axes", i)? else { return Ok(None) };
         ensure!(values.len() <= rank, "it names {} axes of a tensor that has {rank}", values.len());
-        let axes: Vec<_> = values.iter().map(|&value| axis(value, rank)).collect::<Result<_>>()?;
+        let axes = axes(&values, rank)?;
         ensure!((0..axes.len()).all(|i| !axes[..i].contains(&axes[i])), "the axes {values:?} name one axis twice");
         Ok(Some(axes))
     }
@@ -160,4 +160,9 @@ pub fn axis(value: i64, rank: usize) -> Result<usize> {
     let rank = rank as i64;
     ensure!((-rank..rank).contains(&value), "axis {value} is out of range for a tensor of {rank} axes");
     Ok(value.rem_euclid(rank) as usize)
+}
+
+/// The same for several.
+pub fn axes(values: &[i64], rank: usize) -> Result<Vec<usize>> {
+    values.iter().map(|&value| axis(value, rank)).collect()
 }

@@ -251,9 +251,6 @@ impl Importer<'_> {
         self.builder.set_origin(Some(node.origin()));
         let results = match operator.lower {
             Lowering::Nested(lower) => lower(&mut Nested { importer: self, node, inputs }),
-            Lowering::Tensors(_) if node.op_type == "Identity" && matches!(inputs[..], [Some(_)]) => {
-                Ok(inputs.into_iter().flatten().collect())
-            }
             Lowering::Tensors(lower) => {
                 let inputs =
                     inputs.iter().map(|input| input.as_ref().map(Value::tensor).transpose()).collect::<Result<_>>()?;

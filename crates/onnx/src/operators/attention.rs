@@ -2,7 +2,7 @@
 
 use super::{Operator, nested, row};
 use crate::call::Call;
-use crate::error::{Result, ensure};
+use crate::error::{Error, Result, ensure};
 use crate::nested::Nested;
 use crate::scope::Value;
 use tensmith_graph::{Attention, LinearAttention, NodeId, Op, PadMode, of};
@@ -24,8 +24,8 @@ pub const TABLE: &[Operator] = &[
 
 /// With `short_masks`, a mask that is too short hides the keys past its end.
 pub fn attention(c: &mut Call, short_masks: bool) -> Result<NodeId> {
-    let queries = heads_apart(c, 0, "q_num_heads")?;
-    let (mut keys, mut values) = (heads_apart(c, 1, "kv_num_heads")?, heads_apart(c, 2, "kv_num_heads")?);
+    let queries = input_by_heads(c, 0, "q_num_heads")?;
+    let (mut keys, mut values) = (input_by_heads(c, 1, "kv_num_heads")?, input_by_heads(c, 2, "kv_num_heads")?);
     let mut past = Sym::default();
     if c.optional(4).or(c.optional(5)).is_some() {
         ensure!(c.optional(6).is_none(), "it takes either a past or nonpad_kv_seqlen, and not both");
@@ -46,7 +46,7 @@ pub fn attention(c: &mut Call, short_masks: bool) -> Result<NodeId> {
     let shown =
         c.node.numbered("qk_matmul_output_mode", 0, &[steps.scaled, steps.capped, steps.masked, steps.weights])?;
     c.later = vec![keys, values, c.graph.cast(shown, c.graph.dtype(queries))?];
-    heads_together(c, steps.result)
+    like_first_input(c, steps.result)
 }
 
 fn window(c: &Call, attribute: &str) -> Result<Option<i64>> {
@@ -91,9 +91,7 @@ fn linear(c: &mut Call) -> Result<NodeId> {
         let x = c.graph.cast(c.input(i)?, DType::F32)?;
         let shape = c.graph.shape(x);
         ensure!(shape.len() == 3, "input {i} has shape {}, but needs three axes", c.graph.describe(x));
-        let heads = if shape[2].is(1) { &shape[2] } else { heads };
-        let x = c.graph.reshape(x, &[&shape[0], &shape[1], heads, &(&shape[2] / heads)])?;
-        Ok(c.graph.transpose(x, &[0, 2, 1, 3])?)
+        heads_apart(c, x, if shape[2].is(1) { &shape[2] } else { heads })
     };
     let given = LinearAttention {
         queries: apart(0, &query_heads.into())?,
@@ -118,11 +116,11 @@ fn linear(c: &mut Call) -> Result<NodeId> {
         None => 1.0 / of(c.graph.extent_value(&keys[3], DType::F32)?).then(Op::Sqrt),
     };
     let result = c.graph.compute((of(results[0]) * scale).cast(dtype))?;
-    heads_together(c, result)
+    like_first_input(c, result)
 }
 
 fn rotary(c: &mut Call) -> Result<NodeId> {
-    let x = heads_apart(c, 0, "num_heads")?;
+    let x = input_by_heads(c, 0, "num_heads")?;
     let asked = c.node.int("rotary_embedding_dim", 0)?;
     let pairs = if asked == 0 { &c.graph.shape(x)[3] / 2 } else { (asked / 2).into() };
     let mut table = |i| -> Result<NodeId> {
@@ -136,7 +134,7 @@ fn rotary(c: &mut Call) -> Result<NodeId> {
     };
     let (cos, sin) = (table(1)?, table(2)?);
     let turned = c.graph.rotary(x, cos, sin, c.node.flag("interleaved")?)?;
-    heads_together(c, turned)
+    like_first_input(c, turned)
 }
 
 fn tensor_scatter(c: &mut Call) -> Result<NodeId> {
@@ -145,26 +143,35 @@ fn tensor_scatter(c: &mut Call) -> Result<NodeId> {
     Ok(c.graph.overwrite_runs([c.input(0)?, c.input(1)?, c.optional(2).unwrap_or(zeros)], axis, wrap)?)
 }
 
-/// `[batch, heads, sequence, size]` in the form that the first input came in.
-pub fn heads_together(c: &mut Call, x: NodeId) -> Result<NodeId> {
-    if c.shape()?.len() == 4 {
-        return Ok(x);
-    }
+/// From `[batch, sequence, heads * size]` to `[batch, heads, sequence, size]`.
+pub fn heads_apart(c: &mut Call, x: NodeId, heads: impl Into<Sym>) -> Result<NodeId> {
+    let ([batch, sequence, width], heads) = (&c.graph.shape(x)[..], heads.into()) else {
+        return Err(Error::new(format!("a tensor has shape {}, but needs three axes", c.graph.describe(x))));
+    };
+    let x = c.graph.reshape(x, &[batch, sequence, &heads, &(width / &heads)])?;
+    Ok(c.graph.transpose(x, &[0, 2, 1, 3])?)
+}
+
+/// The inverse of [`heads_apart`].
+pub fn heads_joined(c: &mut Call, x: NodeId) -> Result<NodeId> {
     let x = c.graph.transpose(x, &[0, 2, 1, 3])?;
     let shape = c.graph.shape(x);
     Ok(c.graph.reshape(x, &[&shape[0], &shape[1], &(&shape[2] * &shape[3])])?)
 }
 
-/// Input `i` as `[batch, heads, sequence, size]`. It may come as `[batch, sequence, heads * size]`.
-pub fn heads_apart(c: &mut Call, i: usize, attribute: &str) -> Result<NodeId> {
+/// Input `i` with its heads apart. If it does not come so, the attribute says how many it has.
+fn input_by_heads(c: &mut Call, i: usize, attribute: &str) -> Result<NodeId> {
     let x = c.input(i)?;
-    let [batch, sequence, width] = &c.graph.shape(x)[..] else {
-        ensure!(c.graph.rank(x) == 4, "input {i} has shape {}, but needs three or four axes", c.graph.describe(x));
-        return Ok(x);
-    };
-    let heads = Sym::from(c.node.required_int(attribute)?);
-    let x = c.graph.reshape(x, &[batch, sequence, &heads, &(width / &heads)])?;
-    Ok(c.graph.transpose(x, &[0, 2, 1, 3])?)
+    if c.graph.rank(x) == 3 {
+        return heads_apart(c, x, c.node.required_int(attribute)?);
+    }
+    ensure!(c.graph.rank(x) == 4, "input {i} has shape {}, but needs three or four axes", c.graph.describe(x));
+    Ok(x)
+}
+
+/// A result with its heads apart, in the form that the first input came in.
+fn like_first_input(c: &mut Call, x: NodeId) -> Result<NodeId> {
+    if c.shape()?.len() == 4 { Ok(x) } else { heads_joined(c, x) }
 }
 
 fn cover_keys(c: &mut Call, mask: NodeId, keys: NodeId) -> Result<NodeId> {

@@ -1,6 +1,6 @@
 //! Arithmetic, logic and activations.
 
-use super::{MANY, Operator, row};
+use super::{MANY, Operator, nested, row};
 use crate::call::Call;
 use crate::error::{Error, Result, ensure};
 use tensmith_graph::{Activation, NodeId, Op, of};
@@ -85,7 +85,8 @@ pub const TABLE: &[Operator] = &[
     row("Softsign", 1, "", |c| activate(c, Activation::Softsign)),
     row("Mish", 1, "", |c| activate(c, Activation::Mish)),
     row("Shrink", 1, "bias lambd", shrink),
-    row("Identity", 1, "", |c| c.input(0)),
+    // It takes sequences and optionals too.
+    nested("Identity", 1, "", |n| Ok(vec![n.input(0)?.clone()])),
 ];
 
 fn map(c: &mut Call, op: Op) -> Result<NodeId> {

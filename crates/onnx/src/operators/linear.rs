@@ -24,6 +24,11 @@ fn gemm(c: &mut Call) -> Result<NodeId> {
     let beta = c.node.float("beta", 1.0)?;
     let Some(bias) = c.optional(2).filter(|_| beta != 0.0) else { return Ok(product) };
     let bias = scaled(c, bias, "beta")?;
+    plus_bias(c, product, bias)
+}
+
+/// Only the bias broadcasts, so the sum has the product's shape.
+pub fn plus_bias(c: &mut Call, product: NodeId, bias: NodeId) -> Result<NodeId> {
     let bias = c.graph.broadcast(bias, &c.graph.shape(product))?;
     Ok(c.graph.map(Op::Add, &[product, bias])?)
 }
@@ -39,6 +44,5 @@ fn grouped(c: &mut Call) -> Result<NodeId> {
     let product = c.graph.grouped_matmul(c.input(0)?, c.input(1)?, groups, c.node.flag("transB")?)?;
     let Some(bias) = c.optional(3) else { return Ok(product) };
     let bias = c.graph.gather(bias, groups, 0)?;
-    let bias = c.graph.broadcast(bias, &c.graph.shape(product))?;
-    Ok(c.graph.map(Op::Add, &[product, bias])?)
+    plus_bias(c, product, bias)
 }

@@ -1,7 +1,7 @@
 //! Softmax and the normalisations. `stash_type` is not read: statistics are always taken in `F32` or wider.
 
 use super::{Operator, row};
-use crate::call::{Call, axis};
+use crate::call::{Call, axes};
 use crate::error::{Result, ensure};
 use tensmith_graph::{NodeId, Op, Reducer, of};
 use tensmith_plan::{DType, Sym};
@@ -28,6 +28,13 @@ pub fn axes_from(c: &Call, default: i64) -> Result<Vec<usize>> {
     Ok((c.axis(default)?..c.shape()?.len()).collect())
 }
 
+/// One over the root of the mean square, as `F32`, which the norms give as a further output.
+pub fn inverse_spread(c: &mut Call, x: NodeId, axes: &[usize], epsilon: f64) -> Result<NodeId> {
+    let wide = c.graph.cast(x, DType::F32)?;
+    let root = c.graph.root_mean_square(wide, axes, epsilon)?;
+    Ok(c.graph.compute(1.0 / of(root))?)
+}
+
 pub fn hardmax(c: &mut Call, x: NodeId, axis: usize) -> Result<NodeId> {
     let best = c.graph.arg_reduce(Reducer::Max, x, axis, true, false)?;
     let places = c.graph.counting(&c.graph.shape(x), axis, DType::I64)?;
@@ -37,7 +44,7 @@ pub fn hardmax(c: &mut Call, x: NodeId, axis: usize) -> Result<NodeId> {
 fn mean_variance_norm(c: &mut Call) -> Result<NodeId> {
     let (rank, epsilon) = (c.shape()?.len(), c.node.float("epsilon", 1e-9)?);
     let given = c.node.ints("axes")?.unwrap_or(&[0, 2, 3]);
-    let mut axes: Vec<_> = given.iter().map(|&value| axis(value, rank)).collect::<Result<_>>()?;
+    let mut axes = axes(given, rank)?;
     axes.extend((0..rank).filter(|_| given.is_empty()));
     Ok(c.graph.widened(c.input(0)?, |graph, x| {
         let mean = graph.mean(x, &axes, true)?;
@@ -53,8 +60,7 @@ fn layer_norm(c: &mut Call) -> Result<NodeId> {
         let wide = c.graph.cast(x, DType::F32)?;
         let mean = c.graph.mean(wide, &axes, true)?;
         let centred = c.graph.map(Op::Sub, &[wide, mean])?;
-        let deviation = c.graph.root_mean_square(centred, &axes, epsilon)?;
-        c.later = vec![mean, c.graph.compute(1.0 / of(deviation))?];
+        c.later = vec![mean, inverse_spread(c, centred, &axes, epsilon)?];
     }
     Ok(c.graph.layer_norm(x, &axes, Some(c.input(1)?), c.optional(2), epsilon)?)
 }

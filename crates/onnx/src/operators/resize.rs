@@ -1,7 +1,7 @@
 //! Resizing, and sampling at coordinates that are data.
 
 use super::{Operator, row};
-use crate::call::{Call, axis};
+use crate::call::{Call, axes};
 use crate::error::{Error, Result, ensure};
 use crate::file::proto::NodeProto;
 use tensmith_graph::{
@@ -106,7 +106,7 @@ fn crops(c: &mut Call, axes: &[usize]) -> Result<Vec<Crop>> {
 fn resize(c: &mut Call) -> Result<NodeId> {
     let shape = c.shape()?;
     let axes: Vec<_> = match c.node.ints("axes")? {
-        Some(axes) => axes.iter().map(|&value| axis(value, shape.len())).collect::<Result<_>>()?,
+        Some(given) => axes(given, shape.len())?,
         None => (0..shape.len()).collect(),
     };
     // Sizes that a small input gives are waited for, since the tables then fold and unchanged axes cost nothing.

@@ -1,7 +1,7 @@
 //! Operators that rearrange whole tensors.
 
 use super::{MANY, Operator, row};
-use crate::call::{Call, axis};
+use crate::call::{Call, axes};
 use crate::error::{Error, Result, ensure};
 use tensmith_graph::NodeId;
 use tensmith_plan::{MAX_RANK, Sym};
@@ -66,7 +66,7 @@ fn unsqueeze(c: &mut Call) -> Result<NodeId> {
 fn transpose(c: &mut Call) -> Result<NodeId> {
     let rank = c.shape()?.len();
     let order: Vec<_> = match c.node.ints("perm")? {
-        Some(order) => order.iter().map(|&value| axis(value, rank)).collect::<Result<_>>()?,
+        Some(order) => axes(order, rank)?,
         None => (0..rank).rev().collect(),
     };
     Ok(c.graph.transpose(c.input(0)?, &order)?)

@@ -3,6 +3,7 @@
 use crate::call::Call;
 use crate::error::{Error, Result, ensure};
 use crate::file::proto::NodeProto;
+use crate::operators::attention::{heads_apart, heads_joined};
 use crate::operators::quantize::products;
 use crate::operators::{MICROSOFT, Operator, row};
 use tensmith_graph::{Attention, Formula, NodeId, Op, of};
@@ -42,21 +43,6 @@ pub fn head_count(c: &Call, attribute: &str) -> Result<i64> {
     let heads = c.node.required_int(attribute)?;
     ensure!((1..1 << 20).contains(&heads), "{attribute} is {heads}, which is not a number of heads");
     Ok(heads)
-}
-
-/// From `[batch, sequence, heads * size]`.
-pub fn heads_apart(c: &mut Call, x: NodeId, heads: impl Into<Sym>) -> Result<NodeId> {
-    let ([batch, sequence, width], heads) = (&c.graph.shape(x)[..], heads.into()) else {
-        return Err(Error::new(format!("a tensor has shape {}, but needs three axes", c.graph.describe(x))));
-    };
-    let x = c.graph.reshape(x, &[batch, sequence, &heads, &(width / &heads)])?;
-    Ok(c.graph.transpose(x, &[0, 2, 1, 3])?)
-}
-
-pub fn heads_joined(c: &mut Call, x: NodeId) -> Result<NodeId> {
-    let x = c.graph.transpose(x, &[0, 2, 1, 3])?;
-    let shape = c.graph.shape(x);
-    Ok(c.graph.reshape(x, &[&shape[0], &shape[1], &(&shape[2] * &shape[3])])?)
 }
 
 /// `all` is the queries, keys and values side by side, before their bias.

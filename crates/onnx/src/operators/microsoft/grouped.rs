@@ -1,8 +1,9 @@
 //! The attention and the rotary embedding of language models, in which positions are data.
 
-use super::attention::{head_count, heads_apart, heads_joined};
+use super::attention::head_count;
 use crate::call::Call;
 use crate::error::{Result, ensure};
+use crate::operators::attention::{heads_apart, heads_joined};
 use crate::operators::{MICROSOFT, Operator, row};
 use tensmith_graph::{Attention, Formula, NodeId, Op, of};
 use tensmith_plan::{DType, Sym};

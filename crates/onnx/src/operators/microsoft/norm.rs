@@ -2,6 +2,7 @@
 
 use crate::call::Call;
 use crate::error::{Result, ensure};
+use crate::operators::norm::{axes_from, epsilon, inverse_spread};
 use crate::operators::quantize::qlinear::dequantized;
 use crate::operators::{MICROSOFT, Operator, row};
 use tensmith_graph::{NodeId, Op, Reducer, of};
@@ -12,8 +13,7 @@ const EPSILON: f32 = 1e-12;
 pub const TABLE: &[Operator] = &[
     // onnxruntime writes this one in the standard domain.
     row("SimplifiedLayerNormalization", 2, "axis epsilon stash_type", |c| {
-        let (x, epsilon) = (c.input(0)?, c.node.float("epsilon", 1e-5)?);
-        let axes = Vec::from_iter(c.axis(-1)?..c.graph.rank(x));
+        let (x, epsilon, axes) = (c.input(0)?, epsilon(c)?, axes_from(c, -1)?);
         c.later = vec![inverse_spread(c, x, &axes, epsilon)?];
         Ok(c.graph.rms_norm(x, &axes, Some(c.input(1)?), epsilon)?)
     }),
@@ -32,12 +32,6 @@ pub const TABLE: &[Operator] = &[
     })
     .of(MICROSOFT),
 ];
-
-fn inverse_spread(c: &mut Call, x: NodeId, axes: &[usize], epsilon: f64) -> Result<NodeId> {
-    let wide = c.graph.cast(x, DType::F32)?;
-    let root = c.graph.root_mean_square(wide, axes, epsilon)?;
-    Ok(c.graph.compute(1.0 / of(root))?)
-}
 
 fn skip(c: &mut Call, centres: bool) -> Result<NodeId> {
     let (axes, epsilon) = ([c.axis(-1)?], c.node.float("epsilon", EPSILON)?);

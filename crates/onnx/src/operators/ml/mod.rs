@@ -3,6 +3,7 @@
 mod ngrams;
 mod trees;
 
+use super::linear::plus_bias;
 use super::{MANY, Operator, row};
 use crate::call::Call;
 use crate::error::{Result, ensure};
@@ -208,8 +209,7 @@ fn linear(c: &mut Call) -> Result<NodeId> {
     let weights = c.graph.reshape(weights, &[(-1).into(), c.graph.shape(x).remove(1)])?;
     let scores = c.graph.matmul_transposed(x, weights, [false, true])?;
     let Ok(intercepts) = floats(c, "intercepts") else { return Ok(scores) };
-    let intercepts = c.graph.broadcast(intercepts, &c.graph.shape(scores))?;
-    Ok(c.graph.map(Op::Add, &[scores, intercepts])?)
+    plus_bias(c, scores, intercepts)
 }
 
 fn classify(c: &mut Call) -> Result<NodeId> {
