@@ -9,18 +9,18 @@ pub const MAX_FREE_DIMS: usize = 1024;
 /// The most conditions on the free dimensions that are left to be checked before each run.
 pub const MAX_REQUIREMENTS: usize = 1024;
 /// The most dimensions and operations in one extent. Without a limit, a few nodes can double one again and again.
-pub const MAX_EXTENT_PARTS: usize = 256;
+pub(crate) const MAX_EXTENT_PARTS: usize = 256;
 /// The most terms in the product of a shape's extents, multiplied out.
-pub const MAX_SHAPE_TERMS: usize = 256;
+pub(crate) const MAX_SHAPE_TERMS: usize = 256;
 /// The most dimensions and operations in a value that is computed from shapes and then used as an extent.
-pub const MAX_VALUE_PARTS: usize = 64;
+pub(crate) const MAX_VALUE_PARTS: usize = 64;
 /// The most elements along an axis that is sorted or searched.
 pub const MAX_SORTED: i64 = 1 << 30;
 /// The most sizes, conditions and counts of turns that depend on data.
-pub const MAX_FLOW_DIMS: usize = 1 << 13;
+pub(crate) const MAX_FLOW_DIMS: usize = 1 << 13;
 /// The most elements in one tensor whose values are used as sizes.
 pub const MAX_MEASURED: usize = 64;
 /// The most statements. A branch or a loop takes about eight.
-pub const MAX_STATEMENTS: usize = 1 << 15;
+pub(crate) const MAX_STATEMENTS: usize = 1 << 15;
 /// How deep the operations of a tensor expression may nest. Lowering recurses once for each.
-pub const MAX_EXPRESSION_DEPTH: usize = 512;
+pub(crate) const MAX_EXPRESSION_DEPTH: usize = 512;

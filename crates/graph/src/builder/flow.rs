@@ -35,7 +35,7 @@ impl AsMut<Builder> for Builder {
 impl Builder {
     /// The elements of a small tensor of integers, as sizes. Those that depend on data become new dimensions, which
     /// cost a wait for the device, and fail the run if they are negative.
-    pub fn measure(&mut self, x: NodeId) -> Result<Vec<Sym>> {
+    pub(crate) fn measure(&mut self, x: NodeId) -> Result<Vec<Sym>> {
         if let Some(known) = self.known_integers(x) {
             known.iter().try_for_each(|size| self.require(0, size, &|_| "use a number as a size".into()))?;
             return Ok(known);
@@ -60,7 +60,7 @@ impl Builder {
         Ok(sizes)
     }
 
-    /// The same for a tensor of one element.
+    /// The one element of a tensor of integers, as a size. If it depends on data, it becomes a new dimension.
     pub fn measure_one(&mut self, x: NodeId) -> Result<Sym> {
         let x = self.without_axes(x)?;
         Ok(self.measure(x)?.remove(0))
@@ -90,7 +90,7 @@ impl Builder {
     }
 
     /// Whether a value is positive, if that is the same in every run.
-    pub fn decides(&self, condition: &Sym) -> Option<bool> {
+    pub(super) fn decides(&self, condition: &Sym) -> Option<bool> {
         let (holds, fails) = (self.proves(&1.into(), condition), self.proves(condition, &0.into()));
         (holds || fails).then_some(holds)
     }

@@ -1,7 +1,7 @@
 //! The words of the dialect that custom operators are written in. `docs/custom.md` says what each means.
 
 /// They are written like calls, and tell of the work-item and of the arguments.
-pub const BUILT_INS: &[&str] = &[
+const BUILT_INS: &[&str] = &[
     "item", "items", "item_number", "extent", "size", "rank", "flat", "type", "add_to", "min", "max", "abs", "clamp",
     "isnan", "isinf",
 ];

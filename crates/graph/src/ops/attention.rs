@@ -84,7 +84,7 @@ impl Builder {
     }
 
     /// Repeats each element of axis 1, up to that many.
-    pub fn share_heads(&mut self, x: NodeId, heads: &Sym) -> Result<NodeId> {
+    pub(super) fn share_heads(&mut self, x: NodeId, heads: &Sym) -> Result<NodeId> {
         let own = self.extent(x, 1)?;
         let served = heads / &own;
         let to = &|b: &Self| format!("share the heads of {} equally among the queries' heads", b.describe(x));

@@ -17,7 +17,7 @@ pub struct Unique {
 
 impl Builder {
     /// The positions at which a vector is not zero, in order, as `I64`.
-    pub fn positions_of(&mut self, mask: NodeId) -> Result<NodeId> {
+    fn nonzero_positions(&mut self, mask: NodeId) -> Result<NodeId> {
         let (positions, count) = self.compact(mask)?;
         let count = self.measure_one(count)?;
         self.remap(positions, 0, count, Sym::clone)
@@ -26,7 +26,7 @@ impl Builder {
     /// The index of each element that is not zero, in row-major order, as `rank x count`.
     pub fn nonzero(&mut self, x: NodeId) -> Result<NodeId> {
         let (shape, flat) = (self.shape(x), self.flat(x)?);
-        let positions = self.positions_of(flat)?;
+        let positions = self.nonzero_positions(flat)?;
         let positions = self.unsqueeze(positions, &[0])?;
         let mut rows = vec![self.slice(positions, 0, 0, 0, 1)?];
         for (axis, extent) in shape.iter().enumerate() {
@@ -39,7 +39,7 @@ impl Builder {
 
     /// The slices along an axis that a vector picks, which may be shorter. With no axis, `x` is flattened first.
     pub fn compress(&mut self, x: NodeId, mask: NodeId, axis: Option<usize>) -> Result<NodeId> {
-        let (x, positions) = (if axis.is_some() { x } else { self.flat(x)? }, self.positions_of(mask)?);
+        let (x, positions) = (if axis.is_some() { x } else { self.flat(x)? }, self.nonzero_positions(mask)?);
         self.gather(x, positions, axis.unwrap_or(0))
     }
 
@@ -61,7 +61,7 @@ impl Builder {
         let places = self.positions(&length)?;
         let is_new = self.compute(of(differs).above(0.0).with(Op::Or, of(places).equals(0.0)))?;
 
-        let starts = self.positions_of(is_new)?;
+        let starts = self.nonzero_positions(is_new)?;
         let count = self.extent(starts, 0)?;
         let end = self.extent_vector(&[length])?;
         let ends = self.concat(&[starts, end], 0)?;

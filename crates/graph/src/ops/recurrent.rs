@@ -50,7 +50,7 @@ pub struct Recurrence<'a> {
 }
 
 impl Cell {
-    pub fn gates(self) -> usize {
+    fn gates(self) -> usize {
         match self {
             Self::Plain => 1,
             Self::Gru { .. } => 3,
