@@ -106,14 +106,19 @@ impl Builder {
         if !self.dtype(x).is_float() {
             return self.is_nan(x);
         }
-        self.compute(of(x).then(Op::Abs).equals(f64::INFINITY))
+        self.compute(self.magnitude(x).equals(f64::INFINITY))
     }
 
     pub fn is_finite(&mut self, x: NodeId) -> Result<NodeId> {
         if !self.dtype(x).is_float() {
             return self.compute(of(x).equals(x));
         }
-        self.compute(of(x).then(Op::Abs).below(f64::INFINITY))
+        self.compute(self.magnitude(x).below(f64::INFINITY))
+    }
+
+    /// In a dtype that has an infinity to compare with. Most floats of a byte or less have none.
+    fn magnitude(&self, x: NodeId) -> Formula {
+        of(x).cast(self.dtype(x).computed()).then(Op::Abs)
     }
 
     /// A float's bits as a signed integer.

@@ -48,6 +48,22 @@ fn a_sum_of_exponentials_neither_overflows_nor_loses_infinities() {
     assert_eq!(sums, vector(&[1000.0 + std::f32::consts::LN_2, -INF, INF, 3.0]));
 }
 
+fn floats(dtype: DType, values: &[f64]) -> Tensor {
+    Tensor::from_fn(dtype, &[values.len()], |i| Scalar::float(dtype, values[i])).unwrap()
+}
+
+#[test]
+fn every_number_of_a_float_with_no_infinity_is_finite() {
+    for (dtype, largest) in [(DType::F8E4M3FN, 448.0), (DType::F8E5M2FNUZ, 57344.0), (DType::F4E2M1, 6.0)] {
+        let x = floats(dtype, &[1.0, largest, -largest]);
+        assert_eq!(apply(&x, &[0], Builder::is_finite), vector(&[true; 3]), "{dtype}");
+        assert_eq!(apply(&x, &[0], Builder::is_inf), vector(&[false; 3]), "{dtype}");
+    }
+    let x = floats(DType::F8E5M2, &[1.0, f64::NEG_INFINITY, f64::NAN]);
+    assert_eq!(apply(&x, &[0], Builder::is_finite), vector(&[true, false, false]));
+    assert_eq!(apply(&x, &[0], Builder::is_inf), vector(&[false, true, false]));
+}
+
 #[test]
 fn bits_are_read_only_as_a_dtype_of_their_size() {
     assert_eq!(apply(&vector(&[1.0f32]), &[], |g, x| g.bitcast(x, DType::U32)), vector(&[0x3f80_0000u32]));

@@ -141,6 +141,8 @@ fn is_inf(c: &mut Call) -> Result<NodeId> {
     let sought = |name, infinity| Ok::<_, Error>(if c.node.int(name, 1)? != 0 { infinity } else { f64::NAN });
     let (low, high) = (sought("detect_negative", f64::NEG_INFINITY)?, sought("detect_positive", f64::INFINITY)?);
     ensure!(c.graph.dtype(x).is_float(), "it takes floats, not {}", c.graph.dtype(x));
+    // Its own dtype may have no infinity to compare with.
+    let x = c.graph.cast(x, c.graph.dtype(x).computed())?;
     Ok(c.graph.compute(of(x).equals(low).with(Op::Or, of(x).equals(high)))?)
 }
 

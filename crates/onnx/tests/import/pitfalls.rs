@@ -4,8 +4,12 @@ use crate::support::{Model, run, tensor, vector};
 use tensmith_graph::{reference, simplify};
 use tensmith_plan::{DType, Scalar, Tensor};
 
+fn floats(dtype: DType, shape: &[usize], values: &[f64]) -> Tensor {
+    Tensor::from_fn(dtype, shape, |i| Scalar::float(dtype, values[i])).unwrap()
+}
+
 fn halves(shape: &[usize], values: &[f64]) -> Tensor {
-    Tensor::from_fn(DType::F16, shape, |i| Scalar::float(DType::F16, values[i])).unwrap()
+    floats(DType::F16, shape, values)
 }
 
 /// Runs `nodes` on these inputs, as imported and simplified. Floats may differ in their last digits.
@@ -44,6 +48,11 @@ fn infinite_nan_and_64_bit_constants_keep_their_values() {
     check(21, halves(&[1], &[0.0]), &[halves(&[], &[f64::NAN])], "y = Mul x a", halves(&[1], &[f64::NAN]));
     let (wide, bounds) = (vector(&[i64::MIN + 1, 1 << 53 | 1]), [i64::MIN, i64::MAX].map(|n| tensor(&[], &[n])));
     check(21, wide.clone(), &bounds, "t = Max x a; y = Min t b", wide);
+}
+
+#[test]
+fn the_largest_value_of_a_float_with_no_infinity_is_not_infinite() {
+    check(21, floats(DType::F4E2M1, &[2], &[6.0, -6.0]), &[], "y = IsInf x", vector(&[false; 2]));
 }
 
 #[test]
