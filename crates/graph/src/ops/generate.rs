@@ -73,7 +73,7 @@ impl Builder {
         ensure!(finite, "the range from {start} to {limit} in steps of {step} has no length");
         let length = ((limit - start) / step).ceil().max(0.0) as i64;
         let steps = self.positions(&length.into())?;
-        let wide = if dtype == DType::F16 { DType::F32 } else { dtype };
+        let wide = if dtype.is_float() { self.real_dtype(bounds[0]) } else { dtype };
         self.compute((of(steps).cast(wide) * step + start).cast(dtype))
     }
 

@@ -96,6 +96,15 @@ fn a_half_precision_convolution_sums_in_more_digits() {
 }
 
 #[test]
+fn a_range_of_brain_floats_rounds_each_element_once() {
+    // The count passes 256, beyond which the dtype has only even numbers.
+    let bounds = [-127.5, 132.0, 1.0].map(|bound| floats(DType::BF16, &[], &[bound]));
+    let want = floats(DType::BF16, &[260], &Vec::from_iter((0..260).map(|i| f64::from(i) - 127.5)));
+    check(28, bounds[0].clone(), &bounds, "y = Range a b c", want.clone());
+    check(28, bounds[0].clone(), &bounds, "y = Range x b c", want);
+}
+
+#[test]
 fn integer_division_truncates_exactly_and_modulo_follows_the_divisor() {
     let (x, by) = (vector(&[-7, 7, -7, 49 * 3, i32::MAX, 5, i32::MIN]), [vector(&[2, -2, -2, 49, 1, 0, -1])]);
     check(21, x.clone(), &by, "y = Div x a", vector(&[-3, -3, 3, 3, i32::MAX, 0, i32::MIN]));
