@@ -10,7 +10,9 @@ impl Builder {
     pub fn power(&mut self, base: NodeId, exponent: NodeId) -> Result<NodeId> {
         let (dtype, other) = (self.dtype(base), self.dtype(exponent));
         let common = match () {
-            _ if dtype == other || !dtype.is_int() => dtype,
+            _ if dtype == other || dtype == DType::Bool => dtype,
+            // A narrower float would round the exponent, and a power magnifies that.
+            _ if dtype.is_float() => self.real_dtype(base),
             _ if other.is_float() => DType::F64,
             _ if dtype.is_signed_int() || other.is_signed_int() => DType::I64,
             _ => DType::U64,

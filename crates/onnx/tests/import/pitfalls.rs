@@ -96,6 +96,13 @@ fn a_half_precision_convolution_sums_in_more_digits() {
 }
 
 #[test]
+fn an_exponent_keeps_the_digits_that_its_base_lacks() {
+    check(21, halves(&[2], &[-1.0, 2.0]), &[vector(&[2049i64, 3])], "y = Pow x a", halves(&[2], &[-1.0, 8.0]));
+    let [two, want] = [2.0, 2f64.powf(100.25)].map(|value| floats(DType::BF16, &[1], &[value]));
+    check(21, two, &[vector(&[100.25f32])], "y = Pow x a", want);
+}
+
+#[test]
 fn a_range_of_brain_floats_rounds_each_element_once() {
     // The count passes 256, beyond which the dtype has only even numbers.
     let bounds = [-127.5, 132.0, 1.0].map(|bound| floats(DType::BF16, &[], &[bound]));
