@@ -1,7 +1,7 @@
 //! Elementwise functions that are made of several operations, with the special cases of the array API standard.
 
 use super::{Formula, of};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::{Builder, NodeId, Op};
 use tensmith_plan::DType;
 
@@ -124,8 +124,9 @@ impl Builder {
     }
 
     /// A float's bits as a signed integer.
-    pub(super) fn signed_bits(&mut self, x: NodeId) -> Result<NodeId> {
+    fn signed_bits(&mut self, x: NodeId) -> Result<NodeId> {
         let dtype = match self.dtype(x).size() {
+            1 => return Err(Error(format!("it takes floats of 16 bits or more, not {}", self.dtype(x)))),
             2 => DType::I16,
             4 => DType::I32,
             _ => DType::I64,

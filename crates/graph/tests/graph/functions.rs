@@ -65,6 +65,11 @@ fn every_number_of_a_float_with_no_infinity_is_finite() {
 }
 
 #[test]
+fn the_sign_bit_of_a_float_of_one_byte_is_refused_by_its_dtype() {
+    assert!(refusal(&floats(DType::F8E5M2, &[1.0]), Builder::sign_bit).contains("16 bits or more, not f8e5m2"));
+}
+
+#[test]
 fn bits_are_read_only_as_a_dtype_of_their_size() {
     assert_eq!(apply(&vector(&[1.0f32]), &[], |g, x| g.bitcast(x, DType::U32)), vector(&[0x3f80_0000u32]));
     assert!(refusal(&vector(&[1.0f32]), |g, x| g.bitcast(x, DType::I64)).contains("has another size"));
