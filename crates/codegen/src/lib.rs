@@ -1,8 +1,8 @@
 //! Turns a graph into a plan for a target. It never touches a driver.
 //!
-//! `lower` rewrites the graph into what the templates do well. `layout`, `fuse` and `storage` decide which tensors go to
-//! memory, and in what form. For each of those, a `template` emits the IR of `kernel`, `print` makes source of that, and
-//! `assemble` puts it in the plan.
+//! `lower` rewrites the graph into what the templates do well. `layout`, `fuse` and `storage` decide which tensors go
+//! to memory, and in what form. For each of those, a `template` emits the IR of `kernel`, `print` makes source of that,
+//! and `assemble` puts it in the plan.
 //!
 //! Internal to Tensmith. The `tensmith` crate is the public API.
 

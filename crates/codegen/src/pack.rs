@@ -131,7 +131,8 @@ impl Packing {
             .iter()
             .flat_map(|batch| self.free_offsets.chunks(self.width).map(move |free| (batch, free)));
         for ((batch, columns), panel) in panels.zip(packed.chunks_mut(self.depth * self.width * self.each)) {
-            // A few columns at a time, so that the lines of the source stay in the cache even if they all share one set.
+            // A few columns at a time, so that the lines of the source stay in the cache even if they all share one
+            // set.
             let is_row = self.each == 1 && columns.is_sorted_by(|a, b| a + 1 == *b);
             let together = if is_row { self.width } else { COLUMNS_TOGETHER };
             for (first, columns) in (0..).step_by(together).zip(columns.chunks(together)) {

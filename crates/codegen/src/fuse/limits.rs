@@ -10,7 +10,7 @@ use tensmith_plan::sym::Atom;
 /// arguments, within the 1,024 bytes and 128 arguments that every OpenCL device takes.
 const MAX_READS: usize = 16;
 const MAX_NODES: usize = 100;
-/// Each reshape, or each gather, multiplies the size of the index expressions under it.
+/// Each reshape multiplies the size of the index expressions under it.
 pub const MAX_VIEW_CHAIN: usize = 6;
 const MAX_RESHAPES: usize = 3;
 

@@ -55,7 +55,8 @@ pub enum Expr {
     Load(Place, Option<Value>),
     /// A texel of an image, at one or two coordinates. Zero, and no access, where the guard is false.
     Texel(Array, Vec<Value>, Option<Value>),
-    /// In halves: four vectors, each times its lane of the first operand, added up and to a last operand if there is one.
+    /// In halves: four vectors, each times its lane of the first operand, added up and to a last operand if there is
+    /// one.
     HalfProducts(Vec<Value>),
     /// For each lane, a word that starts with the element that many bytes from the place. The second value is where the
     /// array's last word starts.

@@ -1,7 +1,8 @@
 //! Writes a contraction as a sum of products where tiles would gain nothing.
 //!
 //! Tiles pay by using each loaded value for many rows and many columns. A depthwise convolution or a matrix-vector
-//! product has only one of the two. `f64` and integers wider than bytes come here as well, as tiles cannot multiply them.
+//! product has only one of the two. `f64` and integers wider than bytes come here as well, as tiles cannot multiply
+//! them.
 
 use super::{push_cast, push_constant, try_rewrite, view};
 use crate::Error;

@@ -83,8 +83,8 @@ fn rewrite(graph: &mut Graph, conv: &Node, side: usize) -> Result<NodeId, Tensor
     })
 }
 
-/// Sums a square window, weighed by a row of the matrix along each of its sides. `reach` gets the result's variables and
-/// then the window's two, and gives the element of the input and the two rows.
+/// Sums a square window, weighed by a row of the matrix along each of its sides. `reach` gets the result's variables
+/// and then the window's two, and gives the element of the input and the two rows.
 fn weigh(
     graph: &mut Graph,
     like: &Node,

@@ -73,7 +73,8 @@ impl Grid<'_> {
         })
     }
 
-    /// In `strips`, the loop over rows is the inner one, so a gather looks up each column's positions once for them all.
+    /// In `strips`, the loop over rows is the inner one, so a gather looks up each column's positions once for them
+    /// all.
     fn tasks<'a>(
         &self,
         e: &mut Emitter<'a>,

@@ -30,7 +30,8 @@ impl Knobs {
         self.wanted.iter().all(|(name, value)| schedule.get(name) == Some(value)).then_some(schedule)
     }
 
-    /// Every schedule that `template` settles on. It counts like an odometer, so later knobs may depend on earlier ones.
+    /// Every schedule that `template` settles on. It counts like an odometer, so later knobs may depend on earlier
+    /// ones.
     pub fn list(template: impl Fn(Knobs) -> Knobs) -> Vec<Schedule> {
         let (mut space, mut wanted) = (Vec::new(), Schedule::new());
         loop {

@@ -94,7 +94,8 @@ impl Scan {
         Some(format!("along rows, {size} items a row"))
     }
 
-    /// Combines what was carried with the totals of the earlier members of the team. Adds the whole team's to the former.
+    /// Combines what was carried with the totals of the earlier members of the team. Adds the whole team's to the
+    /// former.
     fn share(&self, e: &mut Emitter, own: Value, size: usize, carried: Register) -> Value {
         let dtype = self.identity.dtype();
         let held = team::passed_as(dtype);

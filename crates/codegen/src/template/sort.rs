@@ -1,7 +1,8 @@
 //! A merge sort. One launch orders short runs by counting, and each further launch merges neighbouring runs.
 //!
-//! All merges are one kernel, which takes the length of its runs as an argument. Where the length of a row is free there
-//! are launches enough for the longest, and those that are not needed have no groups. The last that has writes the result.
+//! All merges are one kernel, which takes the length of its runs as an argument. Where the length of a row is free
+//! there are launches enough for the longest, and those that are not needed have no groups. The last that has writes
+//! the result.
 
 use super::{Argument, Emitter};
 use crate::kernel::{Array, Register, Value};

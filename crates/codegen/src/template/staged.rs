@@ -1,5 +1,5 @@
-//! Runs the templates that take several launches: sorts, scatters and custom operators.
-//! They have no knobs, so the tuner passes them by.
+//! Runs the templates that take several launches: sorts, scatters and custom operators. They always take their default
+//! schedules, so the tuner passes them by.
 
 use super::{Emitted, Emitter, Schedule, custom, emit_with, scatter, sort};
 use crate::fuse::Group;

@@ -97,9 +97,9 @@ impl Tunable {
 
     /// A plan with one launch of the kernel, and the value that each knob took.
     ///
-    /// Its inputs are the flat tensors that the kernel reads, less the weights, and its output is the one that it writes.
-    /// With an empty schedule the kernel is the untuned model's own, whose defaults are for typical sizes and not for the
-    /// bucket's. Its name ends in `number`, so that trials can share a program.
+    /// Its inputs are the flat tensors that the kernel reads, less the weights, and its output is the one that it
+    /// writes. With an empty schedule the kernel is the untuned model's own, whose defaults are for typical sizes and
+    /// not for the bucket's. Its name ends in `number`, so that trials can share a program.
     pub fn trial(&self, site: &Site, schedule: &Schedule, number: usize) -> Result<(Plan, Schedule), Error> {
         let (fused, group) = (&self.fused, &self.fused.groups[site.group]);
         let machine = if schedule.is_empty() { fused.machine.clone() } else { machine_for(fused, group, &site.bucket) };

@@ -59,8 +59,8 @@ impl Shape {
         Self::sliced(e, product).or_else(|| Some(whole()?.widened(e, product)))
     }
 
-    /// Twice the sums an item need a quarter fewer loads. That pays in a deep product with tiles to spare, unless windows
-    /// take the registers for their addresses. On NVIDIA's OpenCL it is slower.
+    /// Twice the sums an item need a quarter fewer loads. That pays in a deep product with tiles to spare, unless
+    /// windows take the registers for their addresses. On NVIDIA's OpenCL it is slower.
     fn widened(self, e: &Emitter, product: &Product) -> Self {
         let [batches, m, n, k] = product.estimates(e);
         let tiles = batches.saturating_mul(m.div_ceil(self.tile[A])).saturating_mul(n.div_ceil(self.tile[B]));

@@ -1,8 +1,8 @@
 //! A product on a CPU. Each task multiplies a block of A by panels of B, one register tile at a time.
 //!
 //! An operand that does not already lie as the inner loop wants it is first copied to scratch memory. That copy is
-//! where a convolution's windows, padding, conversions and fused producers happen, so the inner loop is always the same.
-//! Only a single row by quantised weights goes without, since it would use each copied value once.
+//! where a convolution's windows, padding, conversions and fused producers happen, so the inner loop is always the
+//! same. Only a single row by quantised weights goes without, since it would use each copied value once.
 
 use super::blocking::Blocking;
 use super::product::{A, B, Product};

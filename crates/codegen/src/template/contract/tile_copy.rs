@@ -1,4 +1,5 @@
-//! Loads stages with Hopper's copy engine, which takes any operand that has one stride for each of batch, row and depth.
+//! Loads stages with Hopper's copy engine, which takes any operand that has one stride for each of batch, row and
+//! depth.
 
 use super::product::Product;
 use super::stages::{SWIZZLED_ROW, Staged};

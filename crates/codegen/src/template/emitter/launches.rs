@@ -34,8 +34,8 @@ impl Emitter<'_> {
         body(self, &index);
     }
 
-    /// Cuts each axis of `tiled` into that many tiles, and launches a group for each tile at each index along the rest of
-    /// `order`. Gives that index, which is zero along the tiled axes, and the tile's number along each of them.
+    /// Cuts each axis of `tiled` into that many tiles, and launches a group for each tile at each index along the rest
+    /// of `order`. Gives that index, which is zero along the tiled axes, and the tile's number along each of them.
     pub fn launch_tiles<const N: usize>(
         &mut self,
         (shape, order): (&[Sym], &[usize]),

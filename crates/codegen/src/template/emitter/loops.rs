@@ -75,9 +75,9 @@ impl Emitter<'_> {
         }
     }
 
-    /// The length of block number `block`, which must exist, when `total` is cut into blocks of `size`. It is a constant
-    /// where all are full, and otherwise keeps any power of two that divides them all, so that no needless tail is
-    /// emitted.
+    /// The length of block number `block`, which must exist, when `total` is cut into blocks of `size`. It is a
+    /// constant where all are full, and otherwise keeps any power of two that divides them all, so that no needless
+    /// tail is emitted.
     pub fn block_length(&mut self, total: &Sym, size: usize, block: &Sym) -> Sym {
         if total.is_multiple_of(size as i64) {
             return size.into();

@@ -30,8 +30,8 @@ pub fn copy(e: &mut Emitter, source: NodeId) -> Option<String> {
     })
 }
 
-/// Those of the inputs and of the result, unless the former is shorter than a vector, and so shares its cache lines with
-/// its neighbours anyway.
+/// Those of the inputs and of the result, unless the former is shorter than a vector, and so shares its cache lines
+/// with its neighbours anyway.
 fn innermost_axes(e: &Emitter) -> Option<[usize; 2]> {
     let (root, layouts) = (e.group.root, &e.storage.layouts);
     let shape = &e.graph[root].shape;

@@ -14,7 +14,8 @@ const STEPS: std::ops::RangeInclusive<i64> = 9..=1024;
 /// A row of a window is written out if it is no longer than this.
 const UNROLLED_STEPS: usize = 7;
 
-/// The axis along which results are neighbours, if the kernel is one reduction over a small area, and channels fill vectors.
+/// The axis along which results are neighbours, if the kernel is one reduction over a small area, and channels fill
+/// vectors.
 pub fn axis(e: &Emitter, reduced: &[usize]) -> Option<usize> {
     let &[anchor] = &e.group.anchors[..] else { return None };
     let node = &e.graph[anchor];

@@ -121,7 +121,8 @@ impl Products<'_> {
         e.value(self.attention.scores, &index, guards)
     }
 
-    /// The scores of a query and some neighbouring keys, from their products. Past the last key they are minus infinity.
+    /// The scores of a query and some neighbouring keys, from their products. Past the last key they are minus
+    /// infinity.
     fn scores(&self, e: &mut Emitter, [row, key]: [&Sym; 2], tile: [usize; 2], products: Value) -> Vec<Value> {
         let [row_edge, key_edge] = [(A, row), (B, key)].map(|(side, x)| self.scores.edge(side, x, tile[side]));
         let guards: Vec<_> = row_edge.iter().chain(&key_edge).cloned().collect();

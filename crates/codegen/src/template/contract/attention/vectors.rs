@@ -1,5 +1,5 @@
-//! Attention on a CPU. Lanes lie across queries, so the softmax never combines a vector's lanes, and keys and values are
-//! multiplied as they lie. Only the queries and the results are transposed, once a task.
+//! Attention on a CPU. Lanes lie across queries, so the softmax never combines a vector's lanes, and keys and values
+//! are multiplied as they lie. Only the queries and the results are transposed, once a task.
 
 use super::super::Sums;
 use super::super::blocking::most_rows;
