@@ -1,7 +1,7 @@
 //! Elementwise functions that are made of several operations, with the special cases of the array API standard.
 
 use super::{Formula, of};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::{Builder, NodeId, Op};
 use tensmith_plan::DType;
 
@@ -10,7 +10,9 @@ impl Builder {
     pub fn power(&mut self, base: NodeId, exponent: NodeId) -> Result<NodeId> {
         let (dtype, other) = (self.dtype(base), self.dtype(exponent));
         let common = match () {
-            _ if dtype == other || !dtype.is_int() => dtype,
+            _ if dtype == other || dtype == DType::Bool => dtype,
+            // A narrower float would round the exponent, and a power magnifies that.
+            _ if dtype.is_float() => self.real_dtype(base),
             _ if other.is_float() => DType::F64,
             _ if dtype.is_signed_int() || other.is_signed_int() => DType::I64,
             _ => DType::U64,
@@ -106,19 +108,25 @@ impl Builder {
         if !self.dtype(x).is_float() {
             return self.is_nan(x);
         }
-        self.compute(of(x).then(Op::Abs).equals(f64::INFINITY))
+        self.compute(self.magnitude(x).equals(f64::INFINITY))
     }
 
     pub fn is_finite(&mut self, x: NodeId) -> Result<NodeId> {
         if !self.dtype(x).is_float() {
             return self.compute(of(x).equals(x));
         }
-        self.compute(of(x).then(Op::Abs).below(f64::INFINITY))
+        self.compute(self.magnitude(x).below(f64::INFINITY))
+    }
+
+    /// In a dtype that has an infinity to compare with. Most floats of a byte or less have none.
+    fn magnitude(&self, x: NodeId) -> Formula {
+        of(x).cast(self.dtype(x).computed()).then(Op::Abs)
     }
 
     /// A float's bits as a signed integer.
-    pub(super) fn signed_bits(&mut self, x: NodeId) -> Result<NodeId> {
+    fn signed_bits(&mut self, x: NodeId) -> Result<NodeId> {
         let dtype = match self.dtype(x).size() {
+            1 => return Err(Error(format!("it takes floats of 16 bits or more, not {}", self.dtype(x)))),
             2 => DType::I16,
             4 => DType::I32,
             _ => DType::I64,

@@ -9,10 +9,7 @@ impl Builder {
     /// One operation, with NumPy's broadcasting. The two casts have methods of their own.
     pub fn map(&mut self, op: Op, operands: &[NodeId]) -> Result<NodeId> {
         let dtype = result_dtype(op, &operands.iter().map(|&x| self.dtype(x)).collect::<Vec<_>>())?;
-        let mut shape = Vec::new();
-        for &x in operands {
-            shape = self.common_shape(&shape, &self.shape(x))?;
-        }
+        let shape = self.common_shape_of(operands)?;
         let inputs: Vec<_> = operands.iter().map(|&x| self.broadcast(x, &shape)).collect::<Result<_>>()?;
         self.push(Kind::Map(op), &inputs, dtype, shape)
     }
@@ -29,6 +26,11 @@ impl Builder {
             return self.cast(x, dtype);
         }
         self.push(Kind::Map(Op::Bitcast), &[x], dtype, self.shape(x))
+    }
+
+    /// The float that arithmetic on `x` is done in.
+    pub fn real_dtype(&self, x: NodeId) -> DType {
+        if self.dtype(x) == DType::F64 { DType::F64 } else { DType::F32 }
     }
 
     /// Runs `body` on `x`, in `F32` if it is a narrower float: steps in between would overflow or lose too many digits.

@@ -1,4 +1,4 @@
-//! Work along the time axis of a batch of sequences.
+//! Work along the time axis of a sequence, or of a batch of them.
 
 use super::{PadMode, of};
 use crate::error::{Result, ensure};
@@ -9,6 +9,29 @@ use tensmith_plan::{DType, Scalar, Sym};
 const MAX_FREE_RUN: i64 = 1 << 24;
 
 impl Builder {
+    /// The first extent, which these must all have.
+    pub fn common_length(&mut self, all: &[NodeId]) -> Result<Sym> {
+        ensure!(!all.is_empty(), "there is nothing to walk along");
+        all.iter().try_fold(self.extent(all[0], 0)?, |length, &x| {
+            self.unify(&length, &self.extent(x, 0)?, &|b| {
+                format!("walk along {} and {}", b.describe(all[0]), b.describe(x))
+            })
+        })
+    }
+
+    /// One position of the first axis, which must lie inside.
+    pub fn row(&mut self, x: NodeId, position: &Sym) -> Result<NodeId> {
+        self.extent(x, 0)?;
+        let shape = self.shape(x).split_off(1);
+        self.view(x, shape.clone(), [vec![position.clone()], Sym::vars(&shape)].concat())
+    }
+
+    /// With its first axis reversed.
+    pub fn backwards(&mut self, x: NodeId) -> Result<NodeId> {
+        let length = self.extent(x, 0)?;
+        self.remap(x, 0, length.clone(), |i| length - 1 - i)
+    }
+
     /// Reverses the first `lengths[sample]` elements on the `time` axis. A length past the axis fails the run.
     pub fn reverse_sequences(&mut self, x: NodeId, lengths: NodeId, batch: usize, time: usize) -> Result<NodeId> {
         ensure!(batch != time, "the batch and the time must be different axes");
@@ -45,9 +68,7 @@ impl Builder {
         let step = self.map(Op::Sub, &[at, starts])?;
         let step = if wrap { self.modulo(step, size)? } else { step };
         let near = self.compute(of(step).clamp(0.0, of(length) - 1.0))?;
-        let mut index = Sym::vars(&shape);
-        index[axis] = Sym::var(shape.len(), &run);
-        let written = self.look_up(update, &[near], index, vec![run], false)?;
+        let written = self.gather_inside(update, near, axis)?;
         self.compute(of(near).equals(step).select(written, x))
     }
 
@@ -60,9 +81,8 @@ impl Builder {
         self.require(&extent, longest, &|_| "take a running log-sum-exp of a free length".into())?;
         self.widened(x, |b, mut x| {
             for reach in (0..63).map(|power| 1i64 << power).take_while(|&reach| reach < longest) {
-                let mut pads = vec![[0, 0]; b.rank(x)];
-                pads[axis] = [reach, -reach];
-                let earlier = b.pad(x, &pads, PadMode::Constant(Scalar::lowest(b.dtype(x))))?;
+                let fill = PadMode::Constant(Scalar::lowest(b.dtype(x)));
+                let earlier = b.pad_axis(x, axis, [reach, -reach].map(Sym::from), fill)?;
                 x = b.log_add_exp(x, earlier)?;
             }
             Ok(x)

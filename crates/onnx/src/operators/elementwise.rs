@@ -1,6 +1,6 @@
 //! Arithmetic, logic and activations.
 
-use super::{MANY, Operator, row};
+use super::{MANY, Operator, nested, row};
 use crate::call::Call;
 use crate::error::{Error, Result, ensure};
 use tensmith_graph::{Activation, NodeId, Op, of};
@@ -85,7 +85,8 @@ pub const TABLE: &[Operator] = &[
     row("Softsign", 1, "", |c| activate(c, Activation::Softsign)),
     row("Mish", 1, "", |c| activate(c, Activation::Mish)),
     row("Shrink", 1, "bias lambd", shrink),
-    row("Identity", 1, "", |c| c.input(0)),
+    // It takes sequences and optionals too.
+    nested("Identity", 1, "", |n| Ok(vec![n.input(0)?.clone()])),
 ];
 
 fn map(c: &mut Call, op: Op) -> Result<NodeId> {
@@ -140,6 +141,8 @@ fn is_inf(c: &mut Call) -> Result<NodeId> {
     let sought = |name, infinity| Ok::<_, Error>(if c.node.int(name, 1)? != 0 { infinity } else { f64::NAN });
     let (low, high) = (sought("detect_negative", f64::NEG_INFINITY)?, sought("detect_positive", f64::INFINITY)?);
     ensure!(c.graph.dtype(x).is_float(), "it takes floats, not {}", c.graph.dtype(x));
+    // Its own dtype may have no infinity to compare with.
+    let x = c.graph.cast(x, c.graph.dtype(x).computed())?;
     Ok(c.graph.compute(of(x).equals(low).with(Op::Or, of(x).equals(high)))?)
 }
 

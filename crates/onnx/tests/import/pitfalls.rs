@@ -4,8 +4,12 @@ use crate::support::{Model, run, tensor, vector};
 use tensmith_graph::{reference, simplify};
 use tensmith_plan::{DType, Scalar, Tensor};
 
+fn floats(dtype: DType, shape: &[usize], values: &[f64]) -> Tensor {
+    Tensor::from_fn(dtype, shape, |i| Scalar::float(dtype, values[i])).unwrap()
+}
+
 fn halves(shape: &[usize], values: &[f64]) -> Tensor {
-    Tensor::from_fn(DType::F16, shape, |i| Scalar::float(DType::F16, values[i])).unwrap()
+    floats(DType::F16, shape, values)
 }
 
 /// Runs `nodes` on these inputs, as imported and simplified. Floats may differ in their last digits.
@@ -47,6 +51,11 @@ fn infinite_nan_and_64_bit_constants_keep_their_values() {
 }
 
 #[test]
+fn the_largest_value_of_a_float_with_no_infinity_is_not_infinite() {
+    check(21, floats(DType::F4E2M1, &[2], &[6.0, -6.0]), &[], "y = IsInf x", vector(&[false; 2]));
+}
+
+#[test]
 fn narrow_integers_wrap_before_they_are_compared() {
     let weights = [vector(&[100i8, 5, -9]), tensor(&[], &[-20i8]), tensor(&[], &[40i8])];
     check(21, vector(&[100i8, 60, 2]), &weights, "t = Add x a; y = Clip t b c", vector(&[-20i8, 40, -7]));
@@ -84,6 +93,22 @@ fn ties_round_to_even() {
 fn a_half_precision_convolution_sums_in_more_digits() {
     let (x, weights) = (halves(&[1, 3, 1], &[300.0, -300.0, 2.0]), halves(&[1, 3, 1], &[400.0, 400.0, 3.0]));
     check(21, x, &[weights], "y = Conv x a", halves(&[1, 1, 1], &[6.0]));
+}
+
+#[test]
+fn an_exponent_keeps_the_digits_that_its_base_lacks() {
+    check(21, halves(&[2], &[-1.0, 2.0]), &[vector(&[2049i64, 3])], "y = Pow x a", halves(&[2], &[-1.0, 8.0]));
+    let [two, want] = [2.0, 2f64.powf(100.25)].map(|value| floats(DType::BF16, &[1], &[value]));
+    check(21, two, &[vector(&[100.25f32])], "y = Pow x a", want);
+}
+
+#[test]
+fn a_range_of_brain_floats_rounds_each_element_once() {
+    // The count passes 256, beyond which the dtype has only even numbers.
+    let bounds = [-127.5, 132.0, 1.0].map(|bound| floats(DType::BF16, &[], &[bound]));
+    let want = floats(DType::BF16, &[260], &Vec::from_iter((0..260).map(|i| f64::from(i) - 127.5)));
+    check(28, bounds[0].clone(), &bounds, "y = Range a b c", want.clone());
+    check(28, bounds[0].clone(), &bounds, "y = Range x b c", want);
 }
 
 #[test]

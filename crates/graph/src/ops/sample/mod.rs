@@ -101,11 +101,6 @@ impl Builder {
         })
     }
 
-    /// The float that arithmetic on `x` is done in.
-    pub fn real_dtype(&self, x: NodeId) -> DType {
-        if self.dtype(x) == DType::F64 { DType::F64 } else { DType::F32 }
-    }
-
     /// The taps around coordinates `at`, in elements, on an axis of that extent.
     fn taps_around(
         &mut self,
@@ -177,10 +172,7 @@ impl Builder {
     /// Every channel of `x` at these positions, one node for each spatial axis.
     fn pick(&mut self, x: NodeId, samples: Option<NodeId>, positions: &[NodeId]) -> Result<NodeId> {
         let (old, positions) = (self.shape(x), [positions, samples.as_slice()].concat());
-        let mut shape = Vec::new();
-        for &position in &positions {
-            shape = self.common_shape(&shape, &self.shape(position))?;
-        }
+        let mut shape = self.common_shape_of(&positions)?;
         shape[1] = old[1].clone();
         let extents = [&old[2..], &old[..usize::from(samples.is_some())]].concat();
         let vars = Sym::vars(&[&shape[..], &extents].concat());

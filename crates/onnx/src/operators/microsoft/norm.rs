@@ -1,20 +1,19 @@
 //! Layer normalisation, with the sum or the embeddings that come before it.
 
-use super::super::quantize::MICROSOFT;
-use super::super::quantize::qlinear::dequantized;
-use super::super::{Operator, row};
 use crate::call::Call;
 use crate::error::{Result, ensure};
+use crate::operators::norm::{axes_from, epsilon, inverse_spread};
+use crate::operators::quantize::qlinear::dequantized;
+use crate::operators::{MICROSOFT, Operator, row};
 use tensmith_graph::{NodeId, Op, Reducer, of};
-use tensmith_plan::{DType, Scalar};
+use tensmith_plan::DType;
 
 const EPSILON: f32 = 1e-12;
 
 pub const TABLE: &[Operator] = &[
     // onnxruntime writes this one in the standard domain.
     row("SimplifiedLayerNormalization", 2, "axis epsilon stash_type", |c| {
-        let (x, epsilon) = (c.input(0)?, c.node.float("epsilon", 1e-5)?);
-        let axes = Vec::from_iter(c.axis(-1)?..c.graph.rank(x));
+        let (x, epsilon, axes) = (c.input(0)?, epsilon(c)?, axes_from(c, -1)?);
         c.later = vec![inverse_spread(c, x, &axes, epsilon)?];
         Ok(c.graph.rms_norm(x, &axes, Some(c.input(1)?), epsilon)?)
     }),
@@ -33,12 +32,6 @@ pub const TABLE: &[Operator] = &[
     })
     .of(MICROSOFT),
 ];
-
-fn inverse_spread(c: &mut Call, x: NodeId, axes: &[usize], epsilon: f64) -> Result<NodeId> {
-    let wide = c.graph.cast(x, DType::F32)?;
-    let root = c.graph.root_mean_square(wide, axes, epsilon)?;
-    Ok(c.graph.compute(1.0 / of(root))?)
-}
 
 fn skip(c: &mut Call, centres: bool) -> Result<NodeId> {
     let (axes, epsilon) = ([c.axis(-1)?], c.node.float("epsilon", EPSILON)?);
@@ -73,10 +66,7 @@ fn embed(c: &mut Call, tables: [Option<NodeId>; 5], positions: Option<NodeId>) -
             let present = c.graph.compute(of(mask).equals(1.0).cast(DType::I32))?;
             c.graph.reduce(Reducer::Sum, present, &[1], false)?
         }
-        None => {
-            let zero = c.graph.scalar(Scalar::int(DType::I32, 0))?;
-            c.graph.broadcast(zero, &shape[..1])?
-        }
+        None => c.graph.filled(DType::I32, &shape[..1], 0.0)?,
     };
     c.later = vec![lengths, sum];
     Ok(c.graph.layer_norm(sum, &[2], scale, shift, c.node.float("epsilon", EPSILON)?)?)

@@ -3,9 +3,11 @@
 mod ngrams;
 mod trees;
 
+use super::linear::plus_bias;
 use super::{MANY, Operator, row};
 use crate::call::Call;
-use crate::error::{Error, Result, ensure};
+use crate::error::{Result, ensure};
+use crate::node::missing;
 use tensmith_graph::{Activation, NodeId, Op, Reducer, of};
 use tensmith_plan::{DType, Scalar, Sym, Tensor};
 
@@ -98,7 +100,7 @@ fn first_of(c: &mut Call, names: &[&str]) -> Result<NodeId> {
         };
         return Ok(c.graph.constant(list)?);
     }
-    Err(Error::new(format!("the attribute {} is missing", names.join(" or "))))
+    Err(missing(&names.join(" or ")))
 }
 
 fn floats(c: &mut Call, name: &str) -> Result<NodeId> {
@@ -128,8 +130,7 @@ fn vectorize(c: &mut Call) -> Result<NodeId> {
     let mut parts = Vec::new();
     for (i, width) in widths.into_iter().enumerate() {
         let x = examples(c, i, DType::F32)?;
-        let pads = [0.into(), Sym::from(width) - &c.graph.shape(x)[1]].map(|after| [Sym::default(), after]);
-        parts.push(c.graph.pad(x, &pads, tensmith_graph::PadMode::Constant(Scalar::int(DType::F32, 0)))?);
+        parts.push(c.graph.pad_to(x, 1, &width.into())?);
     }
     Ok(c.graph.concat(&parts, 1)?)
 }
@@ -208,8 +209,7 @@ fn linear(c: &mut Call) -> Result<NodeId> {
     let weights = c.graph.reshape(weights, &[(-1).into(), c.graph.shape(x).remove(1)])?;
     let scores = c.graph.matmul_transposed(x, weights, [false, true])?;
     let Ok(intercepts) = floats(c, "intercepts") else { return Ok(scores) };
-    let intercepts = c.graph.broadcast(intercepts, &c.graph.shape(scores))?;
-    Ok(c.graph.map(Op::Add, &[scores, intercepts])?)
+    plus_bias(c, scores, intercepts)
 }
 
 fn classify(c: &mut Call) -> Result<NodeId> {
