@@ -84,7 +84,8 @@ def test_a_network_runs_and_is_timed_through_an_agent_and_a_tracker(client, plac
 def arm_agent():
     """Built as docs/remote.md says."""
     steps = 'cd "$0"; source scripts/setup.sh; need_arm_rust; "${CROSS_CARGO[@]}" "$@"'
-    build = "build --locked --package tensmith-agent --profile small --target aarch64-unknown-linux-gnu"
+    build = "build --locked --profile small -p tensmith-cli --no-default-features --bin tensmith-agent"
+    build += " --target aarch64-unknown-linux-gnu"
     lines = call("bash", "-ec", steps, ROOT, *build.split(), "--message-format", "json-render-diagnostics")
     (path,) = filter(None, (json.loads(line).get("executable") for line in lines.splitlines()))
     return path

@@ -128,13 +128,19 @@ def build(
 
 @checked
 def inspect(
-    model: ModelLike, *, target: str | None = None, kernels: Path | None = None, **options: Unpack[Options]
+    model: ModelLike,
+    *,
+    target: str | None = None,
+    kernels: Path | None = None,
+    html: Path | None = None,
+    **options: Unpack[Options],
 ) -> dict[str, Any]:
     """The graph, kernels and memory plan, as `tensmith inspect --json` prints them. Nothing is built.
 
-    Each kernel's source is written into the folder `kernels`, if one is given.
+    Each kernel's source is written into the folder `kernels`, and a web page to `html`, if they are given.
+    `Model.inspect` adds each kernel's time.
     """
-    report: dict[str, Any] = json.loads(_native.inspect(origin(model), native(options), target, kernels))
+    report: dict[str, Any] = json.loads(_native.inspect(origin(model), native(options), target, kernels, html))
     return report
 
 

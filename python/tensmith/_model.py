@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from . import _native, _options
 from ._errors import ModelError, checked
 from ._host import named_arrays, named_hosts, numpy_dtype
-from ._options import ModelLike, Options
+from ._options import ModelLike, Options, Path
 
 __all__ = ["Benchmark", "Model", "Port", "TimedLaunch", "load"]
 
@@ -38,7 +38,10 @@ class TimedLaunch:
 
 @dataclass(frozen=True)
 class Benchmark:
-    """Times for one whole run, with inputs and outputs on the device. `kernels` counts the launches of a run."""
+    """Times for one whole run, with inputs and outputs on the device. `kernels` counts the launches of a run.
+
+    With a profile, `upload_us` and `download_us` are the times to copy the inputs there and the outputs back.
+    """
 
     device: str
     runs: int
@@ -50,6 +53,8 @@ class Benchmark:
     kernels_built: int
     kernels_cached: int
     compile_ms: float
+    upload_us: float | None
+    download_us: float | None
     profile: list[TimedLaunch]
     outputs: dict[str, NDArray[Any]] = field(repr=False, compare=False)
 
@@ -122,15 +127,28 @@ class Model:
         runs: int | None = None,
         duration: float = 1.0,
         profile: bool = False,
+        trace: Path | None = None,
     ) -> Benchmark:
         """Warms up, then times exactly `runs` runs, or as many as fit in `duration` seconds.
 
-        Inputs that are not given are made up. With `profile`, further runs time each launch.
+        Inputs that are not given are made up. With `profile`, further runs time each launch and each copy.
+        `trace` implies that, and is a file to write them to, as a Chrome trace.
         """
-        text, outputs = self._compiled().bench(named_hosts(inputs), runs, duration, profile)
+        text, outputs = self._compiled().bench(named_hosts(inputs), runs, duration, profile, trace)
         report = json.loads(text)
         report["profile"] = [TimedLaunch(**launch) for launch in report["profile"]]
         return Benchmark(**report, outputs=named_arrays(outputs))
+
+    @checked
+    def inspect(
+        self, inputs: Mapping[str, ArrayLike] | None = None, *, kernels: Path | None = None, html: Path | None = None
+    ) -> dict[str, Any]:
+        """As `tensmith.inspect`, of the kernels that are loaded, with their times on these inputs under "timing".
+
+        Inputs that are not given are made up. It takes a few seconds, as it also measures the device's peak.
+        """
+        report: dict[str, Any] = json.loads(self._compiled().inspect(named_hosts(inputs), kernels, html))
+        return report
 
     def __repr__(self) -> str:
         def names(ports: list[Port]) -> str:

@@ -14,31 +14,68 @@ use tensmith_remote::net::{Address, parse_duration, parse_timeout};
 
 /// A tensor compiler: an ONNX model in, fused kernels out, on the CPU, OpenCL and CUDA.
 #[derive(Parser)]
-#[command(name = "tensmith", version)]
+#[command(name = "tensmith", version, after_help = example(&[
+    "tensmith run upscale.onnx --input picture.png --output upscaled.png",
+    "tensmith bench --help",
+]))]
 pub enum Command {
     /// Compile a model and run it once
+    #[command(after_help = example(&[
+        "tensmith run upscale.onnx --input picture.png --output upscaled.png",
+        "tensmith run upscale.onnx --device opencl --input picture=picture.png --output-dir out",
+    ]))]
     Run(RunArgs),
     /// Time a model, making up the inputs that are not given
+    #[command(after_help = example(&[
+        "tensmith bench upscale.onnx --dim height=480 --dim width=640",
+        "tensmith bench upscale.onnx --input picture.png --runs 100 --trace trace.json",
+    ]))]
     Bench(BenchArgs),
     /// Run a model on a device and on the reference, and name the first node that differs
+    #[command(after_help = example(&["tensmith check upscale.onnx --device opencl --input picture.png"]))]
     Check(CheckArgs),
     /// Search for faster schedules on the device, and keep them for later compiles
+    #[command(after_help = example(&[
+        "tensmith tune upscale.onnx --dim height=480 --dim width=640 --budget 60s --records tuned.jsonl",
+    ]))]
     Tune(TuneArgs),
     /// Compile a model into one .tsm file, for devices that need not be here
+    #[command(after_help = example(&["tensmith build upscale.onnx --target cpu mali-g52 -o upscale.tsm"]))]
     Build(BuildArgs),
     /// Show a model's graph, its kernels and what fused into each, and its memory plan
+    #[command(after_help = example(&[
+        "tensmith inspect upscale.onnx --target sm_90 --kernels kernels",
+        "tensmith inspect upscale.onnx --device cpu --input picture.png --html upscale.html",
+    ]))]
     Inspect(InspectArgs),
     /// List the devices of this machine or of an agent, or a tracker's pool
+    #[command(after_help = example(&[
+        "tensmith devices",
+        "tensmith devices --json > machine.json",
+    ]))]
     Devices(DevicesArgs),
     /// Find each driver and compiler, and run a small model on each device
+    #[command(after_help = example(&["tensmith doctor"]))]
     Doctor(DoctorArgs),
     /// Serve this machine's devices to clients that hold the shared secret
+    #[command(after_help = example(&["tensmith serve --listen 0.0.0.0:9410"]))]
     Serve(tensmith_agent::Args),
     /// Keep a pool of agents, and lease them to clients by key
+    #[command(after_help = example(&["tensmith tracker --listen 0.0.0.0:9411"]))]
     Tracker(TrackerArgs),
+    /// Print a script that completes these commands in a shell
+    #[command(after_help = example(&[
+        "tensmith completions bash > ~/.local/share/bash-completion/completions/tensmith",
+        "tensmith completions fish > ~/.config/fish/completions/tensmith.fish",
+    ]))]
+    Completions { shell: clap_complete::Shell },
     /// Serve a device to the process that started this one
     #[command(hide = true)]
     Worker,
+}
+
+fn example(lines: &[&str]) -> String {
+    lines.iter().fold("Examples:".into(), |text, line| text + "\n  " + line)
 }
 
 #[derive(Args)]
@@ -65,7 +102,7 @@ pub struct ModelArgs {
         help = "auto, cpu, opencl[:N], cuda[:N], reference, remote://HOST:PORT/DEVICE or \
         tracker://HOST:PORT/KEY/DEVICE [default: $TENSMITH_DEVICE, or auto]"
     )]
-    device: Option<String>,
+    pub device: Option<String>,
     /// Pin a free dimension at compile time; one taken from an input stays free
     #[arg(long = "dim", value_name = "NAME=N", value_parser = dimension)]
     dims: Vec<(String, usize)>,
@@ -124,9 +161,9 @@ pub struct BenchArgs {
     /// Time runs for about this long, such as 500ms or 10s [default: 1s]
     #[arg(long, value_name = "TIME", value_parser = parse_duration, conflicts_with = "runs")]
     pub duration: Option<Duration>,
-    /// Also time each launch
-    #[arg(long)]
-    pub profile: bool,
+    /// Write a typical run as a Chrome trace, which Perfetto opens
+    #[arg(long, value_name = "FILE")]
+    pub trace: Option<PathBuf>,
     /// Print one JSON object
     #[arg(long)]
     pub json: bool,
@@ -186,6 +223,13 @@ pub struct InspectArgs {
     /// Write each distinct kernel's source to DIR
     #[arg(long, value_name = "DIR")]
     pub kernels: Option<PathBuf>,
+    /// Write a web page with the fused graph, the kernels and the memory plan; with --device and no --target, it also
+    /// times each kernel
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    /// Time the kernels on this input, rather than on a made-up one
+    #[arg(long = "input", value_name = "[NAME=]FILE", requires_all = ["html", "device"], conflicts_with = "target")]
+    pub inputs: Vec<OsString>,
     /// Print one JSON object
     #[arg(long)]
     pub json: bool,

@@ -3,8 +3,9 @@ use crate::failure::Result;
 use crate::tensor_args::{Destinations, note_assumed_dims, read_inputs};
 use crate::terminal::{self, micros, table, time_text};
 use serde::Serialize;
+use std::collections::BTreeMap;
 use tensmith::inspect::Launch;
-use tensmith::{BenchOptions, Benchmark, Model};
+use tensmith::{BenchOptions, Benchmark, Model, Profile};
 
 /// What is printed. The field names are the JSON's.
 #[derive(Serialize)]
@@ -22,8 +23,9 @@ struct Report<'a> {
     kernels_built: usize,
     kernels_cached: usize,
     compile_ms: f64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    profile: Option<Vec<TimedLaunch<'a>>>,
+    upload_us: f64,
+    download_us: f64,
+    profile: Vec<TimedLaunch<'a>>,
 }
 
 #[derive(Serialize)]
@@ -35,14 +37,14 @@ struct TimedLaunch<'a> {
 
 pub fn main(args: &BenchArgs) -> Result {
     let (source, bar) = args.model.open("compiling")?;
-    let given = read_inputs(&args.tensors.inputs, source.inputs())?;
+    let given = read_inputs(&args.tensors.inputs.files, source.inputs())?;
     let inputs = source.make_up_inputs(&given)?;
     let destinations = Destinations::check(&args.tensors, &source.check(&inputs)?)?;
     let mut model = source.compile()?;
     drop(bar);
     note_assumed_dims(model.inputs(), &given);
 
-    let mut options = BenchOptions::new().profile(args.profile);
+    let mut options = BenchOptions::new().profile(true);
     if let Some(runs) = args.runs {
         options = options.runs(runs);
     }
@@ -51,14 +53,19 @@ pub fn main(args: &BenchArgs) -> Result {
     }
     let benchmark = model.bench(&inputs, &options)?;
     destinations.write(&benchmark.outputs)?;
+    let profile = benchmark.profile.as_ref().expect("it was asked for");
+    if let Some(path) = &args.trace {
+        profile.write_trace(path)?;
+    }
 
-    let report = Report::new(&model, &benchmark);
+    let report = Report::new(&model, &benchmark, profile);
     if args.json { terminal::print_json(&report) } else { terminal::print(&report.lines()) }
 }
 
 impl<'a> Report<'a> {
-    fn new(model: &'a Model, benchmark: &Benchmark) -> Self {
-        let timed = |(launch, &time)| TimedLaunch { median_us: micros(time), launch };
+    fn new(model: &'a Model, benchmark: &Benchmark, profile: &'a Profile) -> Self {
+        let timed =
+            |timed: &'a tensmith::TimedLaunch| TimedLaunch { median_us: micros(timed.time), launch: &timed.launch };
         let (device, stats) = (model.device(), model.load_stats());
         Self {
             device: &device.id,
@@ -74,13 +81,16 @@ impl<'a> Report<'a> {
             kernels_built: stats.kernels_built,
             kernels_cached: stats.kernels_cached,
             compile_ms: stats.time.as_micros() as f64 / 1e3,
-            profile: benchmark.profile.as_ref().map(|times| model.launches().iter().zip(times).map(timed).collect()),
+            upload_us: micros(profile.upload),
+            download_us: micros(profile.download),
+            profile: profile.launches.iter().map(timed).collect(),
         }
     }
 
     fn lines(&self) -> Vec<String> {
         let Self { device, device_name, precision, runs, kernels, kernels_built, kernels_cached, .. } = self;
         let [median, min, max] = [self.median_us, self.min_us, self.max_us].map(time_text);
+        let [upload, download] = [self.upload_us, self.download_us].map(time_text);
         let summary = [
             ("device", Some(format!("{device} ({device_name})"))),
             ("threads", self.threads.map(|threads| threads.to_string())),
@@ -90,29 +100,40 @@ impl<'a> Report<'a> {
             ("tuned", (self.kernels_tuned > 0).then(|| format!("{} of the launches", self.kernels_tuned))),
             ("runs", Some(runs.to_string())),
             ("median", Some(format!("{median} (min {min}, max {max})"))),
+            ("transfer", Some(format!("{upload} to the device and {download} back, apart from that"))),
         ];
         let mut lines = table(summary.into_iter().filter_map(|(label, value)| Some([label.into(), value?])));
-        if let Some(profile) = &self.profile {
+        if !self.profile.is_empty() {
             lines.push(String::new());
-            lines.extend(profile_lines(profile));
+            lines.extend(by_kernel(&self.profile));
         }
         lines
     }
 }
 
-fn profile_lines(profile: &[TimedLaunch]) -> Vec<String> {
-    let total = profile.iter().map(|timed| timed.median_us).sum::<f64>().max(f64::MIN_POSITIVE);
-    let row = |(number, TimedLaunch { median_us, launch }): (usize, &TimedLaunch)| {
+/// A row for each kernel, the slowest first. Its result and its nodes are those of its first launch.
+fn by_kernel(profile: &[TimedLaunch]) -> Vec<String> {
+    const NODES_SHOWN: usize = 2;
+    let mut kernels = BTreeMap::<_, (&Launch, usize, f64)>::new();
+    for TimedLaunch { median_us, launch } in profile {
+        let (_, count, time) = kernels.entry(&launch.name).or_insert((launch, 0, 0.0));
+        (*count, *time) = (*count + 1, *time + median_us);
+    }
+    let mut kernels: Vec<_> = kernels.into_values().collect();
+    kernels.sort_by(|a, b| b.2.total_cmp(&a.2));
+    let total = kernels.iter().map(|kernel| kernel.2).sum::<f64>().max(f64::MIN_POSITIVE);
+    let row = |(launch, count, time): (&Launch, usize, f64)| {
+        let (shown, rest) = launch.nodes.split_at(launch.nodes.len().min(NODES_SHOWN));
+        let rest = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
         [
-            number.to_string(),
-            format!("{median_us:9.1}"),
-            format!("{:4.1}%", 100.0 * median_us / total),
             launch.name.clone(),
+            format!("{count:8}"),
+            format!("{time:10.1}"),
+            format!("{:5.1}%", 100.0 * time / total),
             format!("{} {}", launch.result.shape, launch.result.dtype),
-            launch.schedule.clone(),
-            launch.nodes.join(", "),
+            shown.join(", ") + &rest,
         ]
     };
-    let heading = ["#", "median us", "share", "kernel", "result", "schedule", "nodes"].map(String::from);
-    table([heading].into_iter().chain(profile.iter().enumerate().map(row)))
+    let heading = ["kernel", "launches", "  total us", " share", "result", "nodes"].map(String::from);
+    table([heading].into_iter().chain(kernels.into_iter().map(row)))
 }

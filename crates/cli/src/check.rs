@@ -7,7 +7,7 @@ use tensmith::compare::{Comparison, Culprit, Difference};
 
 pub fn main(args: &CheckArgs) -> Result {
     let (source, bar) = args.model.open("checking")?;
-    let given = read_inputs(&args.inputs, source.inputs())?;
+    let given = read_inputs(&args.inputs.files, source.inputs())?;
     let comparison = source.compare_for(args.target.as_deref(), &source.make_up_inputs(&given)?, args.tolerance)?;
     drop(bar);
     note_assumed_dims(source.inputs(), &given);

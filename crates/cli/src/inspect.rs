@@ -1,15 +1,32 @@
 use crate::args::InspectArgs;
 use crate::failure::Result;
+use crate::tensor_args::{note_assumed_dims, read_inputs};
 use crate::terminal::{self, bytes, table};
 use tensmith::Port;
 use tensmith::inspect::{Buffer, HostRead, Inspection, Launch};
 
 pub fn main(args: &InspectArgs) -> Result {
     let (source, bar) = args.model.open("compiling")?;
-    let inspection = source.inspect(args.target.as_deref())?;
-    drop(bar);
+    let inspection = if args.html.is_some() && args.model.device.is_some() && args.target.is_none() {
+        let given = read_inputs(&args.inputs, source.inputs())?;
+        let (inputs, ports) = (source.make_up_inputs(&given)?, source.inputs().to_vec());
+        let mut model = source.compile()?;
+        drop(bar);
+        note_assumed_dims(&ports, &given);
+        model.inspect(&inputs)?
+    } else {
+        let inspection = source.inspect(args.target.as_deref())?;
+        drop(bar);
+        inspection
+    };
     if let Some(folder) = &args.kernels {
         inspection.write_kernels(folder)?;
+    }
+    if let Some(path) = &args.html {
+        inspection.write_html(path)?;
+        if !args.json {
+            return terminal::print(&[format!("wrote {}", path.display())]);
+        }
     }
     if args.json { terminal::print_json(&inspection) } else { terminal::print(&lines(&inspection)) }
 }

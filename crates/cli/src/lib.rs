@@ -1,11 +1,13 @@
 //! The `tensmith` command: a thin shell over the `tensmith` crate.
 //!
 //! It is a library only so that the Python package can carry it.
+#![cfg(feature = "compiler")]
 
 mod args;
 mod bench;
 mod build;
 mod check;
+mod completions;
 mod devices;
 mod doctor;
 mod failure;
@@ -35,6 +37,7 @@ pub fn main(words: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Doctor(args) => doctor::main(&args),
         Command::Serve(args) => fleet::serve(args),
         Command::Tracker(args) => fleet::track(args),
+        Command::Completions { shell } => completions::main(shell),
         Command::Worker => return tensmith_remote::worker::serve(),
     };
     result.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)

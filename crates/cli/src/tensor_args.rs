@@ -1,19 +1,19 @@
 //! `--input`, `--output` and `--output-dir`: which file stands for which of the model's tensors.
 
-use crate::args::{InputArgs, TensorArgs};
+use crate::args::TensorArgs;
 use crate::failure::{Failure, Result};
 use crate::terminal;
 use std::collections::{BTreeSet, HashSet};
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use tensmith::{Extent, Port, Tensors};
 
 /// Leaves room for a suffix within the 255 bytes that file systems allow.
 const MAX_STEM_BYTES: usize = 200;
 
-pub fn read_inputs(args: &InputArgs, ports: &[Port]) -> Result<Tensors> {
+pub fn read_inputs(files: &[OsString], ports: &[Port]) -> Result<Tensors> {
     let mut inputs = Tensors::new();
-    for arg in &args.files {
+    for arg in files {
         let (ports, path) = split(arg, ports, "input")?;
         for (name, tensor) in Tensors::read(path, ports)?.iter() {
             if inputs.insert(name, tensor.clone()).is_some() {

@@ -20,8 +20,8 @@ pub fn print_json(value: &impl Serialize) -> Result {
     write(&(text.chars().map(escaped).collect::<String>() + "\n"))
 }
 
-/// A reader that has gone, as `head` does, is no failure.
-fn write(text: &str) -> Result {
+/// Prints as it is, so the text may hold nothing of a model's. A reader that has gone, as `head` does, is no failure.
+pub fn write(text: &str) -> Result {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {

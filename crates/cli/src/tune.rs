@@ -48,7 +48,7 @@ struct Kernel<'a> {
 pub fn main(args: &TuneArgs) -> Result {
     let start = Instant::now();
     let (source, bar) = args.model.open("tuning")?;
-    let given = read_inputs(&args.inputs, source.inputs())?;
+    let given = read_inputs(&args.inputs.files, source.inputs())?;
     // Reading the model counts against the budget too.
     let budget = args.budget.saturating_sub(start.elapsed()).max(Duration::from_nanos(1));
     let stop = stop_on_signals()?;

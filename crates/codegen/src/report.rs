@@ -32,6 +32,31 @@ pub struct KernelReport {
     /// Why the result goes to memory rather than into the next kernel.
     pub stored_because: String,
     pub result: TensorReport,
+    /// The tensors in memory that it reads.
+    #[serde(default)]
+    pub reads: Vec<OperandReport>,
+    /// The extents of each product and reduction that it computes, over both the result and the summed axes.
+    #[serde(default)]
+    pub sums: Vec<SumReport>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OperandReport {
+    /// Its number in the graph's text.
+    pub node: usize,
+    /// As stored.
+    pub dtype: DType,
+    pub shape: Vec<Sym>,
+    /// Which input of the signature it is, if any.
+    pub input: Option<usize>,
+    pub is_constant: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SumReport {
+    pub extents: Vec<Sym>,
+    /// Whether each term takes a multiply as well.
+    pub is_product: bool,
 }
 
 /// The tensor that a launch writes.

@@ -8,9 +8,10 @@ use crate::options::{Options, seconds};
 use crate::source::{self, Origin};
 use pyo3::prelude::*;
 use serde_json::{Value, json};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use tensmith::{BenchOptions, Port};
+use tensmith::{BenchOptions, Port, TimedLaunch};
 use tensmith_remote::lock;
 
 #[pyclass(frozen, module = "tensmith._native")]
@@ -49,8 +50,10 @@ impl Model {
         runs: Option<usize>,
         duration: f64,
         profile: bool,
+        trace: Option<PathBuf>,
     ) -> Result<(String, Vec<(String, Host)>)> {
-        let mut options = BenchOptions::new().duration(seconds("duration", duration)?).profile(profile);
+        let mut options =
+            BenchOptions::new().duration(seconds("duration", duration)?).profile(profile || trace.is_some());
         if let Some(runs) = runs {
             options = options.runs(runs);
         }
@@ -61,7 +64,12 @@ impl Model {
             let inputs = model.make_up_inputs(&given)?;
             let benchmark = model.bench(&inputs, &options)?;
             let (stats, launches) = (model.load_stats(), model.launches());
-            let timed = |(launch, &time): (&tensmith::inspect::Launch, _)| json!({ "name": launch.name, "nodes": launch.nodes, "schedule": launch.schedule, "median_us": micros(time) });
+            let profile = benchmark.profile.as_ref();
+            profile.zip(trace).map(|(profile, path)| profile.write_trace(path)).transpose()?;
+            let timed = |TimedLaunch { launch, time, .. }: &TimedLaunch| {
+                let (name, nodes, schedule) = (&launch.name, &launch.nodes, &launch.schedule);
+                json!({ "name": name, "nodes": nodes, "schedule": schedule, "median_us": micros(*time) })
+            };
             let report = json!({
                 "device": model.device().id,
                 "runs": benchmark.runs,
@@ -73,9 +81,21 @@ impl Model {
                 "kernels_built": stats.kernels_built,
                 "kernels_cached": stats.kernels_cached,
                 "compile_ms": stats.time.as_micros() as f64 / 1e3,
-                "profile": launches.iter().zip(benchmark.profile.iter().flatten()).map(timed).collect::<Value>(),
+                "upload_us": profile.map(|profile| micros(profile.upload)),
+                "download_us": profile.map(|profile| micros(profile.download)),
+                "profile": profile.iter().flat_map(|profile| &profile.launches).map(timed).collect::<Value>(),
             });
             Ok((report.to_string(), host::hosts(benchmark.outputs)))
+        })
+    }
+
+    fn inspect(&self, py: Python, inputs: Named, kernels: Option<PathBuf>, html: Option<PathBuf>) -> Result<String> {
+        let (given, model) = (host::tensors(inputs), self.model.clone());
+        self.pace.forget();
+        blocking::long(py, move || {
+            let mut model = lock(&model);
+            let inputs = model.make_up_inputs(&given)?;
+            source::deliver(&model.inspect(&inputs)?, kernels, html)
         })
     }
 }

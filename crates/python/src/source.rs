@@ -14,6 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tensmith::Source;
 use tensmith::compare::Difference;
+use tensmith::inspect::Inspection;
 use tensmith::tune::{TuneOptions, TunedKernel, Tuning};
 
 #[derive(FromPyObject)]
@@ -45,13 +46,17 @@ fn inspect(
     options: &Options,
     target: Option<String>,
     kernels: Option<PathBuf>,
+    html: Option<PathBuf>,
 ) -> Result<String> {
     let options = options.0.clone();
-    blocking::long(py, move || {
-        let inspection = open(&origin, &options)?.inspect(target.as_deref())?;
-        kernels.map(|folder| inspection.write_kernels(folder)).transpose()?;
-        Ok(json!(inspection).to_string())
-    })
+    blocking::long(py, move || deliver(&open(&origin, &options)?.inspect(target.as_deref())?, kernels, html))
+}
+
+/// Writes the files that were asked for, and gives the report.
+pub fn deliver(inspection: &Inspection, kernels: Option<PathBuf>, html: Option<PathBuf>) -> Result<String> {
+    kernels.map(|folder| inspection.write_kernels(folder)).transpose()?;
+    html.map(|path| inspection.write_html(path)).transpose()?;
+    Ok(json!(inspection).to_string())
 }
 
 #[pyfunction]

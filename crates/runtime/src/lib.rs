@@ -32,7 +32,7 @@ mod validate;
 mod watch;
 
 pub use cache::{Cache, Key, Store};
-pub use cpu::cc_flags;
+pub use cpu::{cc_flags, has_c_compiler};
 pub use cuda::nvrtc;
 pub use device::{Device, DeviceInfo, Executable, Options, Progress, Stats};
 pub use error::{Error, Result};

@@ -16,11 +16,18 @@ use tensmith_remote::fleet::Url;
 use tensmith_runtime::{DeviceInfo, DeviceSpec};
 
 /// By its name, so that a damaged one is not taken for ONNX, or else by its first bytes.
-pub(crate) fn is_artifact(path: &Path) -> bool {
+///
+/// An artifact holds native code and an ONNX model none, so one may not pass as the other.
+pub(crate) fn is_artifact(path: &Path) -> Result<bool> {
+    let is_named = |wanted| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted));
     let mut start = [0; 8];
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("tsm"))
-        || (files::open(path).is_ok_and(|(mut file, _)| file.read_exact(&mut start).is_ok())
-            && tensmith_artifact::has_magic(&start))
+    let has_magic = files::open(path).is_ok_and(|(mut file, _)| file.read_exact(&mut start).is_ok())
+        && tensmith_artifact::has_magic(&start);
+    if has_magic && is_named("onnx") {
+        let cause = format!("{} is an artifact, which holds native code, and not an ONNX model", path.display());
+        return Err(Error::new(ErrorKind::Model, cause).with_help("if you trust it, rename it to end in .tsm"));
+    }
+    Ok(has_magic || is_named("tsm"))
 }
 
 /// Names a Git LFS pointer or a web page. Any other fault is left to the artifact's own reader.
@@ -106,8 +113,7 @@ pub(crate) fn inspect(
     device: &Choice,
     options: &Options,
 ) -> Result<Inspection> {
-    let names: Vec<_> = artifact.variants().iter().map(|variant| variant.plan.target.name.clone()).collect();
-    let shown = match names.iter().position(|built| Some(built.as_str()) == name) {
+    let shown = match artifact.variants().iter().position(|built| Some(built.plan.target.name.as_str()) == name) {
         Some(named) => named,
         None if name.is_none() && options.device.is_none() => 0,
         None => {
@@ -118,11 +124,15 @@ pub(crate) fn inspect(
             candidates.map_err(|error| Error::artifact(ErrorKind::Device, error))?[0].variant
         }
     };
-    let variant = &artifact.variants()[shown];
-    Ok(Inspection { artifact_targets: names, ..Inspection::of_plan(variant.plan.clone(), report(variant)?) })
+    describe(artifact, &artifact.variants()[shown])
 }
 
-pub(crate) fn report(variant: &Variant) -> Result<Report> {
+pub(crate) fn describe(artifact: &Artifact, variant: &Variant) -> Result<Inspection> {
+    let targets = artifact.variants().iter().map(|variant| variant.plan.target.name.clone());
+    Ok(Inspection::of_plan(&variant.plan, report(variant)?, targets.collect()))
+}
+
+fn report(variant: &Variant) -> Result<Report> {
     let mut reader = serde_json::Deserializer::from_slice(variant.report.bytes());
     // Size formulas keep to a limit of their own.
     reader.disable_recursion_limit();

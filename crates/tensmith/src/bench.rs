@@ -1,3 +1,4 @@
+use crate::profile::{Profile, Sample};
 use crate::{Error, ErrorKind, Model, Result, Tensors, inputs};
 use std::time::{Duration, Instant};
 use tensmith_runtime::Executable;
@@ -7,8 +8,6 @@ const WARM_UP: Duration = Duration::from_millis(100);
 const MIN_RUNS: usize = 3;
 /// Each run's time is kept.
 const MAX_RUNS: usize = 1_000_000;
-/// A profile keeps a time for each launch of each run.
-const MAX_PROFILE_RUNS: usize = 100;
 
 /// How long [`Model::bench`] measures.
 #[derive(Clone, Debug)]
@@ -44,7 +43,7 @@ impl BenchOptions {
         self
     }
 
-    /// Also times each launch, in further runs.
+    /// Also times each launch and the copies to and from the device, in up to a quarter as many further runs.
     #[must_use]
     pub fn profile(mut self, profile: bool) -> Self {
         self.profile = profile;
@@ -64,8 +63,8 @@ pub struct Benchmark {
     pub min: Duration,
     /// The slowest run.
     pub max: Duration,
-    /// The median time of each of [`Model::launches`], if a profile was asked for.
-    pub profile: Option<Vec<Duration>>,
+    /// Where the time goes, if [`BenchOptions::profile`] asked.
+    pub profile: Option<Profile>,
     /// What the last timed run gave.
     pub outputs: Tensors,
 }
@@ -80,7 +79,7 @@ impl Model {
         let inputs = inputs::in_order(&self.signature, inputs)?;
         // The timeout bounds each call to the device, so a batch of runs must end well within it.
         let room = self.timeout.map_or(Duration::MAX, |timeout| timeout / 8);
-        let (mut times, outputs, profile) = self.engine.call(|executable| {
+        let (mut times, outputs, sample) = self.engine.call(|executable| {
             // A whole run first, so that bad data is reported rather than timed.
             executable.set_inputs(&inputs)?;
             executable.run()?;
@@ -93,13 +92,15 @@ impl Model {
                 None => time_for(executable, options.duration, MIN_RUNS, max_batch)?,
             };
             let outputs = executable.outputs()?;
-            let profile = options.profile.then(|| executable.profile(times.len().min(MAX_PROFILE_RUNS).min(max_batch)));
-            Ok((times, outputs, profile.transpose()?))
+            let further = times.len().div_ceil(4).min(max_batch);
+            let sample = options.profile.then(|| Sample::take(executable, &inputs, further));
+            Ok((times, outputs, sample.transpose()?))
         })?;
 
         times.sort();
         let runs = times.len();
         let median = (times[(runs - 1) / 2] + times[runs / 2]) / 2;
+        let profile = sample.map(|sample| sample.describe(self));
         Ok(Benchmark { runs, median, min: times[0], max: times[runs - 1], profile, outputs: self.named(outputs) })
     }
 }

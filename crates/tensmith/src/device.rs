@@ -11,6 +11,8 @@ use tensmith_runtime::{Absent, DeviceSpec, Listing};
 pub(crate) const REFERENCE: &str = "reference";
 pub(crate) const DEVICE_FORMS: &str = "auto, cpu, opencl[:N], cuda[:N], reference, remote://... or tracker://...";
 pub(crate) const DEVICE_VARIABLE: &str = "TENSMITH_DEVICE";
+const NO_COMPILER: &str = "there is no C compiler, so the slow reference interpreter is used; for speed, install gcc \
+    or clang (on Debian, `apt install gcc libc6-dev`)";
 
 /// Where a model is to run.
 #[derive(Clone, Debug)]
@@ -63,6 +65,18 @@ impl Choice {
             Self::Device(spec) => isolation::open(*spec, options).map(Some),
             Self::Remote(url) => remote::open(url, options).map(Some),
         }
+    }
+
+    /// For work whose result matters more than its kernels: a CPU that cannot build any gives way to the interpreter.
+    pub(crate) fn open_to_run(&self, options: &Options) -> Result<Option<Opened>> {
+        let opened = self.open(options)?;
+        let is_cpu = |opened: &Opened| matches!(opened.device.info().target.backend, Backend::Cpu { .. });
+        if matches!(self, Self::Device(_)) && opened.as_ref().is_some_and(is_cpu) && !tensmith_runtime::has_c_compiler()
+        {
+            options.warn(NO_COMPILER);
+            return Ok(None);
+        }
+        Ok(opened)
     }
 }
 

@@ -28,6 +28,9 @@
 //! - [`Options::device`] also takes `remote://` and `tracker://`, for a device on another machine.
 //!
 //! Drivers are loaded at run time, on first use. Every failure is an [`Error`].
+//!
+//! All that these pages show keeps working in later releases. Hidden items serve Tensmith's own Python package and
+//! command, and like the other `tensmith-*` crates may change at any time.
 #![warn(missing_docs)]
 
 pub mod array;
@@ -49,6 +52,7 @@ mod isolation;
 mod model;
 mod options;
 mod port;
+mod profile;
 pub mod program;
 mod records;
 mod remote;
@@ -69,6 +73,7 @@ pub use isolation::{Isolation, serve_if_worker};
 pub use model::{LoadStats, Model};
 pub use options::{Options, Precision, Progress};
 pub use port::{Extent, Port, Shape};
+pub use profile::{Profile, TimedLaunch};
 pub use program::Program;
 pub use source::Source;
 pub use tensor::{Tensor, Tensors};

@@ -70,7 +70,7 @@ impl Source {
     /// in use. It may be deleted, or have another file renamed over it.
     pub fn open(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
         let path = path.as_ref();
-        let source = Self::import(options, |dims| match artifact::is_artifact(path) {
+        let source = Self::import(options, |dims| match artifact::is_artifact(path)? {
             true => artifact::refuse_impostor(path).and_then(|()| Content::artifact(Artifact::open(path))),
             false => {
                 let location = || Location::File(std::path::absolute(path).unwrap_or(path.into()));
@@ -170,6 +170,8 @@ impl Source {
 
     /// Opens the device, then generates and builds the kernels.
     ///
+    /// With no C compiler, the CPU's place is taken by the reference interpreter, with a [warning](Options::warnings).
+    ///
     /// Of an artifact, it loads the best target that fits. There, `auto` is the fastest device that one does fit.
     pub fn compile(self) -> Result<Model> {
         self.compile_on(None)
@@ -184,7 +186,7 @@ impl Source {
             Some(path) => Recipe::file(path, options.pinned_dims(), graph),
             None => Recipe::Kept(graph.clone()),
         };
-        let (open, mut forms) = (|| open.map_or_else(|| device.open(&options), Ok), None);
+        let (open, mut forms) = (|| open.map_or_else(|| device.open_to_run(&options), Ok), None);
         let ((engine, device), precision) = match content {
             Content::Graph(graph, _, deferred) => {
                 let opened = open()?;
@@ -299,7 +301,7 @@ impl Source {
             return Ok(Inspection::of_graph(&graph));
         };
         let (plan, report) = engine::generate(graph, &target, None, &self.options)?;
-        Ok(Inspection::of_plan(plan, report))
+        Ok(Inspection::of_plan(&plan, report, Vec::new()))
     }
 }
 

@@ -31,7 +31,7 @@ fn each_command_takes_an_agent_or_a_tracker() {
     for device in [agent.cpu(), tracker.pi("priority=1&lease=320s")] {
         assert_upscales(&lab, RUN, &device);
         lab.exits(0, &format!("check upscale.onnx --device {device}"));
-        let report = json(&lab, &format!("bench upscale.onnx --device {device} --runs 7 --threads 1 --profile"));
+        let report = json(&lab, &format!("bench upscale.onnx --device {device} --runs 7 --threads 1"));
         assert_eq!(report["device"], device.split('?').next().unwrap());
         assert_eq!((&report["runs"], &report["threads"]), (&7.into(), &1.into()));
         assert_eq!(json(&lab, &format!("inspect upscale.onnx --target {device}")), local);

@@ -7,7 +7,7 @@ mod lab;
 mod load;
 mod messages;
 #[allow(unused_imports)]
-#[path = "../../../remote/tests/remote/plans.rs"]
+#[path = "../remote/plans.rs"]
 mod plans;
 mod proxy;
 mod queue;

@@ -3,6 +3,7 @@
 //! `TENSMITH_TEST_SETUPS` narrows them to those whose names contain one of its comma-separated words.
 
 use crate::emulated;
+use std::cell::LazyCell;
 use std::sync::{Arc, OnceLock};
 use tensmith_plan::{Backend, Family, Features, Isa, Plan, Processor, Target, Tensor};
 use tensmith_runtime::{Cache, Device, DeviceSpec, Options, list, nvrtc, open};
@@ -55,28 +56,30 @@ pub fn all() -> &'static [Setup] {
     static SETUPS: OnceLock<Vec<Setup>> = OnceLock::new();
     SETUPS.get_or_init(|| {
         let words = std::env::var("TENSMITH_TEST_SETUPS").unwrap_or_default();
-        let mut setups = discover();
-        setups.retain(|setup| words.split(',').any(|word| setup.name.contains(word)));
+        let is_wanted = |name: &str| words.split(',').any(|word| name.contains(word));
+        let mut setups = discover(is_wanted);
+        setups.retain(|setup| is_wanted(&setup.name));
         assert!(!setups.is_empty(), "no setup matches {words:?}");
         eprintln!("setups: {:?}", setups.iter().map(|setup| (&setup.name, &setup.target.name)).collect::<Vec<_>>());
         setups
     })
 }
 
-fn discover() -> Vec<Setup> {
+fn discover(is_wanted: impl Fn(&str) -> bool) -> Vec<Setup> {
     let options = Options { cache: Cache::Off, ..Options::default() };
     let mut setups = Vec::new();
-    for info in list().devices {
-        let device = open(info.id.parse::<DeviceSpec>().unwrap(), &options).unwrap();
+    let devices = list().devices;
+    for info in &devices {
+        // Opening a GPU takes a second, and processes take turns at it.
+        let device = LazyCell::new(|| open(info.id.parse::<DeviceSpec>().unwrap(), &options).unwrap());
         for (variant, target) in variants(&info.target) {
-            setups.push(Setup {
-                name: format!("{} {variant}", info.id),
-                target,
-                runner: Runner::Device(device.clone()),
-            });
+            let name = format!("{} {variant}", info.id);
+            if is_wanted(&name) {
+                setups.push(Setup { name, target, runner: Runner::Device((*device).clone()) });
+            }
         }
     }
-    if !setups.iter().any(|setup| setup.target.backend == Backend::OpenCl) {
+    if !devices.iter().any(|info| info.target.backend == Backend::OpenCl) {
         missing("there is no OpenCL device");
     }
     let profile = |name: &str, runner| Setup { name: name.into(), target: Target::profile(name).unwrap(), runner };

@@ -50,8 +50,12 @@ impl Compiler {
         (!command.trim().is_empty()).then(|| Self::parse(&command).ok_or_else(missing))
     }
 
+    fn named() -> Option<Result<Self>> {
+        ["TENSMITH_CC", "CC"].iter().find_map(|variable| Self::named_in(variable, INSTALL_HELP))
+    }
+
     pub fn find() -> Result<Self> {
-        if let Some(named) = ["TENSMITH_CC", "CC"].iter().find_map(|variable| Self::named_in(variable, INSTALL_HELP)) {
+        if let Some(named) = Self::named() {
             return named;
         }
         let names = ["cc", "gcc", "clang"];
@@ -135,6 +139,11 @@ impl Compiler {
             Err(format!("{} ({})", first_line(&output.stderr), output.status))
         }
     }
+}
+
+/// Whether one is on `PATH` or is named. One that is named wrongly counts, so that the mistake is reported.
+pub fn has_c_compiler() -> bool {
+    Compiler::named().is_some() || Compiler::find().is_ok()
 }
 
 pub(crate) fn examine() -> Finding {

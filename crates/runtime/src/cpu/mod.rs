@@ -9,8 +9,8 @@ mod pool;
 mod session;
 mod stream;
 
-pub use compiler::cc_flags;
 pub(crate) use compiler::examine;
+pub use compiler::{cc_flags, has_c_compiler};
 pub(crate) use object::build as build_object;
 
 use crate::cache::{Key, Store};

@@ -4,6 +4,7 @@ mod api;
 mod context;
 mod handwritten;
 pub mod nvrtc;
+mod search;
 mod session;
 mod stream;
 

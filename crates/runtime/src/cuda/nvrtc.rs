@@ -2,6 +2,7 @@
 
 pub use super::handwritten::parameters;
 
+use super::search::{paths, toolkits};
 use crate::cache::{Key, Store};
 use crate::failure::{self, Recipe};
 use crate::folders::children;
@@ -15,9 +16,8 @@ use std::ptr::null;
 use std::sync::OnceLock;
 use tensmith_plan::{CodeKind, Kernel};
 
-const NAMES: [&str; 3] = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"];
 pub(super) const INSTALL_HELP: &str = "install it with `pip install nvidia-cuda-nvrtc` (`nvidia-cuda-nvrtc-cu12` for a CUDA 12 \
-    driver) and activate that environment, or install the CUDA toolkit, or set TENSMITH_NVRTC to the library";
+    driver), as the package's `cuda` and `cuda12` extras do, or install the CUDA toolkit, or set TENSMITH_NVRTC to the library";
 
 symbols! {
     struct Api {
@@ -232,45 +232,4 @@ impl Drop for Program<'_> {
         // SAFETY: the program is alive, and is not used again.
         unsafe { (self.api.nvrtcDestroyProgram)(&mut self.handle) };
     }
-}
-
-fn toolkits() -> impl Iterator<Item = PathBuf> {
-    ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(host::path_variable).chain(["/usr/local/cuda".into()])
-}
-
-/// `TENSMITH_NVRTC` alone if it is set. Otherwise the library path, then toolkits, then pip's wheels.
-fn paths() -> Vec<PathBuf> {
-    let inside = |folder: PathBuf| NAMES.map(|name| folder.join(name));
-    if let Some(path) = host::path_variable("TENSMITH_NVRTC") {
-        return if path.is_dir() { inside(path).into() } else { vec![path] };
-    }
-    let toolkits = toolkits().map(|toolkit| toolkit.join("lib64"));
-    let conda = host::path_variable("CONDA_PREFIX").map(|prefix| prefix.join("lib"));
-
-    let mut paths: Vec<PathBuf> = NAMES.map(Into::into).into();
-    for path in toolkits.chain(conda).chain(wheel_folders()).flat_map(inside) {
-        if !paths.contains(&path) {
-            paths.push(path);
-        }
-    }
-    paths
-}
-
-/// The folders of NVIDIA's wheels that hold NVRTC, for the environment that this program was started from, the
-/// active one, and that of the `python3` on PATH.
-fn wheel_folders() -> impl Iterator<Item = PathBuf> {
-    let prefix = |program: PathBuf| Some(program.parent()?.parent()?.to_owned());
-    // An environment's interpreter is a link, which `current_exe` would follow out of it.
-    let own = std::env::args_os().next().and_then(|program| prefix(program.into()));
-    let python = host::find_program("python3").and_then(prefix);
-    // A system Python's pip installs under one of these, not under its own prefix.
-    let system = [std::env::home_dir().map(|home| home.join(".local")), Some("/usr/local".into())];
-    let prefixes = [own, host::path_variable("VIRTUAL_ENV"), python].into_iter().chain(system).flatten();
-    prefixes
-        .flat_map(|prefix| [prefix.join("lib"), prefix.join("lib64")])
-        .flat_map(|lib| children(&lib, "python3"))
-        .flat_map(|python| [python.join("site-packages/nvidia"), python.join("dist-packages/nvidia")])
-        .flat_map(|nvidia| children(&nvidia, ""))
-        .map(|wheel| wheel.join("lib"))
-        .filter(|folder| NAMES.iter().any(|name| folder.join(name).exists()))
 }

@@ -50,7 +50,9 @@ fn a_kernel_past_its_own_limits_is_refused_before_any_launch() {
         let mut plan = lookup(&device);
         let source = &mut plan.kernels[1].source;
         *source = source.replace("if (i < n) {", "volatile local int all[1 << 24]; if (i < n) { all[k & 1] = 0;");
-        assert!(refusal_of_add(load(&device, plan)).0.contains("67108864 bytes of local memory"));
+        // NVIDIA's compiler refuses it before Tensmith can ask how much it takes.
+        let (cause, _) = refusal_of_add(load(&device, plan));
+        assert!(cause.contains("67108864 bytes of local memory") || cause.contains("too much shared data"), "{cause}");
         assert_eq!(fake.launched_groups(), []);
     });
 }

@@ -47,6 +47,7 @@ pub fn axis(extent: impl Into<Size>) -> Result<Array> {
 
 impl Array {
     /// Whether it stands for one element of a [`compute`], and so has no value of its own.
+    #[doc(hidden)]
     pub fn is_expression(&self) -> bool {
         self.0.expression.get().is_some()
     }
@@ -98,6 +99,7 @@ impl Array {
     /// The array of this expression's values as these axes run, for a [`compute`] whose rank is not a constant.
     ///
     /// It is where the arrays that it reads are. Only if there are none is `device` called.
+    #[doc(hidden)]
     pub fn tabulate(&self, axes: &[&Array], device: impl FnOnce() -> Result<Device>) -> Result<Array> {
         let (body, axes) = (self.expression()?, axes_of(axes)?);
         let mut inputs: Vec<Array> = Vec::new();

@@ -86,7 +86,7 @@ impl Device {
 
     /// Opens a device for the caller alone. Its arrays do not mix with those of any other handle.
     pub fn open(options: &Options) -> Result<Self> {
-        let opened = Choice::of(options)?.open(options)?;
+        let opened = Choice::of(options)?.open_to_run(options)?;
         let info = opened.as_ref().map(|opened| opened.device.info());
         let is_told = std::env::var_os(ALWAYS_COMPILE).is_some_and(|value| !value.is_empty() && value != "0");
         let is_cpu = info.is_some_and(|info| matches!(info.target.backend, Backend::Cpu { .. }));

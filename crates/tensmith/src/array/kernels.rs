@@ -79,13 +79,6 @@ impl Traced {
     }
 }
 
-impl Inspection {
-    /// The source of each distinct kernel, one after another.
-    pub fn source(&self) -> String {
-        self.sources.iter().map(|(_, source)| source.as_str()).collect::<Vec<_>>().join("\n")
-    }
-}
-
 fn schedule(knobs: &[(&str, usize)]) -> Schedule {
     knobs.iter().map(|&(name, value)| (name.into(), value)).collect()
 }

@@ -47,9 +47,12 @@ pub use grad::{Differentiated, differentiate, grad, value_and_grad};
 pub use jit::Jit;
 pub use kernels::Knobs;
 pub use operand::{Number, Operand};
-pub use ops::{Axes, Binary, Border, Coordinates, Index, Interpolation, Pooling, Unary, Unique, Window};
+pub use ops::{Axes, Border, Coordinates, Index, Interpolation, Pooling, Unique, Window};
+#[doc(hidden)]
+pub use ops::{Binary, Unary};
 pub use random::Random;
 pub use size::Size;
+#[doc(hidden)]
 pub use slow::run_slow_work_with;
 pub use traced::{Spec, Traced};
 
@@ -155,7 +158,7 @@ impl Array {
     /// Says that its memory is shared with something that may write it. An operation on it is then computed at once,
     /// so that a later write changes no earlier result.
     #[must_use]
-    pub fn borrowed(self) -> Self {
+    pub(crate) fn borrowed(self) -> Self {
         self.0.is_borrowed.store(true, Relaxed);
         self
     }

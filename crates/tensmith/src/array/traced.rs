@@ -161,6 +161,7 @@ impl Traced {
     }
 
     /// Whether it may be kept and called later. It may not if it uses an array of a trace that it was made in.
+    #[doc(hidden)]
     pub fn is_reusable(&self) -> bool {
         !self.recording.captured.iter().any(Array::is_traced)
     }

@@ -6,7 +6,7 @@ mod shrink;
 
 pub(crate) use recipe::Recipe;
 
-use crate::inspect::{self, Launch};
+use crate::inspect::{Inspection, Launch};
 use crate::interpreter::Interpreter;
 use crate::isolation::Opened;
 use crate::records::Schedules;
@@ -45,7 +45,7 @@ struct Loader {
     has_warned: bool,
     /// Of the last plan.
     demands: Vec<Demand>,
-    launches: Vec<Launch>,
+    inspection: Option<Inspection>,
 }
 
 impl Engine {
@@ -75,7 +75,7 @@ impl Engine {
             recipe: if is_final { Recipe::None } else { recipe(&graph) },
             has_warned: false,
             demands: Vec::new(),
-            launches: Vec::new(),
+            inspection: None,
         };
         Ok(Self { executable: Some(loader.load(graph)?), origin: Origin::Graph(loader.into()) })
     }
@@ -136,10 +136,15 @@ impl Engine {
     }
 
     pub(crate) fn launches(&self) -> &[Launch] {
+        self.loaded().map_or(&[], |(inspection, ..)| &inspection.kernels)
+    }
+
+    /// The last plan, its device and how that was opened. The reference interpreter has none.
+    pub(crate) fn loaded(&self) -> Option<(&Inspection, &Opened, &Options)> {
         match &self.origin {
-            Origin::Reference => &[],
-            Origin::Graph(loader) => &loader.launches,
-            Origin::Artifact(shipped) => &shipped.launches,
+            Origin::Reference => None,
+            Origin::Graph(loader) => Some((loader.inspection.as_ref()?, &loader.opened, &loader.options)),
+            Origin::Artifact(shipped) => Some((shipped.inspection.as_ref()?, &shipped.opened, &shipped.options)),
         }
     }
 
@@ -159,7 +164,7 @@ impl Loader {
             let info = self.opened.device.info();
             let driver = (info.target.name == self.target.name).then_some(info.driver.as_str());
             let (plan, report) = generate(graph, &self.target, driver, &self.options)?;
-            self.launches = inspect::launches(&plan, &report);
+            self.inspection = Some(Inspection::of_plan(&plan, report, Vec::new()));
             self.demands = plan.kernels.iter().map(Demand::of).collect();
             let progress = |done, total| self.options.report(Progress::Building { done, total });
             progress(0, plan.kernels.len());

@@ -1,6 +1,6 @@
 //! Loads an artifact's best target for a device, and the next best if the driver refuses that.
 
-use crate::inspect::{self, Launch};
+use crate::inspect::Inspection;
 use crate::isolation::Opened;
 use crate::{Error, ErrorKind, Options, Progress, Result, artifact};
 use tensmith_artifact::{Artifact, Candidate};
@@ -8,25 +8,25 @@ use tensmith_runtime::{Error as RuntimeError, Executable};
 
 pub(super) struct Shipped {
     artifact: Artifact,
-    opened: Opened,
-    options: Options,
+    pub opened: Opened,
+    pub options: Options,
     /// Never empty. The first is in use.
     candidates: Vec<Candidate>,
-    pub launches: Vec<Launch>,
+    pub inspection: Option<Inspection>,
 }
 
 impl Shipped {
     pub fn new(artifact: Artifact, opened: Opened, options: &Options) -> Result<Self> {
         let candidates =
             artifact.candidates(opened.device.info()).map_err(|error| Error::artifact(ErrorKind::Device, error))?;
-        Ok(Self { artifact, opened, options: options.clone(), candidates, launches: Vec::new() })
+        Ok(Self { artifact, opened, options: options.clone(), candidates, inspection: None })
     }
 
     pub fn load(&mut self) -> Result<Box<dyn Executable>> {
         loop {
             let candidate = &mut self.candidates[0];
             let variant = &self.artifact.variants()[candidate.variant];
-            self.launches = inspect::launches(&variant.plan, &artifact::report(variant)?);
+            self.inspection = Some(artifact::describe(&self.artifact, variant)?);
             let progress = |done, total| self.options.report(Progress::Building { done, total });
             match self.opened.device.load(variant.plan.clone(), &progress) {
                 Err(refusal @ RuntimeError::Refused { .. }) => self.step_down(refusal)?,

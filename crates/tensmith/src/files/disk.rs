@@ -56,6 +56,10 @@ pub(crate) fn replace(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> O
     Ok(())
 }
 
+pub(crate) fn write_text(path: &Path, text: &str) -> Result<()> {
+    writing(path, || replace(path, |file| Ok(file.write_all(text.as_bytes())?)))
+}
+
 /// An empty file that can be renamed over `path`, and `path` with its links followed.
 pub(crate) fn stage(path: &Path) -> Outcome<(tempfile::NamedTempFile, PathBuf)> {
     let destination = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;

@@ -8,7 +8,7 @@ mod picture;
 mod safetensors;
 mod text;
 
-pub(crate) use disk::{Outcome, open, reading, refuse_impostor, replace, stage, writing};
+pub(crate) use disk::{Outcome, open, reading, refuse_impostor, replace, stage, write_text, writing};
 pub(crate) use text::read_text;
 
 use crate::error::quoted;
@@ -149,6 +149,7 @@ impl Tensors {
     }
 
     /// Finds, before any work is done, whether [`Tensors::write`] could write such tensors there.
+    #[doc(hidden)]
     pub fn check_write(path: impl AsRef<Path>, ports: &[Port]) -> Result<()> {
         let path = path.as_ref();
         writing(path, || {

@@ -53,11 +53,13 @@ impl Kernel {
     }
 
     /// Whether the parameter at this position is a pointer or an image.
+    #[doc(hidden)]
     pub fn takes_array(&self, position: usize) -> bool {
         matches!(self.kind(position), ParameterKind::Pointer { .. } | ParameterKind::Image { .. })
     }
 
     /// Whether the parameter at this position lets the kernel write an array.
+    #[doc(hidden)]
     pub fn writes(&self, position: usize) -> bool {
         self.kind(position).writes()
     }

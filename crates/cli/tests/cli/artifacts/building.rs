@@ -12,7 +12,7 @@ fn an_artifact_runs_and_is_timed_with_no_compiler() {
     assert_has(&stdout, &["sub.tsm: ", ", mali-g52"]);
     folder.runs_without_tools(&format!("{RUN_SUB} --device cpu"));
     assert_eq!(folder.tensor("y.npy"), pair(4.0, 5.0));
-    folder.runs_without_tools("bench sub.tsm --device cpu --runs 2 --profile --dim n=5");
+    folder.runs_without_tools("bench sub.tsm --device cpu --runs 2 --dim n=5");
     folder.fails(1, "check sub.tsm --device cpu", "give the .onnx file");
     folder.fails(1, "build sub.tsm --target cpu -o again.tsm", "cannot be built again");
 }

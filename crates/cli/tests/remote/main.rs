@@ -1,4 +1,4 @@
-//! Real workers, and the protocol over streams that the tests make.
+//! Real workers, and the protocol over streams that the tests make. They are here since the programs are.
 
 mod calls;
 mod faults;
@@ -12,15 +12,16 @@ use std::sync::Arc;
 use tensmith_remote::worker::{self, Launcher};
 use tensmith_runtime::{Cache, Device, DeviceSpec, Error, Options, Result};
 
-const WORKER: &str = env!("CARGO_BIN_EXE_tensmith-worker");
+const WORKER: &str = env!("CARGO_BIN_EXE_tensmith-agent");
 const OPENCL: DeviceSpec = DeviceSpec::OpenCl(None);
 
 fn launcher() -> Launcher {
-    Launcher { program: WORKER.into(), args: Vec::new(), timeout: None }
+    Launcher::new(WORKER.into(), None)
 }
 
-/// A shell script that gets the worker's path as `$0`, and `argument` as `$1`.
+/// A shell script in which `"$0"` is the worker's command, and `$1` is `argument`.
 fn script(text: &str, argument: impl Into<OsString>) -> Launcher {
+    let text = text.replace(r#""$0""#, &format!(r#""$0" {}"#, worker::ARGS.join(" ")));
     Launcher {
         program: "/bin/sh".into(),
         args: vec!["-c".into(), text.into(), WORKER.into(), argument.into()],

@@ -152,7 +152,7 @@ fn a_program_that_is_no_worker_is_named() {
     let silent = Launcher { timeout: Some(Duration::from_millis(50)), ..script("sleep 60", "") };
     failure(start(silent), &["timed out after 50ms while starting"]);
 
-    let by_hand = std::process::Command::new(crate::WORKER).output().unwrap();
+    let by_hand = std::process::Command::new(crate::WORKER).args(worker::ARGS).output().unwrap();
     assert_eq!(by_hand.status.code(), Some(2));
     assert!(String::from_utf8_lossy(&by_hand.stderr).contains("not by hand"));
 }
