@@ -1,6 +1,7 @@
 """Times Tensmith beside its peers, checks its outputs, and prints a Markdown table of the ratios."""
 
 import argparse
+import json
 import os
 import subprocess
 import sys
@@ -8,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import get_args
 
-from bench import lazy, startup
+from bench import chart, lazy, startup
 from bench.binary import RELEASE_BUILD, Binary, Device, Failed, NoSuchDevice
 from bench.measure import PeerName, Result, Settings, Trial
 from bench.models.store import Store, write_atomically
@@ -53,6 +54,7 @@ def parse() -> argparse.Namespace:
     add("--tune", metavar="TIME", help="tune each workload for so long first, such as 60s")
     add("--torch-compile", action="store_true", help="time torch.compile, which is slow to start, rather than eager")
     add("--json", type=Path, metavar="FILE", help="also write the results here, as each arrives")
+    add("--chart", type=Path, metavar="FILE", help="also draw the ratios as SVG; bench.chart joins several runs")
     add("--binary", type=Path, default=RELEASE_BUILD, help="the tensmith command (default: the release build)")
     add("--models", type=Path, metavar="DIR", help="take published models from here, as TENSMITH_MODELS does")
     return parser.parse_args()
@@ -111,6 +113,8 @@ def main() -> int:
     if not report.results and not report.startups:
         print("error: nothing was run; the :half workloads need a GPU and --precision f16", file=sys.stderr)
         return 1
+    if options.chart:
+        chart.write(options.chart, [json.loads(report.json())])
     print(report.markdown())
     return 0 if report.passed else 1
 

@@ -47,6 +47,11 @@ need_arm_tools() {
     [[ $(uname -m) == aarch64 ]] || need_packages qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 }
 
+# Lays out the page of `inspect --html`.
+need_browser() {
+    need_packages chromium chromium-driver
+}
+
 # Builds programs against libtensmith, for this machine and for ARM.
 need_cpp_tools() {
     need_packages g++ g++-aarch64-linux-gnu make cmake pkg-config libdlpack-dev

@@ -4,10 +4,12 @@ import json
 import os
 import subprocess
 import sys
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
+from bench import chart
 from bench.arrays import CHUNK, TOLERANCE, Mismatch, check, check_direction, resize_slack
 from bench.models.inputs import pictures
 from bench.models.store import ROOT
@@ -83,3 +85,18 @@ def test_a_failed_workload_fails_the_benchmark_but_does_not_stop_it(tensmith, tm
     done, results = benchmark(tensmith, tmp_path, "--only", "minilm:free,mobilenet_v2:1", "--models", tmp_path)
     assert done.returncode == 1
     assert [result["status"] for result in results] == ["failed", "ok"]
+
+
+@pytest.mark.quick
+def test_the_chart_has_a_bar_for_each_right_result_and_marks_a_loss():
+    def result(workload, ours, status="ok"):
+        device = {"id": "cuda:0", "name": "A<B", "is_gpu": True}
+        times = {"median_us": ours, "peer_median_us": 1000, "ratio": ours / 1000}
+        return {"workload": workload, "device": device, "status": status, "peer": "torch", **times}
+
+    results = [result("half", 500), result("slow", 1100), result("bad", 1, "wrong")]
+    svg = ElementTree.fromstring(chart.draw([{"precision": "f16", "threads": 2, "results": results}]))
+
+    bars = [(bar.get("class"), float(bar.get("width")) / chart.PEER) for bar in svg.findall("{*}rect[@class]")]
+    assert bars == [("win", 0.5), ("loss", 1.1)]
+    assert {"cuda, f16: A<B, beside torch", "1.10 ms against 1.00 ms"} <= set(svg.itertext())

@@ -1,16 +1,18 @@
 """Every fenced block of the manual is run, or says why not. tests/manual/pages.py lists the markers for that."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
 
 from bench.binary import NoSuchDevice
 from bench.models.store import ROOT
-from deployed import install
+from deployed import call, install
 from manual import flags, pages
 from manual.shell import MINILM_URL, Shell
 from support import missing
@@ -112,6 +114,44 @@ def test_the_commands_of_a_page_run(page, shell, tensmith, store, request):
     shell.run(SHELL[page])
 
 
+def test_each_command_has_examples_that_run(shell, tensmith):
+    text = "cp examples/{upscale.onnx,picture.png} .; mkdir -p ~/.local/share/bash-completion/completions"
+    text += " ~/.config/fish/completions\n"
+    for command in re.findall(r"(?m)^  (?!help)([a-z]+)  ", tensmith.call("--help")):
+        examples = tensmith.call(command, "--help").partition("\nExamples:\n")[2]
+        assert examples.lstrip().startswith(f"tensmith {command}"), command
+        text += textwrap.dedent(examples)
+    blocks = pages.blocks("--help", f"```sh\n{text}```")
+    need_opencl_for(blocks, tensmith)
+    shell.run(blocks)
+
+
+def test_bash_completes_commands_and_flags(tensmith):
+    def offered(*words):
+        script = (
+            'eval "$0"; COMP_WORDS=(tensmith "$@") COMP_CWORD=$#; _tensmith tensmith "${@: -1}" "${COMP_WORDS[-2]}"'
+        )
+        completions = tensmith.call("completions", "bash")
+        return call("bash", "-c", script + '; echo "${COMPREPLY[@]}"', completions, *words).split()
+
+    assert offered("t") == ["tune", "tracker"]
+    assert offered("w") == []
+    assert offered("inspect", "--ht") == ["--html"]
+
+
+def test_every_link_leads_somewhere():
+    def anchors(path):
+        titles = re.findall(r"(?m)^#+ (.*)", pages.FENCED.sub("", path.read_text()))
+        return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+
+    for page, text in TEXTS.items():
+        for link in re.findall(r"\]\((?!https:)([^)\s]+)\)", re.sub("`[^`]*`", "", pages.FENCED.sub("", text))):
+            file, _, anchor = link.partition("#")
+            path = (ROOT / page).parent / file if file else ROOT / page
+            assert path.exists(), f"{page}: {link}"
+            assert not anchor or anchor in anchors(path), f"{page}: {link}"
+
+
 @pytest.mark.parametrize("page", [page for page in PYTHON if page != TUTORIAL])
 def test_the_python_of_a_page_runs(page, checkout, environment, tensmith):
     need_opencl_for(PYTHON[page], tensmith)
@@ -130,6 +170,7 @@ def test_the_tutorial_runs_on_each_device(checkout, environment, device):
         ("```sh\ntrue", "not closed"),
         ("<!-- skip -->\n```sh\ntrue\n```", "is no marker"),
         ("<!-- sample -->\n```sh\ntrue\n```", "is no sample"),
+        ("<!-- quoted from README.md -->\n```rust\nabsent()\n```", "README.md lacks this"),
         ("<!-- needs luck -->\n```sh\ntrue\n```", "CI lacks only"),
         ("<!-- trouble: hang -->\n```console\n$ true\n```", "no test provokes"),
         ("<!-- run by tests/test_manual.py::test_absent -->\n```sh\ntrue\n```", "has no test_absent"),

@@ -1,4 +1,4 @@
-"""tinygrad's ONNX runner under its JIT, on the first OpenCL GPU. `BEAM=2` in the environment turns its search on."""
+"""tinygrad's ONNX runner under its JIT, on the first OpenCL GPU. `JITBEAM=2` turns its search on."""
 
 import ctypes
 import os
@@ -28,7 +28,8 @@ class Tinygrad:
         # By itself it looks at the first platform only.
         CLDevice.device_ids = [ctypes.cast(gpu, opencl.cl_device_id)]
         self.device, runner = Device["CL"], OnnxRunner(files.model)
-        self.name = f"tinygrad {version('tinygrad')} with BEAM={os.environ.get('BEAM', 0)} on {self.device.device_name}"
+        beam = os.environ.get("JITBEAM", os.environ.get("BEAM", "0"))
+        self.name = f"tinygrad {version('tinygrad')} (BEAM={beam}) on {self.device.device_name}"
         self.inputs = {name: Tensor(np.load(file)).realize() for name, file in files.inputs.items()}
         self.run = TinyJit(lambda **inputs: next(iter(runner(inputs).values())).realize())
 

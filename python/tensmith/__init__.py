@@ -35,4 +35,6 @@ from ._statistics import *
 __array_api_version__ = "2025.12"
 newaxis = None
 
+__all__ = [name for name in dir() if not name.startswith("_")]
+
 _process.prepare()

@@ -31,6 +31,8 @@ def known_flags(words, tensmith):
         case ["python", "-m", "bench.search", *_]:
             # It hands the flags that it does not know to `tune`.
             return offered(sys.executable, "-m", "bench.search") | offered(tensmith, "tune") | {"-m"}
+        case ["python", "-m", module, *_] if module.startswith("bench."):
+            return offered(sys.executable, "-m", module) | {"-m"}
         case ["python", script, *_] if script.startswith("tests/"):
             return offered(sys.executable, ROOT / script)
     return None

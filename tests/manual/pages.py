@@ -4,6 +4,7 @@ A block is run, or parsed if it is data, unless the line before it holds one of 
 
 <!-- run by PATH::NAME -->  That test or shell function runs it, or its like. A script or a doctest is only a PATH
 <!-- needs WHAT -->         CI lacks a phone, an NVIDIA GPU, systemd, or the minutes that a measurement takes
+<!-- quoted from PATH -->   It is an excerpt, and that file still holds it
 <!-- sample -->             It is a synopsis, a diagram or output, and so is neither shell nor Python
 <!-- trouble: NAME -->      It is in docs/troubleshooting.md, whose own test provokes it
 """
@@ -91,6 +92,9 @@ def check(block):
                 assert re.search(rf"(?m)^(def | *fn )?{re.escape(name)}\(", source), f"{path} has no {name}"
             else:
                 assert source.startswith("#!") or "//! ```" in source, f"name the test in {path}"
+        case ["quoted", rest] if rest.startswith("from "):
+            path = rest.removeprefix("from ")
+            assert " ".join(block.text.split()) in " ".join((ROOT / path).read_text().split()), f"{path} lacks this"
         case ["needs", what]:
             assert what in LACKING, f"CI lacks only {', '.join(LACKING)}"
         case ["sample"]:

@@ -133,6 +133,16 @@ def test_bench_makes_up_what_is_not_given(model):
     assert 0 < found.min_us <= found.median_us <= found.max_us
 
 
+def test_a_model_writes_its_trace_and_its_timed_page(model, tmp_path):
+    found = model.bench({"w": W}, runs=4, trace=tmp_path / "trace.json")
+    assert min(found.upload_us, found.download_us) > 0
+    assert found.profile[0].name in (tmp_path / "trace.json").read_text()
+
+    report = model.inspect({"w": W}, html=tmp_path / "page.html")
+    assert [launch["share_of_peak"] > 0 for launch in report["timing"]["launches"]] == [True] * found.kernels
+    assert 'id="times"' in (tmp_path / "page.html").read_text()
+
+
 def test_an_artifact_is_built_and_loaded(path, tmp_path):
     assert len(ts.build(path, tmp_path / "layer.tsm", targets=["cpu", "mali-g52"])) == 2
     assert_runs(ts.load(tmp_path / "layer.tsm", device="cpu"))

@@ -47,6 +47,16 @@ fn a_download_that_went_wrong_is_named() {
 }
 
 #[test]
+fn an_artifact_cannot_pass_as_an_onnx_model() {
+    let folder = Folder::new();
+    folder.exits(0, &format!("build sub.onnx --target {NATIVE} -o sub.tsm"));
+    folder.put("posing.ONNX", folder.bytes("sub.tsm"));
+    folder.fails(1, "bench posing.ONNX --device cpu", "is an artifact, which holds native code");
+    folder.put("sub.bin", folder.bytes("sub.tsm"));
+    folder.exits(0, "bench sub.bin --device cpu --runs 1");
+}
+
+#[test]
 fn any_flipped_bit_or_cut_is_refused_before_a_driver_is_loaded() {
     let (folder, options) = (Folder::new(), Options::new());
     folder.exits(0, &format!("build sub.onnx --dim n=1 --target {NATIVE} mali-g52 -o sub.tsm"));
