@@ -16,7 +16,9 @@ LEAD = re.compile(r"\s*(?:\w*\$ +|do +|ExecStart=|\w+=\S* +)*")
 
 @cache
 def offered(*command):
-    return set(FLAG.findall(call(*command, "--help", PYTHONPATH=ROOT)))
+    # Not those that its prose or its examples mention.
+    defined = re.findall(r"(?m)^ {2,6}(-\S+(?:, -\S+)?)", call(*command, "--help", PYTHONPATH=ROOT))
+    return set(FLAG.findall(" ".join(defined)))
 
 
 def known_flags(words, tensmith):

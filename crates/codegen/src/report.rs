@@ -47,6 +47,8 @@ pub struct OperandReport {
     /// As stored.
     pub dtype: DType,
     pub shape: Vec<Sym>,
+    /// A packed constant has none of its own.
+    pub buffer: Option<BufferId>,
     /// Which input of the signature it is, if any.
     pub input: Option<usize>,
     pub is_constant: bool,

@@ -94,11 +94,12 @@ fn schedule(Fused { graph, groups, .. }: &Fused) -> (HashMap<NodeId, usize>, Sch
     (numbers, schedule)
 }
 
-fn operands(Fused { graph, storage, .. }: &Fused, group: &Group) -> Vec<OperandReport> {
+fn operands(Fused { graph, storage, .. }: &Fused, group: &Group, homes: &Homes) -> Vec<OperandReport> {
     let describe = |&node: &NodeId| OperandReport {
         node,
         dtype: storage.dtypes[node],
         shape: graph[node].shape.clone(),
+        buffer: homes.get(&Argument::Tensor(node)).copied(),
         input: if let Kind::Input(input) = graph[node].kind { Some(input) } else { None },
         is_constant: matches!(graph[node].kind, Kind::Constant(_)),
     };
@@ -140,7 +141,7 @@ impl Assembly {
             let buffer = self.homes[&Argument::Tensor(node)];
             let result = TensorReport { node, dtype: storage.dtypes[node], shape, order, buffer, last_use: 0 };
             let (template, stored_because) = (template.into(), group.stored_because.into());
-            let (reads, sums) = (operands(fused, group), sums(graph, group));
+            let (reads, sums) = (operands(fused, group, &self.homes), sums(graph, group));
             let account = KernelReport { template, schedule, is_tuned, stored_because, result, reads, sums };
             launches.steps.push((Step::Launch(launch), account));
         }

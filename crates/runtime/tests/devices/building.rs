@@ -50,7 +50,8 @@ fn the_saved_folder_repeats_the_failure_and_then_shows_a_fix() {
         assert!(!output.status.success() && said.contains("never_declared"), "{said}");
         let source = folder.join("add").with_extension(device.info().target.backend.extension());
         fs::write(&source, fs::read_to_string(&source).unwrap().replace("never_declared", "0")).unwrap();
-        assert!(repeat().status.success());
+        let output = repeat();
+        assert!(output.status.success(), "{}: {output:?}", device.info().id);
     }
 }
 

@@ -2,7 +2,6 @@
 
 use super::{Buffer, HostRead, Inspection, Launch, Memory, Stored};
 use crate::{DType, Extent, Port, Shape};
-use std::ops::Range;
 use tensmith_codegen::{KernelReport, Report};
 use tensmith_graph::Graph;
 use tensmith_plan::{Flow, Plan, Role, Signature, Step, Sym};
@@ -26,7 +25,7 @@ impl Inspection {
             extension: "",
             reports: Vec::new(),
             signature: signature.clone(),
-            loops: Vec::new(),
+            flow: Vec::new(),
         }
     }
 
@@ -48,7 +47,7 @@ impl Inspection {
             extension: plan.target.backend.extension(),
             reports: report.kernels,
             signature: signature.clone(),
-            loops: loops(&plan.flow),
+            flow: plan.flow.clone(),
         }
     }
 }
@@ -86,16 +85,6 @@ fn host_reads(plan: &Plan) -> Vec<HostRead> {
         }
     }
     reads
-}
-
-/// A loop is all that lies between a jump back and where that lands.
-fn loops(flow: &[Flow]) -> Vec<Range<usize>> {
-    let bodies = flow.iter().enumerate().filter_map(|(at, instruction)| match instruction {
-        Flow::Jump { to, .. } => flow.get(*to..at),
-        _ => None,
-    });
-    let steps = |instruction: &Flow| if let Flow::Run(steps) = instruction { Some(steps.clone()) } else { None };
-    bodies.flatten().filter_map(steps).collect()
 }
 
 fn memory(signature: &Signature, buffers: &[tensmith_plan::Buffer], launches: &[Launch]) -> Memory {

@@ -13,10 +13,9 @@ pub use timing::{LaunchTiming, Timing};
 
 use crate::{DType, Extent, Port, Result, Shape, files};
 use serde::Serialize;
-use std::ops::Range;
 use std::path::Path;
 use tensmith_codegen::KernelReport;
-use tensmith_plan::Signature;
+use tensmith_plan::{Flow, Signature};
 
 /// A model's graph, kernels and memory plan for one target.
 #[derive(Clone, Debug, Serialize)]
@@ -56,9 +55,8 @@ pub struct Inspection {
     /// The one that the reports' sizes are in.
     #[serde(skip)]
     signature: Signature,
-    /// The launches that a loop repeats.
     #[serde(skip)]
-    loops: Vec<Range<usize>>,
+    flow: Vec<Flow>,
 }
 
 /// One launch of a kernel.

@@ -4,8 +4,9 @@ use super::{Inspection, Peak};
 use crate::profile::micros;
 use crate::{BenchOptions, Error, ErrorKind, Model, Result, Tensors, inputs};
 use serde::Serialize;
+use std::ops::Range;
 use tensmith_codegen::KernelReport;
-use tensmith_plan::{Signature, Sym};
+use tensmith_plan::{Flow, Signature, Sym};
 
 /// What a model took on a device.
 #[derive(Clone, Debug, Serialize)]
@@ -59,10 +60,10 @@ impl Model {
             .inspect_err(|error| options.warn(&format!("the device's peak could not be measured: {}", error.cause())))
             .ok();
 
-        let signature = &inspection.signature;
+        let (signature, loops) = (&inspection.signature, loops(&inspection.flow));
         let dims = inputs::bind(signature, &inputs::in_order(&self.signature, inputs)?).map_err(Error::bind)?;
         let launches = inspection.reports.iter().zip(&profile.launches).enumerate().map(|(at, (report, timed))| {
-            let runs_once = !inspection.loops.iter().any(|steps| steps.contains(&at));
+            let runs_once = !loops.iter().any(|steps| steps.contains(&at));
             let work = runs_once.then(|| work(report, signature, &dims)).flatten();
             LaunchTiming::new(micros(timed.time), work, peak)
         });
@@ -88,6 +89,16 @@ impl LaunchTiming {
         let (operations, bytes) = work.unzip();
         Self { median_us, operations, bytes, share_of_peak: work.zip(peak).filter(|_| median_us > 0.0).map(share) }
     }
+}
+
+/// The launches that loops repeat. A loop is all that lies between a jump back and where that lands.
+fn loops(flow: &[Flow]) -> Vec<Range<usize>> {
+    let bodies = flow.iter().enumerate().filter_map(|(at, instruction)| match instruction {
+        Flow::Jump { to, .. } => flow.get(*to..at),
+        _ => None,
+    });
+    let steps = |instruction: &Flow| if let Flow::Run(steps) = instruction { Some(steps.clone()) } else { None };
+    bodies.flatten().filter_map(steps).collect()
 }
 
 /// Its operations and its bytes.

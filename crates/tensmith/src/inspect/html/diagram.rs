@@ -5,6 +5,7 @@ use super::text::{escape, shortened, time};
 use crate::Port;
 use crate::inspect::Inspection;
 use std::collections::HashMap;
+use tensmith_plan::Flow;
 
 const HEIGHT: f64 = 42.0;
 /// From one row to the next.
@@ -77,6 +78,7 @@ pub fn draw(inspection: &Inspection) -> String {
 fn items(inspection: &Inspection) -> Vec<(Item, Vec<usize>)> {
     let mut items: Vec<_> = inspection.inputs.iter().map(|port| (Item::port(port), Vec::new())).collect();
     let (mut of_node, mut of_launch) = (HashMap::new(), Vec::new());
+    let mut assigned = assignments(inspection);
     for (number, report) in inspection.reports.iter().enumerate().take(inspection.kernels.len()) {
         let mut read = Vec::new();
         for operand in report.reads.iter().filter(|operand| !operand.is_constant) {
@@ -84,7 +86,10 @@ fn items(inspection: &Inspection) -> Vec<(Item, Vec<usize>)> {
             read.push(input.unwrap_or_else(|| {
                 *of_node.entry(operand.node).or_insert_with(|| {
                     let lines = [format!("%{}", operand.node), "set by a branch or a loop".into()];
-                    items.push((Item { class: "port".into(), tip: lines.join("\n"), lines, launch: None }, Vec::new()));
+                    // Not those that come later in a loop, since every edge runs down.
+                    let earlier = assigned.entry(operand.buffer).or_default().extract_if(.., |launch| *launch < number);
+                    let read = earlier.map(|launch| of_launch[launch]).collect();
+                    items.push((Item { class: "port".into(), tip: lines.join("\n"), lines, launch: None }, read));
                     items.len() - 1
                 })
             }));
@@ -101,6 +106,22 @@ fn items(inspection: &Inspection) -> Vec<(Item, Vec<usize>)> {
         items.push((Item::port(port), writer.into_iter().collect()));
     }
     items
+}
+
+/// For each buffer that branches and loops assign to, the launches whose results they copy there.
+fn assignments(inspection: &Inspection) -> HashMap<Option<usize>, Vec<usize>> {
+    let (mut assigned, mut launched) = (HashMap::<_, Vec<_>>::new(), 0);
+    for instruction in &inspection.flow {
+        match instruction {
+            Flow::Run(steps) => launched = steps.end,
+            Flow::Copy { from, to, .. } => {
+                let writers = inspection.memory.buffers.get(*from).into_iter().flat_map(|buffer| &buffer.written_by);
+                assigned.entry(Some(*to)).or_default().extend(writers.copied().rfind(|&launch| launch < launched));
+            }
+            _ => {}
+        }
+    }
+    assigned
 }
 
 fn top(row: usize) -> f64 {

@@ -85,7 +85,7 @@ fn kernels(inspection: &Inspection) -> String {
         });
         let rows = table("launches", &["Launch", "Nodes", "Result", "Stored because"], own.iter().map(launch));
         format!(
-            "<details><summary><code>{}</code> <span class=\"faint\">{}</span></summary>\n{rows}<pre>{}</pre></details>\n",
+            "<details><summary><code>{}</code> <span class=\"faint\">{}</span></summary>\n{rows}<pre>\n{}</pre></details>\n",
             escape(name),
             escape(&about.unwrap_or_default()),
             escape(source)
