@@ -1,13 +1,15 @@
 //! Where arrays live.
 
 use super::cache::Cache;
+use super::size;
+use super::term::Type;
 use crate::device::Choice;
 use crate::isolation::Opened;
-use crate::{DeviceInfo, Error, Options, Result};
+use crate::{DType, DeviceInfo, Error, ErrorKind, Options, Result};
 use std::fmt;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
-use tensmith_plan::{Backend, Target, Tensor};
+use tensmith_plan::{Backend, MAX_RANK, MAX_TENSOR_BYTES, Target, Tensor};
 use tensmith_remote::lock;
 use tensmith_runtime::Resident;
 
@@ -142,6 +144,28 @@ impl Device {
 
     pub(crate) fn target(&self) -> Option<&Target> {
         self.opened().map(|opened| &opened.device.info().target)
+    }
+
+    /// Fails if no array of this type can be on it.
+    pub(super) fn check_holds(&self, ty: &Type) -> Result<()> {
+        if ty.dtype == DType::F64 && !self.has_f64() {
+            return Err(Error::new(ErrorKind::Type, format!("{self} has no f64")).with_help("use f32"));
+        } else if ty.shape.len() > MAX_RANK {
+            let cause = format!("an array has {} axes, but the limit is {MAX_RANK}", ty.shape.len());
+            return Err(Error::new(ErrorKind::Limit, cause));
+        }
+        let mut bytes = ty.dtype.size() as u64;
+        for extent in ty.shape.iter().filter_map(|size| size.0.as_const()) {
+            if extent < 0 {
+                let cause = format!("the shape {} has a negative extent", size::text(&ty.shape));
+                return Err(Error::new(ErrorKind::Input, cause));
+            }
+            bytes = bytes.saturating_mul(extent.max(1) as u64);
+        }
+        if bytes > MAX_TENSOR_BYTES {
+            return Err(Error::new(ErrorKind::Limit, format!("an array of {ty} is larger than the limit of 1 TiB")));
+        }
+        Ok(())
     }
 
     pub(crate) fn upload(&self, tensor: &Tensor) -> Result<Resident> {

@@ -1,8 +1,9 @@
 //! When pending operations are run, and which of their results are kept.
 
-use super::function::{Item, Turn, Walk};
+use super::function::Item;
 use super::job::Job;
 use super::term::{BYTES_A_STEP, State};
+use super::walk::{Turn, Walk};
 use super::{Array, size};
 use crate::{Error, ErrorKind, Result};
 use std::sync::atomic::Ordering::Relaxed;

@@ -28,6 +28,7 @@ mod grad;
 mod jit;
 mod job;
 mod kernels;
+mod number;
 mod operand;
 pub(crate) mod operation;
 pub(crate) mod ops;
@@ -35,9 +36,11 @@ mod pattern;
 mod random;
 pub(crate) mod size;
 mod slow;
+mod spec;
 pub(crate) mod term;
 pub(crate) mod trace;
 mod traced;
+mod walk;
 
 pub use compute::{axis, compute};
 pub use custom::{Custom, CustomBody};
@@ -46,7 +49,8 @@ pub use evaluate::evaluate;
 pub use grad::{Differentiated, differentiate, grad, value_and_grad};
 pub use jit::Jit;
 pub use kernels::Knobs;
-pub use operand::{Number, Operand};
+pub use number::Number;
+pub use operand::Operand;
 pub use ops::{Axes, Border, Coordinates, Index, Interpolation, Pooling, Unique, Window};
 #[doc(hidden)]
 pub use ops::{Binary, Unary};
@@ -54,13 +58,13 @@ pub use random::Random;
 pub use size::Size;
 #[doc(hidden)]
 pub use slow::run_slow_work_with;
-pub use traced::{Spec, Traced};
+pub use spec::Spec;
+pub use traced::Traced;
 
 use crate::{DType, Element, Error, ErrorKind, Result, Tensor};
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use tensmith_plan::{MAX_RANK, MAX_TENSOR_BYTES};
 use tensmith_runtime::Resident;
 use term::{State, Term, Type};
 
@@ -211,29 +215,6 @@ impl Array {
             State::Scalar(value) if self.is_weak() => Self::number(Number::of(value), device),
             _ => Self::from_tensor(&self.to_tensor()?, device),
         }
-    }
-}
-
-impl Device {
-    fn check_holds(&self, ty: &Type) -> Result<()> {
-        if ty.dtype == DType::F64 && !self.has_f64() {
-            return Err(Error::new(ErrorKind::Type, format!("{self} has no f64")).with_help("use f32"));
-        } else if ty.shape.len() > MAX_RANK {
-            let cause = format!("an array has {} axes, but the limit is {MAX_RANK}", ty.shape.len());
-            return Err(Error::new(ErrorKind::Limit, cause));
-        }
-        let mut bytes = ty.dtype.size() as u64;
-        for extent in ty.shape.iter().filter_map(|size| size.0.as_const()) {
-            if extent < 0 {
-                let cause = format!("the shape {} has a negative extent", size::text(&ty.shape));
-                return Err(Error::new(ErrorKind::Input, cause));
-            }
-            bytes = bytes.saturating_mul(extent.max(1) as u64);
-        }
-        if bytes > MAX_TENSOR_BYTES {
-            return Err(Error::new(ErrorKind::Limit, format!("an array of {ty} is larger than the limit of 1 TiB")));
-        }
-        Ok(())
     }
 }
 

@@ -1,9 +1,10 @@
 //! Runs a function on stand-ins for its arguments, and records what it does with them.
 
-use super::function::{Function, Turn, Walk};
+use super::function::Function;
 use super::operation::{Lowered, Operation};
 use super::pattern::Pattern;
 use super::term::{State, Type};
+use super::walk::{Turn, Walk};
 use super::{Array, Device};
 use crate::{Error, ErrorKind, Result};
 use std::cell::Cell;
