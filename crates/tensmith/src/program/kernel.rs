@@ -106,7 +106,7 @@ impl Kernel {
     fn run(&self, grid: &Grid, mut arguments: Vec<Argument>, wait: bool) -> Result<()> {
         let dispatch = Dispatch { kernel: self.index, global: grid.global.clone(), local: grid.local.clone(), wait };
         let placed = self.check(&dispatch, &arguments)?;
-        let backups: Vec<_> = arguments.iter().map(|argument| argument.array().map(Array::backup)).collect();
+        let backups: Vec<_> = lent_mutably(&mut arguments).map(|array| array.backup()).collect();
         let mut data = vec![None; arguments.len()];
         for (position, argument) in arguments.iter_mut().enumerate() {
             let mut uses = (0..placed.len()).filter(|&at| placed[at].tensor() == Some(&position)).peekable();
@@ -117,11 +117,7 @@ impl Kernel {
         let fetch = |&position: &usize| Ok(data[position].clone().expect("each array that is used has its memory"));
         let fetched = placed.iter().map(|argument| argument.try_map(fetch)).collect::<Result<Vec<_>>>()?;
         self.program.launch(&dispatch, &fetched).inspect_err(|_| {
-            for (argument, backup) in arguments.iter_mut().zip(backups) {
-                if let (Given::Write(array), Some(backup)) = (&mut argument.given, backup) {
-                    array.restore(backup);
-                }
-            }
+            lent_mutably(&mut arguments).zip(backups).for_each(|(array, backup)| array.restore(backup));
         })
     }
 
@@ -199,6 +195,13 @@ impl Kernel {
         **array = if is_borrowed && (is_sole || own.is_err()) { new.borrowed() } else { new };
         own
     }
+}
+
+fn lent_mutably<'a>(arguments: &'a mut [Argument]) -> impl Iterator<Item = &'a mut Array> {
+    arguments.iter_mut().filter_map(|argument| match &mut argument.given {
+        Given::Write(array) => Some(&mut **array),
+        _ => None,
+    })
 }
 
 impl fmt::Display for Kernel {
