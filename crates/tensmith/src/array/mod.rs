@@ -30,15 +30,15 @@ mod job;
 mod kernels;
 mod number;
 mod operand;
-pub(crate) mod operation;
-pub(crate) mod ops;
+mod operation;
+mod ops;
 mod pattern;
 mod random;
-pub(crate) mod size;
+mod size;
 mod slow;
 mod spec;
-pub(crate) mod term;
-pub(crate) mod trace;
+mod term;
+mod trace;
 mod traced;
 mod walk;
 
@@ -155,6 +155,7 @@ impl Array {
     }
 
     /// Whether it depends on the arguments of a function that is, or was, being traced.
+    #[doc(hidden)]
     pub fn is_traced(&self) -> bool {
         self.0.trace != 0
     }

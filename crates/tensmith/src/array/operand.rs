@@ -52,6 +52,7 @@ impl DType {
 
 impl Operand {
     /// The dtype in which these are combined. There must be at least one.
+    #[doc(hidden)]
     pub fn result_type(operands: &[Operand]) -> Result<DType> {
         let (mut strong, mut weak) = (None::<DType>, None::<DType>);
         for operand in operands {

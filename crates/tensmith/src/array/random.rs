@@ -41,11 +41,13 @@ impl Random {
     }
 
     /// How far it has come. With the seed, that is all of its state.
+    #[doc(hidden)]
     pub fn position(&self) -> u64 {
         self.draws
     }
 
     /// Goes on from a [`Random::position`].
+    #[doc(hidden)]
     pub fn seek(&mut self, position: u64) {
         self.draws = position;
     }
