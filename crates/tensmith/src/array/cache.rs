@@ -175,8 +175,7 @@ impl Structure {
         let work = job.function.work();
         let cost = work.saturating_add(INTERPRETED_STEP * job.function.steps().count() as u64);
         self.interpreted_work = self.interpreted_work.saturating_add(cost);
-        let is_pinned = job.function.steps().any(|step| !step.schedule.is_empty());
-        work <= INTERPRETED_AT_ONCE && self.interpreted_work <= INTERPRETED_IN_ALL && !is_pinned
+        work <= INTERPRETED_AT_ONCE && self.interpreted_work <= INTERPRETED_IN_ALL && !job.function.has_schedule()
     }
 
     /// Counts this run, and says whether its shape should have kernels of its own.
@@ -184,7 +183,7 @@ impl Structure {
         let is_gpu = device.target().is_some_and(|target| matches!(target.processor, Processor::Gpu { .. }));
         let work = job.function.work();
         let is_huge = work >= MAX_FREE_ELEMENTS && job.function.types().any(|ty| ty.elements() >= MAX_FREE_ELEMENTS);
-        if is_huge || job.function.steps().any(|step| !step.schedule.is_empty()) {
+        if is_huge || job.function.has_schedule() {
             return true;
         } else if job.pattern.is_flat || job.extents().is_empty() {
             return false;

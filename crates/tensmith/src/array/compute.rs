@@ -131,12 +131,12 @@ impl Array {
 
     /// Inside [`compute`], the sum as these axes run. Integers and bools are summed in 64 bits.
     pub fn sum_over(&self, axes: &[&Array]) -> Result<Array> {
-        self.astype(summed_in(self.dtype()))?.combined_over(Reducer::Sum, axes)
+        self.widened()?.combined_over(Reducer::Sum, axes)
     }
 
     /// The same for the product.
     pub fn prod_over(&self, axes: &[&Array]) -> Result<Array> {
-        self.astype(summed_in(self.dtype()))?.combined_over(Reducer::Product, axes)
+        self.widened()?.combined_over(Reducer::Product, axes)
     }
 
     /// The same for the least value. Of bools, that is whether all are true. For numbers, no axis may be empty.
@@ -250,12 +250,4 @@ fn axes_of(arrays: &[&Array]) -> Result<Vec<Axis>> {
         axes.push(axis.clone());
     }
     Ok(axes)
-}
-
-fn summed_in(dtype: DType) -> DType {
-    match dtype.inner() {
-        _ if dtype.is_float() => dtype,
-        inner if inner.is_int() && !inner.is_signed_int() => DType::U64,
-        _ => DType::I64,
-    }
 }

@@ -49,6 +49,11 @@ impl Function {
         self.steps().flat_map(|step| step.schedule.clone()).collect()
     }
 
+    /// Whether some step pins a parameter of its kernels' schedule.
+    pub fn has_schedule(&self) -> bool {
+        self.steps().any(|step| !step.schedule.is_empty())
+    }
+
     /// The offsets that are dimensions. Zero is compiled in, since it keeps rows aligned.
     pub fn offsets(&self) -> impl Iterator<Item = &Size> {
         self.steps().flat_map(|step| &step.offsets).filter(|&offset| *offset != 0)

@@ -86,8 +86,7 @@ impl Random {
         Number::Int(low).to(dtype)?;
         Number::Int(high - 1).to(dtype)?;
         if high - low > u64::MAX.into() {
-            let halves = [(); 2].map(|()| self.integers(0, 1 << 32, shape, DType::U64));
-            let [above, below] = halves;
+            let [above, below] = [(); 2].map(|()| self.integers(0, 1 << 32, shape, DType::U64));
             return above?.bitwise_left_shift(32)?.bitwise_or(below?)?.astype(dtype);
         }
         let integers = Operation::new("integers", (), |b, x, ()| {

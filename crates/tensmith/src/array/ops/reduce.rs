@@ -127,7 +127,7 @@ impl Array {
     }
 
     /// In the dtype that the standard sums it in.
-    pub(super) fn widened(&self) -> Result<Array> {
+    pub(crate) fn widened(&self) -> Result<Array> {
         self.astype(match self.dtype() {
             dtype if dtype.is_float() => dtype,
             dtype if dtype == DType::Bool || dtype.inner().is_signed_int() => DType::I64,
