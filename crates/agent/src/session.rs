@@ -12,7 +12,7 @@ use tensmith_remote::protocol::{Broken, Channel, Open};
 use tensmith_remote::server::{self, Host};
 use tensmith_remote::worker::{self, Launcher, Stop};
 use tensmith_runtime::doctor::Finding;
-use tensmith_runtime::{Cache, Device, Error, Listing, Options, Result, Store};
+use tensmith_runtime::{Device, Error, Listing, Result, Store};
 
 /// How soon a client that has gone, or a lease that is over, is noticed.
 const TICK: Duration = Duration::from_millis(50);
@@ -109,12 +109,11 @@ impl Host for Workers<'_> {
         worker::examine(&self.launcher)
     }
 
-    fn open(&self, Open { spec, threads, cache }: Open) -> Result<Arc<dyn Device>> {
+    fn open(&self, open: Open) -> Result<Arc<dyn Device>> {
         if !self.may_open {
             return Err(Error::Usage("a client that came only to look cannot open a device".into()));
         }
-        let options = Options { threads, cache: if cache { Cache::User } else { Cache::Off }, ..Options::default() };
-        worker::open_until(spec, &options, &self.launcher, self.stop.clone())
+        worker::open_until(open.spec, &open.options(), &self.launcher, self.stop.clone())
     }
 
     fn store(&self) -> Option<&Store> {

@@ -19,7 +19,7 @@ use std::io;
 use std::time::Duration;
 use tensmith_plan::{Outline, TensorType};
 use tensmith_runtime::doctor::Finding;
-use tensmith_runtime::{DeviceInfo, DeviceSpec, Error, Listing, Prototype, Stats};
+use tensmith_runtime::{Cache, DeviceInfo, DeviceSpec, Error, Listing, Options, Prototype, Stats};
 
 /// Rises with any change that an older peer could not ignore. A field that is safe to drop needs only a default.
 pub const VERSION: u16 = 2;
@@ -36,6 +36,13 @@ pub struct Open {
     pub threads: Option<usize>,
     /// Whether the server may use its cache.
     pub cache: bool,
+}
+
+impl Open {
+    /// What a server opens the device with.
+    pub fn options(&self) -> Options {
+        Options { threads: self.threads, cache: if self.cache { Cache::User } else { Cache::Off }, watch: None }
+    }
 }
 
 /// Stands for a loaded plan, on one connection.

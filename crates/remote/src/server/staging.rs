@@ -8,8 +8,12 @@ pub(super) struct Staged(Vec<(Part, Option<Tensor>)>);
 
 impl Staged {
     pub fn new(parts: Vec<Part>, store: Option<&Store>) -> Self {
-        let kept = |part: &Part| Tensor::from_bytes(part.kind.dtype, &part.kind.shape, &store?.get(&key(part))?).ok();
-        Self(parts.into_iter().map(|part| (kept(&part), part)).map(|(tensor, part)| (part, tensor)).collect())
+        let kept = |part: Part| {
+            let bytes = store.and_then(|store| store.get(&key(&part)));
+            let tensor = bytes.and_then(|bytes| Tensor::from_bytes(part.kind.dtype, &part.kind.shape, &bytes).ok());
+            (part, tensor)
+        };
+        Self(parts.into_iter().map(kept).collect())
     }
 
     pub fn wanted(&self) -> Vec<usize> {

@@ -13,7 +13,7 @@ use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
 use std::sync::Arc;
 use tensmith_runtime::doctor::{self, Finding};
-use tensmith_runtime::{Cache, Device, Listing, Options, Result};
+use tensmith_runtime::{Device, Listing, Options, Result};
 
 /// What makes a program a worker. The flag keeps a user's own `worker` subcommand from being taken for ours.
 pub const ARGS: [&str; 2] = ["worker", "--for-tensmith"];
@@ -96,8 +96,7 @@ impl Host for Drivers {
         Ok(doctor::examine())
     }
 
-    fn open(&self, Open { spec, threads, cache }: Open) -> Result<Arc<dyn Device>> {
-        let cache = if cache { Cache::User } else { Cache::Off };
-        tensmith_runtime::open(spec, &Options { threads, cache, watch: Some(self.0.clone()) })
+    fn open(&self, open: Open) -> Result<Arc<dyn Device>> {
+        tensmith_runtime::open(open.spec, &Options { watch: Some(self.0.clone()), ..open.options() })
     }
 }
