@@ -189,7 +189,13 @@ impl Binary {
         if let (Self::Pow, [Operand::Array(base), Operand::Number(Number::Int(2) | Number::Float(2.0))]) =
             (self, &operands)
         {
-            return if base.dtype() == dtype { base.square() } else { base.astype(dtype)?.square() };
+            // The square of a number is a number too, and a conversion would give it a dtype of its own.
+            let is_float_number = base.is_weak() && dtype.is_float();
+            if base.dtype() == dtype || (is_float_number && base.dtype().is_float()) {
+                return base.square();
+            } else if !is_float_number {
+                return base.astype(dtype)?.square();
+            }
         }
         let weak = operands.iter().all(Operand::is_weak);
         let (dtype, result) = match operands.iter().find_map(Operand::as_array).filter(|_| weak) {

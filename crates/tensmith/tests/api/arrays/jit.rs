@@ -3,7 +3,7 @@
 use super::errors::refused;
 use super::{assert_close, counting, own, reference, vector};
 use std::cell::{Cell, RefCell};
-use tensmith::array::{Jit, Random, Size, Spec};
+use tensmith::array::{Jit, Number, Random, Size, Spec};
 use tensmith::{Array, DType, ErrorKind, Model, Options, Result, Tensors};
 
 fn rows() -> Spec {
@@ -23,6 +23,20 @@ fn a_function_is_traced_and_compiled_once_for_each_signature() -> Result<()> {
         assert_close(result, &(0..length).map(|i| i as f64 * (1.0 - rate)).collect::<Vec<_>>(), "a step");
     }
     assert_eq!((traces.get(), cpu.counts().compiles, cpu.counts().launches), (2, 2, 4));
+    Ok(())
+}
+
+#[test]
+fn the_square_of_a_number_keeps_its_precision_and_takes_the_dtype_beside_it() -> Result<()> {
+    let cpu = own("cpu");
+    let scale = Jit::new(|x: &[Array]| Ok(vec![(&x[0] * x[1].pow(2.0)?)?]));
+    let scaled = |dtype, by: Number| -> Result<Array> {
+        Ok(scale.call(&[Array::ones(&[1], dtype, &cpu)?, Array::number(by, &cpu)?])?.remove(0))
+    };
+    assert_eq!(scaled(DType::F64, 0.1.into())?.to_vec::<f64>()?, [0.1 * 0.1]);
+    assert_eq!(scaled(DType::F64, (-4097).into())?.to_vec::<f64>()?, [16_785_409.0]);
+    assert_eq!(scaled(DType::F16, 0.5.into())?.dtype(), DType::F16);
+    assert_eq!(scaled(DType::F16, 3.into())?.dtype(), DType::F16);
     Ok(())
 }
 
