@@ -41,11 +41,13 @@ impl Random {
     }
 
     /// How far it has come. With the seed, that is all of its state.
+    #[doc(hidden)]
     pub fn position(&self) -> u64 {
         self.draws
     }
 
     /// Goes on from a [`Random::position`].
+    #[doc(hidden)]
     pub fn seek(&mut self, position: u64) {
         self.draws = position;
     }
@@ -84,8 +86,7 @@ impl Random {
         Number::Int(low).to(dtype)?;
         Number::Int(high - 1).to(dtype)?;
         if high - low > u64::MAX.into() {
-            let halves = [(); 2].map(|()| self.integers(0, 1 << 32, shape, DType::U64));
-            let [above, below] = halves;
+            let [above, below] = [(); 2].map(|()| self.integers(0, 1 << 32, shape, DType::U64));
             return above?.bitwise_left_shift(32)?.bitwise_or(below?)?.astype(dtype);
         }
         let integers = Operation::new("integers", (), |b, x, ()| {
