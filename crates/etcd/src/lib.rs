@@ -26,7 +26,9 @@ const CONNECT_TIME: Duration = Duration::from_secs(2);
 #[derive(clap::Args)]
 #[group(id = "etcd-settings")]
 pub struct Args {
-    /// Keep the fleet's state in etcd, at one or more URLs such as https://etcd.lab:2379 [default: in memory]
+    #[arg(
+        help = "Keep the fleet's state in etcd, at one or more URLs such as https://etcd.lab:2379 [default: in memory]"
+    )]
     #[arg(long, value_name = "URL", value_delimiter = ',')]
     etcd: Vec<String>,
     /// What this fleet's keys in etcd start with
