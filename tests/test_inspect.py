@@ -4,13 +4,16 @@ import json
 import os
 import shutil
 from itertools import combinations, pairwise
+from math import dist
 
 import numpy as np
+import onnx
 import pytest
 
 from bench.binary import Failed
 from bench.models import operators
 from bench.models.builder import Builder
+from bench.models.store import ROOT
 from deployed import UPSCALE
 from support import missing, saved
 
@@ -19,6 +22,14 @@ BOXES = """return [...document.querySelectorAll("#graph svg g")].map(
     box => [box.querySelector("rect"), box].map(part => part.getBoundingClientRect().toJSON()))"""
 CELLS = "return [...document.querySelectorAll(arguments[0])].map(row => [...row.cells].map(cell => cell.textContent))"
 TEXTS = "return [...document.querySelectorAll(arguments[0])].map(element => element.textContent)"
+PATHS = """return [...document.querySelectorAll("#graph path")].map(path => {
+    const length = path.getTotalLength(), count = Math.ceil(length);
+    const point = at => path.getPointAtLength(length * at / count).matrixTransform(path.getScreenCTM());
+    return Array.from({length: count + 1}, (_, at) => [point(at).x, point(at).y]) })"""
+LOOP = """<ir_version: 8, opset_import: ["" : 17]> loop (float[64, 64] x) => (float[64, 64] y) <int64 turns = {200}> {
+    y = Loop (turns, "", x) <body = body (int64 turn, bool on, float[64, 64] a) => (bool next, float[64, 64] b) {
+        next = Identity (on)
+        b = MatMul (a, a) }> }"""
 HOSTILE = """</title></svg></pre><script>document.title="ran"</script><img src=x onerror=alert(1)>"'&amp;"""
 
 
@@ -104,8 +115,54 @@ def test_names_from_the_model_stay_text(show, browser, tmp_path):
         assert any(HOSTILE in text for text in browser.execute_script(TEXTS, place)), place
 
 
-def test_a_product_is_counted_and_held_beside_the_nearer_peak(tensmith, device, tmp_path):
-    m, k, n = 96, 64, 80
+def edges(browser):
+    """Pairs of boxes' first lines. An edge may come down a line that it shares."""
+    boxes = [frame for frame, _ in browser.execute_script(BOXES)]
+    names = browser.execute_script(TEXTS, "#graph svg g text:first-of-type")
+    paths = browser.execute_script(PATHS)
+
+    def at(point, side):
+        near = (abs(box["x"] + box["width"] / 2 - point[0]) < 3 and abs(box[side] - point[1]) < 3 for box in boxes)
+        return [name.rstrip("_0123456789") for name, is_near in zip(names, near, strict=True) if is_near]
+
+    def origin(point):
+        trunks = (path for path in paths if not at(path[-1], "top") and min(dist(it, point) for it in path) < 3)
+        return (at(point, "bottom") or at(next(trunks)[0], "bottom"))[0]
+
+    return {(origin(path[0]), end) for path in paths for end in at(path[-1], "top")}
+
+
+def test_edges_join_each_launch_to_what_it_reads(show, browser, tmp_path):
+    graph = Builder("residual")
+    x, w = graph.input("x", np.float32, [64, 64]), graph.input("w", np.float32, [64, 64])
+    y = graph.node("Softmax", graph.node("MatMul", x, w))
+    show(
+        saved(graph.model(graph.node("Gemm", y, np.eye(64, dtype="f4"), x, output="y"), y), tmp_path), "--target=sm_80"
+    )
+    middle = [("matmul", "softmax"), ("softmax", "gemm"), ("softmax", "Softmax_1_output")]
+    assert edges(browser) == {("x", "matmul"), ("w", "matmul"), ("x", "gemm"), ("gemm", "y"), *middle}
+
+
+def test_a_loop_joins_its_input_to_its_output_and_has_no_estimate(show, browser, tmp_path):
+    path = tmp_path / "loop.onnx"
+    onnx.save(onnx.parser.parse_model(LOOP), path)
+    report = show(path, "--device", "cpu")
+
+    assert {("x", "%"), ("%", "matmul"), ("matmul", "%")} <= edges(browser)
+    timed = zip(report["kernels"], report["timing"]["launches"], strict=True)
+    assert [times["operations"] for launch, times in timed if launch["template"] == "contraction"] == [None]
+
+
+def test_an_artifact_that_does_not_describe_its_work_says_so(show, browser):
+    report = show(ROOT / "crates/artifact/tests/version-1.tsm", "--device", "cpu")
+    assert {launch["share_of_peak"] for launch in report["timing"]["launches"]} == {None}
+    assert "Build it again" in browser.find_element("id", "graph").text
+    assert browser.title.startswith("version-1.tsm for ")
+
+
+@pytest.mark.parametrize("m", [96, 1])
+def test_a_product_is_counted_and_held_beside_the_nearer_peak(tensmith, device, tmp_path, m):
+    k, n = 64, 80
     model = saved(operators.matmul(m, k, n, np.float32), tmp_path)
     timing = tensmith.json("inspect", model, "--device", device, "--html", tmp_path / "page.html")["timing"]
 

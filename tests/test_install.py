@@ -151,7 +151,7 @@ def test_with_no_c_compiler_the_wheel_is_right_and_says_how_to_be_fast(wheel_pro
     assert "install gcc or clang" in assert_python_upscales(wheel_programs, tmp_path, PATH="")
 
 
-def test_the_cuda_extra_brings_nvrtc_and_it_is_found(wheel_programs, tmp_path):
+def test_the_extra_brings_nvrtc_and_it_is_found(wheel_programs, tmp_path):
     # Through a link from elsewhere, as pipx does it, nothing but the package's own place leads to the environment.
     command = tmp_path / "tensmith"
     command.symlink_to(wheel_programs / "tensmith")

@@ -136,6 +136,7 @@ def test_bash_completes_commands_and_flags(tensmith):
 
     assert offered("t") == ["tune", "tracker"]
     assert offered("w") == []
+    assert offered("run", "--device", "c") == ["cpu", "cuda"]
     assert offered("inspect", "--ht") == ["--html"]
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from deployed import UPSCALE
 from manual.flags import offered
 
 PROMISES = Path(__file__).with_name("promises.txt")
@@ -22,6 +23,23 @@ def commands(tensmith):
     for command in re.findall(r"(?m)^  ([a-z]+)  ", tensmith.call("--help")):
         if command != "help":
             yield f"tensmith {command}", offered(tensmith.path, command)
+
+
+def json_fields(tensmith, folder):
+    def paths(value, path):
+        if isinstance(value, dict) and not path.endswith((".dims", ".target")):
+            yield from (
+                found for key, item in value.items() for found in [f"{path}.{key}", *paths(item, f"{path}.{key}")]
+            )
+        elif isinstance(value, list):
+            yield from (found for item in value for found in paths(item, path))
+
+    flags = {
+        "bench": [UPSCALE, "--device=cpu", "--runs=1"],
+        "inspect": [UPSCALE, "--device=cpu", "--html", folder / "page.html"],
+    }
+    for command, words in flags.items():
+        yield f"tensmith {command} --json", set(paths(tensmith.json(command, *words), ""))
 
 
 def parameters(value):
@@ -47,8 +65,8 @@ def python_names():
 
 
 @pytest.mark.quick
-def test_no_command_flag_name_or_parameter_has_gone(tensmith):
-    now = dict([*commands(tensmith), *python_names()])
+def test_no_command_flag_name_or_parameter_has_gone(tensmith, tmp_path):
+    now = dict([*commands(tensmith), *json_fields(tensmith, tmp_path), *python_names()])
     lines = (line.partition("(") for line in PROMISES.read_text().splitlines())
     promised = {name: set(rest.removesuffix(")").split()) for name, _, rest in lines}
 

@@ -96,7 +96,7 @@ pub struct IsolationArgs {
 #[derive(Args)]
 pub struct ModelArgs {
     /// An .onnx file, or a .tsm artifact
-    model: PathBuf,
+    pub model: PathBuf,
     #[arg(
         long,
         help = "auto, cpu, opencl[:N], cuda[:N], reference, remote://HOST:PORT/DEVICE or \

@@ -1,6 +1,6 @@
 use crate::args::BenchArgs;
 use crate::failure::Result;
-use crate::tensor_args::{Destinations, note_assumed_dims, read_inputs};
+use crate::tensor_args::{Destinations, check_destination, note_assumed_dims, read_inputs};
 use crate::terminal::{self, micros, table, time_text};
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -36,10 +36,11 @@ struct TimedLaunch<'a> {
 }
 
 pub fn main(args: &BenchArgs) -> Result {
+    args.trace.as_ref().map(|path| check_destination(path, &args.model.model)).transpose()?;
     let (source, bar) = args.model.open("compiling")?;
     let given = read_inputs(&args.tensors.inputs.files, source.inputs())?;
     let inputs = source.make_up_inputs(&given)?;
-    let destinations = Destinations::check(&args.tensors, &source.check(&inputs)?)?;
+    let destinations = Destinations::check(&args.tensors, &source.check(&inputs)?, &args.model.model)?;
     let mut model = source.compile()?;
     drop(bar);
     note_assumed_dims(model.inputs(), &given);
@@ -100,7 +101,7 @@ impl<'a> Report<'a> {
             ("tuned", (self.kernels_tuned > 0).then(|| format!("{} of the launches", self.kernels_tuned))),
             ("runs", Some(runs.to_string())),
             ("median", Some(format!("{median} (min {min}, max {max})"))),
-            ("transfer", Some(format!("{upload} to the device and {download} back, apart from that"))),
+            ("transfer", Some(format!("{upload} to the device and {download} back, not in the median"))),
         ];
         let mut lines = table(summary.into_iter().filter_map(|(label, value)| Some([label.into(), value?])));
         if !self.profile.is_empty() {

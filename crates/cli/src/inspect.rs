@@ -1,23 +1,19 @@
 use crate::args::InspectArgs;
 use crate::failure::Result;
-use crate::tensor_args::{note_assumed_dims, read_inputs};
+use crate::tensor_args::{check_destination, note_assumed_dims, read_inputs};
 use crate::terminal::{self, bytes, table};
 use tensmith::Port;
 use tensmith::inspect::{Buffer, HostRead, Inspection, Launch};
 
 pub fn main(args: &InspectArgs) -> Result {
-    let (source, bar) = args.model.open("compiling")?;
-    let inspection = if args.html.is_some() && args.model.device.is_some() && args.target.is_none() {
-        let given = read_inputs(&args.inputs, source.inputs())?;
-        let (inputs, ports) = (source.make_up_inputs(&given)?, source.inputs().to_vec());
-        let mut model = source.compile()?;
-        drop(bar);
-        note_assumed_dims(&ports, &given);
-        model.inspect(&inputs)?
-    } else {
-        let inspection = source.inspect(args.target.as_deref())?;
-        drop(bar);
-        inspection
+    args.html.as_ref().map(|path| check_destination(path, &args.model.model)).transpose()?;
+    let is_timed = args.html.is_some() && args.model.device.is_some() && args.target.is_none();
+    let inspection = match is_timed.then(|| timed(args)).transpose()?.flatten() {
+        Some(inspection) => inspection,
+        None => {
+            let (source, _bar) = args.model.open("compiling")?;
+            source.inspect(args.target.as_deref())?
+        }
     };
     if let Some(folder) = &args.kernels {
         inspection.write_kernels(folder)?;
@@ -29,6 +25,21 @@ pub fn main(args: &InspectArgs) -> Result {
         }
     }
     if args.json { terminal::print_json(&inspection) } else { terminal::print(&lines(&inspection)) }
+}
+
+/// `None` on the reference interpreter, which may be standing in for a CPU with no compiler.
+fn timed(args: &InspectArgs) -> Result<Option<Inspection>> {
+    let (source, bar) = args.model.open("compiling")?;
+    let given = read_inputs(&args.inputs, source.inputs())?;
+    let inputs = source.make_up_inputs(&given)?;
+    let mut model = source.compile()?;
+    drop(bar);
+    if model.device().id == "reference" {
+        terminal::tell("note: the reference interpreter runs no kernels, so the page has no times");
+        return Ok(None);
+    }
+    note_assumed_dims(model.inputs(), &given);
+    Ok(Some(model.inspect(&inputs)?))
 }
 
 fn lines(inspection: &Inspection) -> Vec<String> {

@@ -6,7 +6,7 @@ use crate::terminal;
 pub fn main(args: &RunArgs) -> Result {
     let (source, bar) = args.model.open("compiling")?;
     let inputs = read_inputs(&args.tensors.inputs.files, source.inputs())?;
-    let destinations = Destinations::check(&args.tensors, &source.check(&inputs)?)?;
+    let destinations = Destinations::check(&args.tensors, &source.check(&inputs)?, &args.model.model)?;
     let mut model = source.compile()?;
     drop(bar);
 

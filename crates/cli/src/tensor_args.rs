@@ -41,7 +41,7 @@ pub struct Destinations(Vec<(PathBuf, Vec<Port>)>);
 
 impl Destinations {
     /// Fails now for a file that could not be written after the run.
-    pub fn check(args: &TensorArgs, ports: &[Port]) -> Result<Self> {
+    pub fn check(args: &TensorArgs, ports: &[Port], model: &Path) -> Result<Self> {
         let mut files = Self(Vec::new());
         for arg in &args.outputs {
             let (ports, path) = split(arg, ports, "output")?;
@@ -57,6 +57,7 @@ impl Destinations {
         }
         for (path, ports) in &files.0 {
             Tensors::check_write(path, ports)?;
+            check_destination(path, model)?;
         }
         Ok(files)
     }
@@ -85,6 +86,17 @@ impl Destinations {
         }
         Ok(lines)
     }
+}
+
+/// Fails before the work for a file that has no folder, or that is the model.
+pub fn check_destination(path: &Path, model: &Path) -> Result {
+    if identity(path) == identity(model) {
+        return Err(Failure::usage(format!("{} is the model itself; expected another file to write", path.display())));
+    }
+    if !identity(path).parent().is_some_and(Path::is_dir) {
+        return Err(Failure::new(format!("cannot write {}: its folder does not exist", path.display())));
+    }
+    Ok(())
 }
 
 /// The same for two spellings of one file, even before it exists.

@@ -22,7 +22,7 @@ mod template;
 pub mod tune;
 mod views;
 
-pub use report::{KernelReport, OperandReport, Report, SumReport, TensorReport};
+pub use report::{KernelReport, OperandReport, Report, SumReport, TensorReport, WorkReport};
 pub use template::Schedule;
 
 use machine::Machine;

@@ -32,11 +32,17 @@ pub struct KernelReport {
     /// Why the result goes to memory rather than into the next kernel.
     pub stored_because: String,
     pub result: TensorReport,
-    /// The tensors in memory that it reads.
+    /// An older artifact lacks it.
     #[serde(default)]
+    pub work: Option<WorkReport>,
+}
+
+/// What the stages of one result do between them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WorkReport {
+    /// The tensors in memory that they read.
     pub reads: Vec<OperandReport>,
-    /// The extents of each product and reduction that it computes, over both the result and the summed axes.
-    #[serde(default)]
+    /// The extents of each product and reduction that they compute, over both the result and the summed axes.
     pub sums: Vec<SumReport>,
 }
 
@@ -49,9 +55,6 @@ pub struct OperandReport {
     pub shape: Vec<Sym>,
     /// A packed constant has none of its own.
     pub buffer: Option<BufferId>,
-    /// Which input of the signature it is, if any.
-    pub input: Option<usize>,
-    pub is_constant: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

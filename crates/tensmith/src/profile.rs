@@ -11,7 +11,7 @@ use tensmith_runtime::Executable;
 /// A time is kept for each launch of each run.
 const MAX_RUNS: usize = 100;
 /// Copies may cross a network, so few are timed.
-const MAX_COPIES: usize = 5;
+const COPIES: usize = 3;
 
 /// The median times of the parts of a run, from [`Model::bench`]. Launches are timed apart, so their sum can differ from
 /// a whole run's time.
@@ -51,9 +51,8 @@ impl Sample {
         inputs: &[Tensor],
         runs: usize,
     ) -> tensmith_runtime::Result<Self> {
-        let copies = runs.min(MAX_COPIES);
-        let download = median_of(copies, || executable.outputs().map(drop))?;
-        let upload = median_of(copies, || executable.set_inputs(inputs))?;
+        let download = median_of(COPIES, || executable.outputs().map(drop))?;
+        let upload = median_of(COPIES, || executable.set_inputs(inputs))?;
         Ok(Self { upload, launches: executable.profile(runs.min(MAX_RUNS))?, download })
     }
 
@@ -80,7 +79,7 @@ fn median_of(
 
 impl Profile {
     /// Writes a trace in Chrome's JSON format, which Perfetto opens. It shows one typical run: each copy and launch at
-    /// its median time, end to end.
+    /// its median time, end to end. The name of a model or a tensor file is refused.
     pub fn write_trace(&self, path: impl AsRef<Path>) -> Result<()> {
         const TRANSFERS: u32 = 1;
         const KERNELS: u32 = 2;
@@ -105,7 +104,7 @@ impl Profile {
             add(KERNELS, "kernel", &launch.name, *time, args);
         }
         add(TRANSFERS, "transfer", "download", self.download, json!({}));
-        files::write_text(path.as_ref(), &json!({ "displayTimeUnit": "ns", "traceEvents": events }).to_string())
+        files::write_report(path.as_ref(), &json!({ "displayTimeUnit": "ns", "traceEvents": events }).to_string())
     }
 }
 

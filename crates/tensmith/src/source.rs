@@ -70,13 +70,14 @@ impl Source {
     /// in use. It may be deleted, or have another file renamed over it.
     pub fn open(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
         let path = path.as_ref();
-        let source = Self::import(options, |dims| match artifact::is_artifact(path)? {
+        let mut source = Self::import(options, |dims| match artifact::is_artifact(path)? {
             true => artifact::refuse_impostor(path).and_then(|()| Content::artifact(Artifact::open(path))),
             false => {
                 let location = || Location::File(std::path::absolute(path).unwrap_or(path.into()));
                 Content::onnx(tensmith_onnx::import_traced(path, dims), location, true)
             }
         })?;
+        source.options.file_name = path.file_name().map(|name| name.to_string_lossy().into());
         Ok(Self { path: std::path::absolute(path).ok(), ..source })
     }
 
@@ -292,6 +293,13 @@ impl Source {
     ///
     /// Of an artifact, it shows what would be loaded there, or its first target if neither a target nor a device is named.
     pub fn inspect(self, target: Option<&str>) -> Result<Inspection> {
+        let file_name = self.options.file_name.clone();
+        let mut inspection = self.describe(target)?;
+        inspection.file_name = file_name;
+        Ok(inspection)
+    }
+
+    fn describe(self, target: Option<&str>) -> Result<Inspection> {
         let graph = match self.content {
             Content::Graph(graph, ..) => graph,
             Content::Deferred(.., refusal) => return Err(refusal.error()),

@@ -8,7 +8,7 @@ use tensmith_runtime::Error;
 
 /// Serve this machine's devices to clients that hold the shared secret
 #[derive(Parser)]
-#[command(name = "tensmith-agent", version)]
+#[command(name = "tensmith-agent", version, after_help = "Examples:\n  tensmith-agent --listen 0.0.0.0:9410")]
 struct Command {
     #[command(flatten)]
     args: tensmith_agent::Args,

@@ -1,6 +1,7 @@
 //! The commands where they need the compiler.
 
 use crate::{Folder, assert_has, exits, pair};
+use std::process::Command;
 
 #[test]
 fn the_example_picture_is_upscaled_on_the_cpu_as_the_reference_does_it() {
@@ -42,6 +43,43 @@ fn with_no_c_compiler_the_cpu_gives_the_right_result_and_one_line_of_advice() {
     // The reference would always agree with itself.
     assert_has(&exits(1, &mut bare("check")).1, &["error: no C compiler was found"]);
     assert_has(&exits(1, bare("run").env("CC", "gcc-0")).1, &["CC is \"gcc-0\""]);
+}
+
+#[test]
+fn a_compiler_that_lacks_its_assembler_is_not_taken_for_a_fault_of_ours() {
+    let folder = Folder::new();
+    let compiler = folder.script("cc", "echo \"gcc: fatal error: cannot execute 'as': No such file\" >&2; exit 1");
+    let (_, stderr) = exits(1, folder.command("bench sub.onnx --device cpu").env("TENSMITH_CC", compiler));
+    assert_has(&stderr, &["is not installed whole", "cannot execute 'as'", "help: install gcc"]);
+}
+
+#[test]
+fn nothing_is_written_over_the_model_or_a_tensor_file() {
+    let folder = Folder::new();
+    let read = |name| std::fs::read(folder.path(name)).unwrap();
+    folder.put("model.pb", read("sub.onnx"));
+    let before = ["sub.onnx", "upscale.onnx", "model.pb", "a.npy"].map(read);
+    folder.fails(2, "inspect sub.onnx --html ./sub.onnx", "is the model itself");
+    folder.fails(2, "bench model.pb --output model.pb", "is the model itself");
+    folder.fails(2, "inspect --html upscale.onnx sub.onnx", "no report is written there");
+    folder.fails(2, "bench sub.onnx --runs 1 --input a=a.npy --trace a.npy", "no report is written there");
+    assert_eq!(["sub.onnx", "upscale.onnx", "model.pb", "a.npy"].map(read), before);
+}
+
+#[test]
+fn nvrtc_is_not_looked_for_around_the_program() {
+    let folder = Folder::new();
+    for planted in ["nvidia/any/lib", "lib/python3/site-packages/nvidia/any/lib"] {
+        std::fs::create_dir_all(folder.path(planted)).unwrap();
+        folder.put(&format!("{planted}/libnvrtc.so.13"), "");
+    }
+    std::fs::create_dir(folder.path("bin")).unwrap();
+    // A child copies it, for the reason that `Folder::script` gives.
+    exits(0, Command::new("cp").arg(env!("CARGO_BIN_EXE_tensmith")).arg(folder.path("bin")));
+    let mut command = Command::new(folder.path("bin/tensmith"));
+    command.args(["build", "sub.onnx", "--target", "sm_80", "-o", "sub.tsm"]).current_dir(folder.path(""));
+    let stderr = command.env_clear().env("TENSMITH_CACHE", folder.path("cache")).output().unwrap().stderr;
+    assert!(!String::from_utf8_lossy(&stderr).contains("nvidia/any"));
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod flow;
 mod label;
 mod memory;
 mod packer;
+mod work;
 
 pub use buffers::buffer_for;
 pub use label::{describe, label, node_names};
@@ -13,7 +14,7 @@ use crate::fuse::Group;
 use crate::print::{self, Source};
 use crate::template::{Argument, Emitted};
 use crate::tune::{self, Tuned};
-use crate::{Error, Fused, KernelReport, OperandReport, Report, SumReport, TensorReport, kernel};
+use crate::{Error, Fused, KernelReport, Report, TensorReport, kernel};
 use buffers::{Homes, life};
 use packer::Packer;
 use std::collections::{HashMap, HashSet};
@@ -94,27 +95,6 @@ fn schedule(Fused { graph, groups, .. }: &Fused) -> (HashMap<NodeId, usize>, Sch
     (numbers, schedule)
 }
 
-fn operands(Fused { graph, storage, .. }: &Fused, group: &Group, homes: &Homes) -> Vec<OperandReport> {
-    let describe = |&node: &NodeId| OperandReport {
-        node,
-        dtype: storage.dtypes[node],
-        shape: graph[node].shape.clone(),
-        buffer: homes.get(&Argument::Tensor(node)).copied(),
-        input: if let Kind::Input(input) = graph[node].kind { Some(input) } else { None },
-        is_constant: matches!(graph[node].kind, Kind::Constant(_)),
-    };
-    group.reads.iter().map(describe).collect()
-}
-
-fn sums(graph: &Graph, group: &Group) -> Vec<SumReport> {
-    let describe = |&node: &NodeId| match graph[node].kind {
-        Kind::Contract { .. } => Some(SumReport { extents: graph[node].space(), is_product: true }),
-        Kind::Reduce { .. } => Some(SumReport { extents: graph[node].space(), is_product: false }),
-        _ => None,
-    };
-    group.nodes.iter().filter_map(describe).collect()
-}
-
 impl Assembly {
     fn new(fused: &Fused, schedule: &Schedule) -> Self {
         let mut plan = empty_plan(fused, fused.graph.signature.clone());
@@ -141,8 +121,8 @@ impl Assembly {
             let buffer = self.homes[&Argument::Tensor(node)];
             let result = TensorReport { node, dtype: storage.dtypes[node], shape, order, buffer, last_use: 0 };
             let (template, stored_because) = (template.into(), group.stored_because.into());
-            let (reads, sums) = (operands(fused, group, &self.homes), sums(graph, group));
-            let account = KernelReport { template, schedule, is_tuned, stored_because, result, reads, sums };
+            let work = Some(work::describe(fused, group, &self.homes));
+            let account = KernelReport { template, schedule, is_tuned, stored_because, result, work };
             launches.steps.push((Step::Launch(launch), account));
         }
         Ok(launches)

@@ -12,6 +12,9 @@ use tensmith_plan::{Isa, Kernel};
 
 const OBJECT: &str = "kernel.so";
 const INSTALL_HELP: &str = "install gcc or clang (on Debian, `apt install gcc libc6-dev`), or name one in TENSMITH_CC";
+/// What gcc and clang say where their assembler, their linker or the C library's own files are missing.
+const LACKS_A_PART: [&str; 4] =
+    ["cannot execute", "cannot find 'ld'", "cannot find crti.o", "Executable \"ld\" doesn't exist"];
 
 /// What gcc or clang needs to build a kernel as a shared object. `-lm` goes after the source file.
 pub fn cc_flags(isa: Isa) -> Vec<&'static str> {
@@ -119,6 +122,9 @@ impl Compiler {
             _ => output.status.to_string(),
         };
         let log = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        if let Some(line) = log.lines().find(|line| LACKS_A_PART.iter().any(|words| line.contains(words))) {
+            return Err(Error::unavailable(format!("{self} is not installed whole: {line}"), INSTALL_HELP));
+        }
         Err(Error::build(self.to_string(), name, code, format!("{log}({outcome})")))
     }
 

@@ -7,6 +7,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 const NAMES: [&str; 3] = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"];
+/// Only there does the folder above hold what the user installed. Above a program it could be anyone's, as /tmp is.
+const PYTHON_MODULE: &str = "tensmith/_native.abi3.so";
 
 pub(super) fn toolkits() -> impl Iterator<Item = PathBuf> {
     ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(host::path_variable).chain(["/usr/local/cuda".into()])
@@ -19,7 +21,7 @@ pub(super) fn paths() -> Vec<PathBuf> {
     if let Some(path) = host::path_variable("TENSMITH_NVRTC") {
         return if path.is_dir() { inside(path).into() } else { vec![path] };
     }
-    let own = own_file().filter(|file| file.is_absolute());
+    let own = own_file().filter(|file| file.is_absolute() && file.ends_with(PYTHON_MODULE));
     let beside = own.iter().filter_map(|file| file.parent()?.parent()).flat_map(wheels_in).flat_map(inside);
     let toolkits = toolkits().map(|toolkit| toolkit.join("lib64"));
     let conda = host::path_variable("CONDA_PREFIX").map(|prefix| prefix.join("lib"));
@@ -40,15 +42,13 @@ fn wheels_in(packages: &Path) -> Vec<PathBuf> {
     folders.filter(|folder| NAMES.iter().any(|name| folder.join(name).exists())).collect()
 }
 
-/// Those of the environment that this program was started from, of the active one, and of the `python3` on PATH.
+/// Those of the active environment, and of the `python3` on PATH.
 fn package_folders() -> impl Iterator<Item = PathBuf> {
     let prefix = |program: PathBuf| Some(program.parent()?.parent()?.to_owned());
-    // An environment's interpreter is a link, which `current_exe` would follow out of it.
-    let own = std::env::args_os().next().and_then(|program| prefix(program.into()));
     let python = host::find_program("python3").and_then(prefix);
     // A system Python's pip installs under one of these, not under its own prefix.
     let system = [std::env::home_dir().map(|home| home.join(".local")), Some("/usr/local".into())];
-    let prefixes = [own, host::path_variable("VIRTUAL_ENV"), python].into_iter().chain(system).flatten();
+    let prefixes = [host::path_variable("VIRTUAL_ENV"), python].into_iter().chain(system).flatten();
     prefixes
         .flat_map(|prefix| [prefix.join("lib"), prefix.join("lib64")])
         .flat_map(|lib| children(&lib, "python3"))

@@ -51,6 +51,19 @@ impl Format {
     }
 }
 
+/// Writes a page or a trace. Under the name of a model or a tensor file, it would be a slip that destroys one.
+pub(crate) fn write_report(path: &Path, text: &str) -> Result<()> {
+    let is_model = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("onnx") || it.eq_ignore_ascii_case("tsm"));
+    if is_model || Format::of(path).is_ok() {
+        let cause =
+            format!("{} is named as a model or a tensor file is, so no report is written there", path.display());
+        return Err(
+            Error::new(ErrorKind::Usage, cause).with_help("name a .html file for a page, or a .json file for a trace")
+        );
+    }
+    write_text(path, text)
+}
+
 /// A file of named tensors.
 trait Archive {
     fn names(&self) -> &[String];

@@ -43,6 +43,9 @@ pub struct Inspection {
     /// What each launch took on a device. Only [`Model::inspect`](crate::Model::inspect) measures it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timing: Option<Timing>,
+    /// Of the model, if it came from a file.
+    #[serde(skip)]
+    pub(crate) file_name: Option<String>,
     /// The name and the source of each distinct kernel.
     #[serde(skip)]
     sources: Vec<(String, String)>,
@@ -158,8 +161,8 @@ impl Inspection {
     }
 
     /// Writes one web page that needs no other file and runs no script: the fused graph, each kernel's source, the
-    /// memory plan, and the [`timing`](Self::timing) if there is one.
+    /// memory plan, and the [`timing`](Self::timing) if there is one. The name of a model or a tensor file is refused.
     pub fn write_html(&self, path: impl AsRef<Path>) -> Result<()> {
-        files::write_text(path.as_ref(), &html::page(self))
+        files::write_report(path.as_ref(), &html::page(self))
     }
 }

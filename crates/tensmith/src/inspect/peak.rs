@@ -12,7 +12,7 @@ const MEASURING: Duration = Duration::from_millis(300);
 const LONG_PRODUCT: Duration = Duration::from_millis(20);
 const FIRST_SIDE: usize = 256;
 
-/// The best that Tensmith's own kernels reach on a device, in the model's precision.
+/// What Tensmith's own kernels reach on a device, in the model's precision.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Peak {
@@ -28,16 +28,18 @@ impl Peak {
         let most: u64 = if is_remote { 16 << 20 } else { 128 << 20 };
         let room = most.min(opened.device.info().target.max_buffer_bytes / 8) as usize;
         let options = options.clone().precision(precision).no_records();
-        let least_time = |graph: Result<Graph, tensmith_graph::Error>, given: Tensors| {
+        let time = |graph: Result<Graph, tensmith_graph::Error>, given: Tensors| {
             let source = Source::from_graph(graph.map_err(|error| Error::new(ErrorKind::Compile, error))?, &options)?;
             let mut model = source.compile_on(Some(Some(opened.clone())))?;
             let inputs = model.make_up_inputs(&given)?;
-            Ok::<_, Error>(model.bench(&inputs, &BenchOptions::new().duration(MEASURING))?.min.as_secs_f64().max(1e-9))
+            Ok::<_, Error>(
+                model.bench(&inputs, &BenchOptions::new().duration(MEASURING))?.median.as_secs_f64().max(1e-9),
+            )
         };
 
         let dtype = if precision == Precision::F16 { DType::F16 } else { DType::F32 };
         let rate = |side: usize| {
-            least_time(product(dtype, side), Tensors::new()).map(|seconds| 2.0 * (side as f64).powi(3) / seconds)
+            time(product(dtype, side), Tensors::new()).map(|seconds| 2.0 * (side as f64).powi(3) / seconds)
         };
         let first = rate(FIRST_SIDE)?;
         let long = (first * LONG_PRODUCT.as_secs_f64() / 2.0).cbrt() as usize;
@@ -46,7 +48,7 @@ impl Peak {
 
         let elements = room / 4;
         let zeros = tensmith_plan::Tensor::zeros(DType::F32, &[elements]).map_err(Error::tensor)?;
-        let seconds = least_time(pass(elements), Tensors::from([("x", Tensor(zeros))]))?;
+        let seconds = time(pass(elements), Tensors::from([("x", Tensor(zeros))]))?;
         Ok(Self { operations_per_second, bytes_per_second: 8.0 * elements as f64 / seconds })
     }
 }

@@ -4,6 +4,7 @@ use super::{Inspection, Peak};
 use crate::profile::micros;
 use crate::{BenchOptions, Error, ErrorKind, Model, Result, Tensors, inputs};
 use serde::Serialize;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use tensmith_codegen::KernelReport;
 use tensmith_plan::{Flow, Signature, Sym};
@@ -15,7 +16,7 @@ pub struct Timing {
     /// Such as `cuda:0`.
     pub device: String,
     /// The size of each free dimension that the inputs gave.
-    pub dims: Vec<(String, usize)>,
+    pub dims: BTreeMap<String, usize>,
     /// Of a whole run, with inputs and outputs on the device.
     pub median_us: f64,
     /// To copy the inputs to the device.
@@ -28,7 +29,8 @@ pub struct Timing {
     pub launches: Vec<LaunchTiming>,
 }
 
-/// What one launch took. Its work is estimated from its shapes, and is unknown where data decides those or repeats it.
+/// What one launch took. Its work is estimated from its shapes, and is unknown where data decides those, in a loop,
+/// and for one of several stages that make a result.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[non_exhaustive]
 pub struct LaunchTiming {
@@ -64,7 +66,12 @@ impl Model {
         let dims = inputs::bind(signature, &inputs::in_order(&self.signature, inputs)?).map_err(Error::bind)?;
         let launches = inspection.reports.iter().zip(&profile.launches).enumerate().map(|(at, (report, timed))| {
             let runs_once = !loops.iter().any(|steps| steps.contains(&at));
-            let work = runs_once.then(|| work(report, signature, &dims)).flatten();
+            let stages = inspection.reports.iter().zip(&profile.launches).skip(at.saturating_sub(1)).take(3);
+            let is_whole = stages
+                .filter(|(other, timed)| other.result.node == report.result.node && !timed.time.is_zero())
+                .count()
+                < 2;
+            let work = (runs_once && is_whole).then(|| work(report, signature, &dims)).flatten();
             LaunchTiming::new(micros(timed.time), work, peak)
         });
         let given = (0..dims.len()).filter(|&dim| signature.gives(&Sym::dim(dim)));
@@ -77,7 +84,7 @@ impl Model {
             peak,
             launches: launches.collect(),
         };
-        Ok(Inspection { timing: Some(timing), ..inspection.clone() })
+        Ok(Inspection { timing: Some(timing), file_name: options.file_name.clone(), ..inspection.clone() })
     }
 }
 
@@ -106,15 +113,15 @@ fn work(report: &KernelReport, signature: &Signature, dims: &[i64]) -> Option<(f
     let count = |extents: &[Sym]| -> Option<f64> {
         extents.iter().map(|extent| signature.gives(extent).then(|| extent.eval(dims).max(0) as f64)).product()
     };
-    let results = count(&report.result.shape)?;
+    let (work, results) = (report.work.as_ref()?, count(&report.result.shape)?);
     let (mut operations, mut points) = (0.0, results);
-    for sum in &report.sums {
+    for sum in &work.sums {
         let terms = count(&sum.extents)?;
         operations += if sum.is_product { 2.0 * terms } else { terms };
         points = points.max(terms);
     }
     let mut bytes = results * report.result.dtype.size() as f64;
-    for operand in &report.reads {
+    for operand in &work.reads {
         // A gather or a slice leaves most of a large operand unread.
         bytes += count(&operand.shape)?.min(points) * operand.dtype.size() as f64;
     }

@@ -164,7 +164,9 @@ impl Custom {
         let (first, outputs) = (&inputs[0], &arguments[*count..]);
         if first.device().opened().is_none() {
             let cause = format!("the reference cannot run the custom operator {name}");
-            return Err(usage(cause).with_help("use a device that compiles, such as cpu"));
+            return Err(
+                usage(cause).with_help("use a device that compiles, such as cpu once a C compiler is installed")
+            );
         }
         let results = match &self.shapes {
             Some(rule) => heard(name, rule(inputs))?,

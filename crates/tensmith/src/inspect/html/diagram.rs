@@ -2,10 +2,9 @@
 
 use super::layers::{Place, WIDTH, lay_out};
 use super::text::{escape, shortened, time};
+use super::wiring::{self, Part};
 use crate::Port;
 use crate::inspect::Inspection;
-use std::collections::HashMap;
-use tensmith_plan::Flow;
 
 const HEIGHT: f64 = 42.0;
 /// From one row to the next.
@@ -22,8 +21,20 @@ struct Item {
 }
 
 impl Item {
+    fn of(inspection: &Inspection, part: Part) -> Self {
+        match part {
+            Part::Input(number) => Self::port(&inspection.inputs[number]),
+            Part::Output(number) => Self::port(&inspection.outputs[number]),
+            Part::Launch(number) => Self::launch(inspection, number),
+            Part::Assigned(node) => Self::plain([format!("%{node}"), "set by a branch or a loop".into()]),
+        }
+    }
+
     fn port(port: &Port) -> Self {
-        let lines = [port.name.clone(), format!("{} {}", port.shape, port.dtype)];
+        Self::plain([port.name.clone(), format!("{} {}", port.shape, port.dtype)])
+    }
+
+    fn plain(lines: [String; 2]) -> Self {
         Self { class: "port".into(), tip: lines.join("\n"), lines, launch: None }
     }
 
@@ -52,7 +63,8 @@ impl Item {
 }
 
 pub fn draw(inspection: &Inspection) -> String {
-    let (items, sources): (Vec<_>, Vec<_>) = items(inspection).into_iter().unzip();
+    let (items, sources): (Vec<_>, Vec<_>) =
+        wiring::parts(inspection).into_iter().map(|(part, read)| (Item::of(inspection, part), read)).unzip();
     let places = lay_out(&sources);
     let width = places.iter().flat_map(|place| &place.track).fold(0.0, |most, x| x.max(most)) + WIDTH / 2.0;
     let height = places.iter().map(|place| top(place.row) + HEIGHT).fold(0.0, f64::max);
@@ -72,56 +84,6 @@ pub fn draw(inspection: &Inspection) -> String {
     }
     svg.extend(items.iter().zip(&places).map(|(item, place)| item.draw(place)));
     svg + "</svg>\n"
-}
-
-/// Each box, and the earlier ones that it reads.
-fn items(inspection: &Inspection) -> Vec<(Item, Vec<usize>)> {
-    let mut items: Vec<_> = inspection.inputs.iter().map(|port| (Item::port(port), Vec::new())).collect();
-    let (mut of_node, mut of_launch) = (HashMap::new(), Vec::new());
-    let mut assigned = assignments(inspection);
-    for (number, report) in inspection.reports.iter().enumerate().take(inspection.kernels.len()) {
-        let mut read = Vec::new();
-        for operand in report.reads.iter().filter(|operand| !operand.is_constant) {
-            let input = operand.input.filter(|&input| input < inspection.inputs.len());
-            read.push(input.unwrap_or_else(|| {
-                *of_node.entry(operand.node).or_insert_with(|| {
-                    let lines = [format!("%{}", operand.node), "set by a branch or a loop".into()];
-                    // Not those that come later in a loop, since every edge runs down.
-                    let earlier = assigned.entry(operand.buffer).or_default().extract_if(.., |launch| *launch < number);
-                    let read = earlier.map(|launch| of_launch[launch]).collect();
-                    items.push((Item { class: "port".into(), tip: lines.join("\n"), lines, launch: None }, read));
-                    items.len() - 1
-                })
-            }));
-        }
-        // An earlier stage of the same result.
-        read.extend(of_node.insert(report.result.node, items.len()));
-        of_launch.push(items.len());
-        items.push((Item::launch(inspection, number), read));
-    }
-    let outputs = inspection.memory.buffers.iter().filter(|buffer| buffer.role == "output");
-    let writers: HashMap<_, _> = outputs.map(|buffer| (buffer.name.as_ref(), buffer.written_by.last())).collect();
-    for port in &inspection.outputs {
-        let writer = writers.get(&Some(&port.name)).copied().flatten().map(|&launch| of_launch[launch]);
-        items.push((Item::port(port), writer.into_iter().collect()));
-    }
-    items
-}
-
-/// For each buffer that branches and loops assign to, the launches whose results they copy there.
-fn assignments(inspection: &Inspection) -> HashMap<Option<usize>, Vec<usize>> {
-    let (mut assigned, mut launched) = (HashMap::<_, Vec<_>>::new(), 0);
-    for instruction in &inspection.flow {
-        match instruction {
-            Flow::Run(steps) => launched = steps.end,
-            Flow::Copy { from, to, .. } => {
-                let writers = inspection.memory.buffers.get(*from).into_iter().flat_map(|buffer| &buffer.written_by);
-                assigned.entry(Some(*to)).or_default().extend(writers.copied().rfind(|&launch| launch < launched));
-            }
-            _ => {}
-        }
-    }
-    assigned
 }
 
 fn top(row: usize) -> f64 {

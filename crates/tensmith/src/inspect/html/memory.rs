@@ -1,6 +1,6 @@
 //! The memory plan: totals, and which tensor holds which buffer when.
 
-use super::text::{escape, shortened, size, table};
+use super::text::{LONGEST_FORMULA, escape, shortened, size, table};
 use crate::inspect::{Buffer, Inspection};
 
 const LABELS: f64 = 260.0;
@@ -17,9 +17,12 @@ pub fn section(inspection: &Inspection) -> String {
     ];
     let rows = totals.map(|(role, bytes)| {
         let count = memory.buffers.iter().filter(|buffer| buffer.role == role).count();
-        vec![role.into(), count.to_string(), escape(&size(bytes))]
+        vec![role.into(), count.to_string(), shortened(&size(bytes), LONGEST_FORMULA)]
     });
-    let totals = table("totals", &["Role", "Buffers", "Size"], rows);
+    let mut totals = table("totals", &["Role", "Buffers", "Size"], rows);
+    if memory.total_bytes.fixed().is_none() {
+        totals += "<p>Pin the free dimensions, as <code>--dim</code> does, to see sizes in place of formulas.</p>\n";
+    }
     let legend = "<p>A row is a buffer, and launches run from left to right. A bar is a tensor, from the launch that writes \
         it to the last that reads it.</p>\n";
     totals + legend + &lifetimes(inspection)

@@ -5,11 +5,12 @@ mod layers;
 mod memory;
 mod text;
 mod times;
+mod wiring;
 
 use super::{Inspection, Launch};
 use crate::Port;
 use std::collections::{BTreeSet, HashMap};
-use text::{escape, size, table};
+use text::{LONGEST_FORMULA, escape, shortened, size, table};
 
 /// The policy is a second guard: whatever a name holds, the page runs nothing and fetches nothing.
 const HEAD: &str = "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
@@ -28,8 +29,9 @@ pub fn page(inspection: &Inspection) -> String {
 
     let Inspection { target, kernels, distinct_kernels, memory, .. } = inspection;
     let (target, style) = (escape(target), include_str!("page.css"));
-    let mut html = format!("{HEAD}<title>Tensmith: {target}</title>\n<style>\n{style}</style>\n<h1>{target}</h1>\n");
-    let bytes = escape(&size(&memory.total_bytes));
+    let title = format!("{} for {target}", escape(inspection.file_name.as_deref().unwrap_or("A model")));
+    let mut html = format!("{HEAD}<title>{title}</title>\n<style>\n{style}</style>\n<h1>{title}</h1>\n");
+    let bytes = shortened(&size(&memory.total_bytes), LONGEST_FORMULA);
     html +=
         &format!("<p>Launches a run: {}. Distinct kernels: {distinct_kernels}. Memory: {bytes}.</p>\n", kernels.len());
     if !inspection.artifact_targets.is_empty() {
@@ -58,6 +60,9 @@ fn graph(inspection: &Inspection) -> String {
         let templates: BTreeSet<_> = inspection.kernels.iter().map(|launch| escape(&launch.template)).collect();
         let legend: String = templates.iter().map(|name| format!("<span class=\"key {name}\">{name}</span>")).collect();
         html += &format!("<p>{legend}Each box is one launch, and leads to its source. Weights are left out.</p>\n");
+        if inspection.reports.iter().any(|report| report.work.is_none()) {
+            html += "<p>This artifact does not say what each launch reads. Build it again to see that.</p>\n";
+        }
         html += &format!("<div class=\"scroll\">{}</div>\n", diagram::draw(inspection));
     }
     if !inspection.host.is_empty() {

@@ -2,6 +2,8 @@
 
 use crate::Extent;
 
+pub const LONGEST_FORMULA: usize = 80;
+
 /// Makes a model's text plain text, in an element or in a quoted attribute. What would not show, or would reorder its
 /// neighbours, is spelled out.
 pub fn escape(text: &str) -> String {

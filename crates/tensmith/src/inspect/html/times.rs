@@ -15,7 +15,8 @@ pub fn section(inspection: &Inspection, timing: &Timing) -> String {
     html += &match timing.peak {
         Some(Peak { operations_per_second, bytes_per_second }) => format!(
             "<p>The measured peak is {:.1} GFLOP/s in a large matrix product, and {:.1} GB/s in a pass over a large tensor. \
-             A launch is held beside whichever it is nearer, and can pass it when its tensors stay in a cache.</p>\n",
+             A launch is held beside whichever it is nearer, and can pass it when its tensors stay in a cache. \
+             The time of one in a loop is the sum over its turns.</p>\n",
             operations_per_second / 1e9,
             bytes_per_second / 1e9
         ),
@@ -35,7 +36,7 @@ pub fn section(inspection: &Inspection, timing: &Timing) -> String {
         vec![
             format!("<a href=\"#launch-{number}\">{number} {}</a>", escape(&launch.name)),
             shortened(&format!("{} {}", launch.result.shape, launch.result.dtype), 40),
-            time(median_us),
+            if median_us > 0.0 { time(median_us) } else { "skipped".into() },
             format!("{:.1}%", 100.0 * median_us / total),
             rate(operations),
             rate(bytes),
