@@ -1,7 +1,7 @@
 """How the time and the memory to import, fuse and generate grow with a graph: `python -m bench.scaling [BINARY]`."""
 
+import argparse
 import resource
-import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -69,4 +69,6 @@ def markdown(binary: Binary, store: Store) -> str:
 
 
 if __name__ == "__main__":
-    print(markdown(Binary(Path(sys.argv[1]).resolve() if sys.argv[1:] else RELEASE_BUILD), Store.from_environment()))
+    parser = argparse.ArgumentParser(prog="python -m bench.scaling", description=__doc__)
+    parser.add_argument("binary", nargs="?", type=Path, default=RELEASE_BUILD)
+    print(markdown(Binary(parser.parse_args().binary.resolve()), Store.from_environment()))
