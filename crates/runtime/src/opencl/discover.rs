@@ -76,9 +76,11 @@ pub(super) fn devices() -> Result<&'static [Found]> {
 /// A broken platform does not hide the others.
 fn search(api: &Api) -> std::result::Result<Survey, Missing> {
     let missing = |why: String| Missing { cause: format!("no OpenCL device was found: {why}"), help: INSTALL_HELP };
-    let platforms = handles(api, "clGetPlatformIDs", cl::PLATFORM_NOT_FOUND_KHR, |room, platforms, count| {
-        // SAFETY: `handles` passes room for `room` handles.
-        unsafe { (api.clGetPlatformIDs)(room, platforms, count) }
+    let platforms = super::search::keeping_variable(c"OCL_ICD_FILENAMES", || {
+        handles(api, "clGetPlatformIDs", cl::PLATFORM_NOT_FOUND_KHR, |room, platforms, count| {
+            // SAFETY: `handles` passes room for `room` handles.
+            unsafe { (api.clGetPlatformIDs)(room, platforms, count) }
+        })
     });
     let platforms = platforms.map_err(|error| missing(error.to_string()))?;
     if platforms.is_empty() {

@@ -23,6 +23,26 @@ pub(super) fn load() -> Result<(Api, PathBuf), Missing> {
     library::load("OpenCL", paths(), INSTALL_HELP, resolve)
 }
 
+/// The loader in NVIDIA's toolkit splits its list of drivers in place, at its first call. Without this, every worker and
+/// other child of the process would then find only the first driver.
+pub(super) fn keeping_variable<T>(name: &CStr, first_call: impl FnOnce() -> T) -> T {
+    // SAFETY: the name is a C string, and so is the value unless it is null.
+    let (place, before) = unsafe {
+        let place = libc::getenv(name.as_ptr());
+        (place, if place.is_null() { Vec::new() } else { CStr::from_ptr(place).to_bytes().to_vec() })
+    };
+    let result = first_call();
+    // SAFETY: the value is still at that place, so it has those bytes. Only those that the loader wrote are written.
+    unsafe {
+        if libc::getenv(name.as_ptr()) == place {
+            for (at, byte) in before.into_iter().enumerate().filter(|&(at, _)| *place.add(at) == 0) {
+                *place.add(at) = byte as c_char;
+            }
+        }
+    }
+    result
+}
+
 fn paths() -> Vec<PathBuf> {
     if let Some(path) = host::path_variable("TENSMITH_OPENCL") {
         vec![path]
