@@ -35,6 +35,7 @@ enum {
   PROGRAM_BINARIES = 0x1166,
   PROGRAM_BUILD_LOG = 0x1183,
   KERNEL_WORK_GROUP_SIZE = 0x11B0,
+  KERNEL_LOCAL_MEM_SIZE = 0x11B2,
   EVENT_COMMAND_EXECUTION_STATUS = 0x11D3,
   // Not OpenCL's: what `inject` gives for a failed event.
   FAIL_EVENT = 1,
@@ -116,7 +117,11 @@ static int32_t answer(const void *reply, size_t bytes, size_t room, void *value,
 
 int32_t clGetPlatformIDs(uint32_t room, handle *platforms, uint32_t *count) {
   int32_t fault = inject("Start");
-  return fault ? fault : REAL(clGetPlatformIDs)(room, platforms, count);
+  int32_t status = fault ? fault : REAL(clGetPlatformIDs)(room, platforms, count);
+  // As the loader in NVIDIA's toolkit does.
+  char *drivers = getenv("OCL_ICD_FILENAMES"), *separator = drivers ? strchr(drivers, ':') : NULL;
+  if (separator) *separator = 0;
+  return status;
 }
 
 int32_t clGetDeviceInfo(handle device, uint32_t name, size_t room, void *value, size_t *size) {
@@ -244,6 +249,8 @@ static struct group_limit group_limit(void) {
 int32_t clGetKernelWorkGroupInfo(handle kernel, handle device, uint32_t name, size_t room, void *value, size_t *size) {
   struct group_limit limit = group_limit();
   if (name == KERNEL_WORK_GROUP_SIZE && limit.admitted) return ANSWER(size_t, limit.items);
+  size_t local;
+  if (name == KERNEL_LOCAL_MEM_SIZE && scan("local", "%zu", &local) == 1) return ANSWER(uint64_t, local);
   return REAL(clGetKernelWorkGroupInfo)(kernel, device, name, room, value, size);
 }
 

@@ -185,6 +185,11 @@ impl FakeOpenCl {
         self.write("groups", &format!("{limit} {status} 0"));
     }
 
+    /// Every kernel says that it takes this much local memory. PoCL 5 would say none, whatever it declares.
+    pub fn claim_local_bytes(&self, bytes: usize) {
+        self.write("local", &bytes.to_string());
+    }
+
     /// A launch with a larger group returns -54, and `CL_KERNEL_WORK_GROUP_SIZE` admits to the limit.
     pub fn limit_kernel_groups(&self, limit: u32) {
         self.write("groups", &format!("{limit} -54 1"));

@@ -1,11 +1,11 @@
 //! An OpenCL driver that fails on request.
 
 use crate::plans::*;
-use crate::{assert_fails, load, options, present, with_fake_as};
+use crate::{assert_fails, load, with_fake_as};
 use std::sync::Arc;
 use tensmith_fake_opencl::{FakeOpenCl, Fault, Site};
 use tensmith_plan::Plan;
-use tensmith_runtime::{Cache, Device, Error, Result, Stats, list, open};
+use tensmith_runtime::{Device, Error, Result, Stats};
 
 fn with_fake(body: impl FnOnce(&FakeOpenCl, Arc<dyn Device>)) {
     with_fake_as(|fake| fake.pose_as_gpu(256), body);
@@ -42,20 +42,14 @@ fn a_launch_that_is_too_large_is_refused_by_name() {
 
 #[test]
 fn a_kernel_past_its_own_limits_is_refused_before_any_launch() {
-    with_fake(|fake, _| {
-        // NVIDIA's limits for a kernel are not heeded, so where its driver is the first choice, PoCL is taken.
-        let pocl = list().devices.into_iter().find(|info| info.driver.contains("Portable Computing Language"));
-        let absent = Error::Unavailable { cause: "PoCL is not installed".into(), help: String::new() };
-        let opened = pocl.ok_or(absent).and_then(|pocl| open(pocl.id.parse()?, &options(Cache::Off)));
-        let Some(device) = present(opened) else { return };
+    with_fake(|fake, device| {
         fake.limit_kernel_groups(32);
         assert_eq!(refusal_of_add(load(&device, with_group_of_64(&device))).1, Some(32));
 
         // The plan does not own up to this local memory.
-        let mut plan = lookup(&device);
-        let source = &mut plan.kernels[1].source;
-        *source = source.replace("if (i < n) {", "volatile local int all[1 << 24]; if (i < n) { all[k & 1] = 0;");
-        assert!(refusal_of_add(load(&device, plan)).0.contains("67108864 bytes of local memory"));
+        fake.claim_local_bytes(1 << 26);
+        let Some(Error::Refused { cause, .. }) = load(&device, lookup(&device)).err() else { panic!("it was loaded") };
+        assert!(cause.contains("67108864 bytes of local memory"), "{cause}");
         assert_eq!(fake.launched_groups(), []);
     });
 }

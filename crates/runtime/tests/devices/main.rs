@@ -77,7 +77,10 @@ fn with_fake_as(pose: impl FnOnce(&FakeOpenCl), body: impl FnOnce(&FakeOpenCl, A
         let Some(fake) = FakeOpenCl::build() else { return };
         pose(&fake);
         process::set("TENSMITH_OPENCL", fake.library());
-        if let Some(device) = present(open(DeviceSpec::OpenCl(None), &options(Cache::At(folder.into())))) {
+        // The fake passes calls on. A GPU's driver has no command buffers, and its limits for a kernel are not heeded.
+        let pocl = list().devices.into_iter().find(|info| info.driver.contains("Portable Computing Language"));
+        let spec = pocl.map_or(DeviceSpec::OpenCl(None), |pocl| pocl.id.parse().unwrap());
+        if let Some(device) = present(open(spec, &options(Cache::At(folder.into())))) {
             body(&fake, device);
         }
     });

@@ -65,3 +65,16 @@ fn a_plan_for_lesser_instructions_is_built_with_only_those() {
     plan.kernels[0].source += "#ifdef __AVX2__\n#error built for the host\n#endif\n";
     assert_looks_up(&mut *load(&device, plan).unwrap(), 5);
 }
+
+#[test]
+fn a_loader_that_cuts_the_list_of_drivers_does_not_hide_them_from_children() {
+    process::alone(|_| {
+        let Some(fake) = FakeOpenCl::build() else { return };
+        let drivers = "libpocl.so.2:libabsent.so.1";
+        process::set("TENSMITH_OPENCL", fake.library());
+        process::set("OCL_ICD_FILENAMES", drivers);
+        list();
+        let child = std::process::Command::new("printenv").arg("OCL_ICD_FILENAMES").output().unwrap();
+        assert_eq!(String::from_utf8_lossy(&child.stdout).trim(), drivers);
+    });
+}

@@ -137,7 +137,7 @@ fn declarations(context: &Context, kernel: Handle) -> Result<Vec<Declared>> {
 }
 
 /// A driver names a typedef and no more. So the compiler is asked, and answers in a kernel's required group size. One
-/// that lacks `_Generic` leaves them unknown, and then only a value's size is checked, by the driver.
+/// that is not built on clang leaves them unknown, and then only a value's size is checked, by the driver.
 fn probe<'a>(
     context: &Context,
     mut names: Vec<String>,
@@ -151,9 +151,12 @@ fn probe<'a>(
     let target = &context.found.info.target;
     let exists = |dtype| dtype != DType::F16 && (dtype != DType::F64 || target.has_f64);
     let known: Vec<_> = builtins().filter(|(_, element)| exists(element.dtype)).collect();
-    let cases: String = known.iter().zip(2..).map(|((name, _), code)| format!("{name}: {code}, ")).collect();
-    let question = |(index, name)| {
-        let sides = format!("sizeof({name}), _Generic((({name} *)0)[0], {cases}default: 1), 1");
+    let question = |(index, name): (usize, &String)| {
+        // NVIDIA's `_Generic` would match nothing, as it keeps the address space in the type.
+        let term = |((known, _), code): (&(String, _), usize)| {
+            format!(" + {code} * __builtin_types_compatible_p({name}, {known})")
+        };
+        let sides = format!("sizeof({name}), 1{}, 1", known.iter().zip(1..).map(term).collect::<String>());
         // NVIDIA's compiler cannot assemble a kernel with no parameters.
         format!("kernel __attribute__((reqd_work_group_size({sides}))) void tensmith_type_{index}(int unused) {{}}\n")
     };
