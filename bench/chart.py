@@ -31,7 +31,7 @@ def groups(reports: Sequence[Any]) -> Iterator[tuple[str, list[Any]]]:
             if result["status"] == "ok" and result["ratio"]:
                 device = result["device"]
                 threads = "" if device["is_gpu"] else f", {report['threads']} threads"
-                peer = result["peer"].partition(" on ")[0].partition(" with ")[0]
+                peer = result["peer"].partition(" on ")[0].partition(" in ")[0]
                 title = (
                     f"{device['id'].partition(':')[0]}, {report['precision']}: {device['name']}{threads}, beside {peer}"
                 )
