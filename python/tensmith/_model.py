@@ -28,12 +28,17 @@ class Port:
 
 @dataclass(frozen=True)
 class TimedLaunch:
-    """One launch of a kernel, and the model's nodes that were fused into it."""
+    """One launch of a kernel, and the model's nodes that were fused into it.
+
+    `operations` and `bytes` are estimated from its shapes, and are None where those do not say.
+    """
 
     name: str
     nodes: list[str]
     schedule: str
     median_us: float
+    operations: float | None
+    bytes: float | None
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,11 @@
 use crate::args::BenchArgs;
 use crate::failure::Result;
 use crate::tensor_args::{Destinations, check_destination, note_assumed_dims, read_inputs};
-use crate::terminal::{self, micros, table, time_text};
+use crate::terminal::{self, table};
 use serde::Serialize;
 use std::collections::BTreeMap;
 use tensmith::inspect::Launch;
+use tensmith::readable::{micros, time_text};
 use tensmith::{BenchOptions, Benchmark, Model, Profile};
 
 /// What is printed. The field names are the JSON's.
@@ -31,6 +32,8 @@ struct Report<'a> {
 #[derive(Serialize)]
 struct TimedLaunch<'a> {
     median_us: f64,
+    operations: Option<f64>,
+    bytes: Option<f64>,
     #[serde(flatten)]
     launch: &'a Launch,
 }
@@ -65,8 +68,12 @@ pub fn main(args: &BenchArgs) -> Result {
 
 impl<'a> Report<'a> {
     fn new(model: &'a Model, benchmark: &Benchmark, profile: &'a Profile) -> Self {
-        let timed =
-            |timed: &'a tensmith::TimedLaunch| TimedLaunch { median_us: micros(timed.time), launch: &timed.launch };
+        let timed = |timed: &'a tensmith::TimedLaunch| TimedLaunch {
+            median_us: micros(timed.time),
+            operations: timed.operations,
+            bytes: timed.bytes,
+            launch: &timed.launch,
+        };
         let (device, stats) = (model.device(), model.load_stats());
         Self {
             device: &device.id,
@@ -116,7 +123,7 @@ impl<'a> Report<'a> {
 fn by_kernel(profile: &[TimedLaunch]) -> Vec<String> {
     const NODES_SHOWN: usize = 2;
     let mut kernels = BTreeMap::<_, (&Launch, usize, f64)>::new();
-    for TimedLaunch { median_us, launch } in profile {
+    for TimedLaunch { median_us, launch, .. } in profile {
         let (_, count, time) = kernels.entry(&launch.name).or_insert((launch, 0, 0.0));
         (*count, *time) = (*count + 1, *time + median_us);
     }

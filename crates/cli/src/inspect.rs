@@ -1,9 +1,10 @@
 use crate::args::InspectArgs;
 use crate::failure::Result;
 use crate::tensor_args::{check_destination, note_assumed_dims, read_inputs};
-use crate::terminal::{self, bytes, table};
+use crate::terminal::{self, table};
 use tensmith::Port;
 use tensmith::inspect::{Buffer, HostRead, Inspection, Launch};
+use tensmith::readable::size_text;
 
 pub fn main(args: &InspectArgs) -> Result {
     args.html.as_ref().map(|path| check_destination(path, &args.model.model)).transpose()?;
@@ -61,7 +62,7 @@ fn lines(inspection: &Inspection) -> Vec<String> {
         if !inspection.host.is_empty() {
             section("on the host", table(inspection.host.iter().map(host_read)));
         }
-        section(&format!("memory: {}", bytes(&memory.total_bytes)), totals(inspection));
+        section(&format!("memory: {}", size_text(&memory.total_bytes)), totals(inspection));
         section("buffers", buffers(inspection));
     }
     lines
@@ -89,16 +90,8 @@ fn host_read(read: &HostRead) -> [String; 3] {
 }
 
 fn totals(inspection: &Inspection) -> Vec<String> {
-    let memory = &inspection.memory;
-    let totals = [
-        ("input", &memory.input_bytes),
-        ("output", &memory.output_bytes),
-        ("constant", &memory.constant_bytes),
-        ("scratch", &memory.scratch_bytes),
-    ];
-    table(totals.map(|(role, size)| {
-        let count = memory.buffers.iter().filter(|buffer| buffer.role == role).count();
-        [role.into(), format!("{count} buffer{}", if count == 1 { "" } else { "s" }), bytes(size)]
+    table(inspection.memory.totals().map(|(role, count, bytes)| {
+        [role.into(), format!("{count} buffer{}", if count == 1 { "" } else { "s" }), size_text(bytes)]
     }))
 }
 
@@ -110,7 +103,7 @@ fn buffers(inspection: &Inspection) -> Vec<String> {
     };
     let row = |(id, buffer): (usize, &Buffer)| {
         let holds: Vec<_> = buffer.name.iter().cloned().chain(buffer.written_by.iter().map(tenant)).collect();
-        [id.to_string(), buffer.role.clone(), bytes(&buffer.bytes), holds.join(", ")]
+        [id.to_string(), buffer.role.clone(), size_text(&buffer.bytes), holds.join(", ")]
     };
     let heading = ["#", "role", "size", "holds (from launch-to launch)"].map(String::from);
     let shown = inspection.memory.buffers.iter().enumerate().filter(|(_, buffer)| buffer.role != "constant");

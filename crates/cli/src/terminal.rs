@@ -3,8 +3,7 @@
 use crate::failure::{Failure, Result};
 use serde::Serialize;
 use std::io::{self, Write};
-use std::time::Duration;
-use tensmith::Extent;
+use tensmith::readable::is_hazard;
 
 /// Prints results to stdout, one line each.
 pub fn print(lines: &[String]) -> Result {
@@ -46,11 +45,6 @@ pub fn escape(text: &str) -> String {
     text.chars().map(|c| if is_hazard(c) { c.escape_default().to_string() } else { c.into() }).collect()
 }
 
-/// Control characters, line separators, and the marks that reorder text.
-fn is_hazard(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
 /// Rows as lines with their columns aligned. A very wide cell pushes its own row only.
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Vec<String> {
     const WIDEST: usize = 72;
@@ -62,21 +56,4 @@ pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Vec
         cells.join("  ").trim_end().into()
     };
     rows.iter().map(line).collect()
-}
-
-pub fn micros(time: Duration) -> f64 {
-    time.as_nanos() as f64 / 1e3
-}
-
-pub fn time_text(micros: f64) -> String {
-    match micros {
-        ..1e3 => format!("{micros:.1} us"),
-        ..1e6 => format!("{:.2} ms", micros / 1e3),
-        _ => format!("{:.2} s", micros / 1e6),
-    }
-}
-
-/// Such as `1.50 MiB`, or `12*height*width B`.
-pub fn bytes(size: &Extent) -> String {
-    size.fixed().map_or_else(|| format!("{size} B"), |size| indicatif::HumanBytes(size as u64).to_string())
 }

@@ -1,7 +1,7 @@
 use crate::args::TuneArgs;
 use crate::failure::{Failure, Result};
 use crate::tensor_args::read_inputs;
-use crate::terminal::{self, micros, table, time_text};
+use crate::terminal::{self, table};
 use indicatif::ProgressDrawTarget;
 use serde::Serialize;
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -9,6 +9,7 @@ use signal_hook::flag;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
+use tensmith::readable::{micros, time_text};
 use tensmith::tune::{Stage, Status, TuneOptions, TunedKernel, Tuning};
 use tensmith_remote::lock;
 

@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use serde_json::{Value, json};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use tensmith::readable::micros;
 use tensmith::{BenchOptions, Port, TimedLaunch};
 use tensmith_remote::lock;
 
@@ -66,9 +66,16 @@ impl Model {
             let (stats, launches) = (model.load_stats(), model.launches());
             let profile = benchmark.profile.as_ref();
             profile.zip(trace).map(|(profile, path)| profile.write_trace(path)).transpose()?;
-            let timed = |TimedLaunch { launch, time, .. }: &TimedLaunch| {
+            let timed = |TimedLaunch { launch, time, operations, bytes, .. }: &TimedLaunch| {
                 let (name, nodes, schedule) = (&launch.name, &launch.nodes, &launch.schedule);
-                json!({ "name": name, "nodes": nodes, "schedule": schedule, "median_us": micros(*time) })
+                json!({
+                    "name": name,
+                    "nodes": nodes,
+                    "schedule": schedule,
+                    "median_us": micros(*time),
+                    "operations": operations,
+                    "bytes": bytes,
+                })
             };
             let report = json!({
                 "device": model.device().id,
@@ -102,10 +109,6 @@ impl Model {
 
 fn ports(ports: &[Port]) -> Result<Value> {
     ports.iter().map(|port| Ok(json!([port.name, dtype::name(port.dtype)?, port.shape]))).collect()
-}
-
-pub fn micros(time: Duration) -> f64 {
-    time.as_nanos() as f64 / 1e3
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {

@@ -3,7 +3,6 @@
 use crate::blocking::{self, Task};
 use crate::error::Result;
 use crate::host::{self, Named};
-use crate::model::micros;
 use crate::options::{Options, seconds};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -15,6 +14,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tensmith::Source;
 use tensmith::compare::Difference;
 use tensmith::inspect::Inspection;
+use tensmith::readable::micros;
 use tensmith::tune::{TuneOptions, TunedKernel, Tuning};
 
 #[derive(FromPyObject)]

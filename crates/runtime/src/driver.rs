@@ -128,7 +128,7 @@ pub(crate) struct Call<'a, Memory> {
 }
 
 /// Times runs by the host's clock.
-pub(crate) fn wall_times(runs: usize, mut run: impl FnMut() -> Result<()>) -> Result<Vec<Duration>> {
+pub fn wall_times(runs: usize, mut run: impl FnMut() -> Result<()>) -> Result<Vec<Duration>> {
     (0..runs)
         .map(|_| {
             let start = Instant::now();

@@ -35,6 +35,7 @@ pub use cache::{Cache, Key, Store};
 pub use cpu::{cc_flags, has_c_compiler};
 pub use cuda::nvrtc;
 pub use device::{Device, DeviceInfo, Executable, Options, Progress, Stats};
+pub use driver::wall_times;
 pub use error::{Error, Result};
 pub use failure::{BuildError, shell_word};
 pub use fit::{flaw, misfit, needs};

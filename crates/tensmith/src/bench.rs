@@ -1,4 +1,4 @@
-use crate::profile::{Profile, Sample};
+use crate::profile::{self, Profile, Sample};
 use crate::{Error, ErrorKind, Model, Result, Tensors, inputs};
 use std::time::{Duration, Instant};
 use tensmith_runtime::Executable;
@@ -97,10 +97,8 @@ impl Model {
             Ok((times, outputs, sample.transpose()?))
         })?;
 
-        times.sort();
-        let runs = times.len();
-        let median = (times[(runs - 1) / 2] + times[runs / 2]) / 2;
-        let profile = sample.map(|sample| sample.describe(self));
+        let (runs, median) = (times.len(), profile::median(&mut times));
+        let profile = sample.map(|sample| sample.describe(self, &inputs, median)).transpose()?;
         Ok(Benchmark { runs, median, min: times[0], max: times[runs - 1], profile, outputs: self.named(outputs) })
     }
 }

@@ -147,6 +147,7 @@ impl Model {
             // What the model takes is no less than it was.
             other.inputs.clone_from(&self.inputs);
         }
+        other.file_name.clone_from(&self.file_name);
         std::mem::swap(self, &mut other);
         self.forms = other.forms.take().map(|mut forms| {
             if let Some(before) = forms.current.replace(assumptions) {

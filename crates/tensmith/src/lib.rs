@@ -54,6 +54,8 @@ mod options;
 mod port;
 mod profile;
 pub mod program;
+#[doc(hidden)]
+pub mod readable;
 mod records;
 mod remote;
 mod source;
@@ -73,7 +75,7 @@ pub use isolation::{Isolation, serve_if_worker};
 pub use model::{LoadStats, Model};
 pub use options::{Options, Precision, Progress};
 pub use port::{Extent, Port, Shape};
-pub use profile::{Profile, TimedLaunch};
+pub use profile::{Peak, Profile, TimedLaunch};
 pub use program::Program;
 pub use source::Source;
 pub use tensor::{Tensor, Tensors};

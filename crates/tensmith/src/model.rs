@@ -26,6 +26,8 @@ pub struct Model {
     pub(crate) precision: Precision,
     pub(crate) stats: LoadStats,
     pub(crate) timeout: Option<Duration>,
+    /// For the title of its page.
+    pub(crate) file_name: Option<String>,
     pub(crate) forms: Option<Box<Forms>>,
 }
 

@@ -36,8 +36,6 @@ pub struct Options {
     pub(crate) always_compile: bool,
     /// The knobs that the user has pinned.
     pub(crate) schedule: Schedule,
-    /// Of the model that these were used to open, for the title of its page.
-    pub(crate) file_name: Option<String>,
     cache: Cache,
     progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
     warnings: Option<Arc<Warn>>,

@@ -70,14 +70,13 @@ impl Source {
     /// in use. It may be deleted, or have another file renamed over it.
     pub fn open(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
         let path = path.as_ref();
-        let mut source = Self::import(options, |dims| match artifact::is_artifact(path)? {
+        let source = Self::import(options, |dims| match artifact::is_artifact(path)? {
             true => artifact::refuse_impostor(path).and_then(|()| Content::artifact(Artifact::open(path))),
             false => {
                 let location = || Location::File(std::path::absolute(path).unwrap_or(path.into()));
                 Content::onnx(tensmith_onnx::import_traced(path, dims), location, true)
             }
         })?;
-        source.options.file_name = path.file_name().map(|name| name.to_string_lossy().into());
         Ok(Self { path: std::path::absolute(path).ok(), ..source })
     }
 
@@ -111,6 +110,10 @@ impl Source {
             }
             _ => work(self),
         }
+    }
+
+    fn file_name(&self) -> Option<String> {
+        Some(self.path.as_ref()?.file_name()?.to_string_lossy().into())
     }
 
     pub(crate) fn signature(&self) -> &Signature {
@@ -180,6 +183,7 @@ impl Source {
 
     /// `open` is the device, if it has been opened. Inside it, `None` is the reference interpreter.
     pub(crate) fn compile_on(self, open: Option<Option<Opened>>) -> Result<Model> {
+        let file_name = self.file_name();
         let Self { content, signature, path, inputs, outputs, device, options, import_time } = self;
         let start = Instant::now();
         let timeout = options.timeout.or(matches!(device, Choice::Remote(_)).then_some(fleet::DEFAULT_TIMEOUT));
@@ -210,7 +214,7 @@ impl Source {
         let kernels = engine.stats();
         let time = import_time + start.elapsed();
         let stats = LoadStats { time, kernels_built: kernels.built, kernels_cached: kernels.cached };
-        Ok(Model { engine, signature, inputs, outputs, device, precision, stats, timeout, forms })
+        Ok(Model { engine, signature, inputs, outputs, device, precision, stats, timeout, file_name, forms })
     }
 
     /// Searches for each kernel's fastest schedule on the device, and adds what it finds to the
@@ -293,7 +297,7 @@ impl Source {
     ///
     /// Of an artifact, it shows what would be loaded there, or its first target if neither a target nor a device is named.
     pub fn inspect(self, target: Option<&str>) -> Result<Inspection> {
-        let file_name = self.options.file_name.clone();
+        let file_name = self.file_name();
         let mut inspection = self.describe(target)?;
         inspection.file_name = file_name;
         Ok(inspection)

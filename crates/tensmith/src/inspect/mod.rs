@@ -1,17 +1,11 @@
-//! What the compiler made of a model, from [`Source::inspect`](crate::Source::inspect) or
-//! [`Model::inspect`](crate::Model::inspect).
+//! What the compiler made of a model, from [`Source::inspect`](crate::Source::inspect) or [`Model::inspect`].
 //!
 //! The text in these types is for people, and its wording may change.
 
 mod describe;
 mod html;
-mod peak;
-mod timing;
 
-pub use peak::Peak;
-pub use timing::{LaunchTiming, Timing};
-
-use crate::{DType, Extent, Port, Result, Shape, files};
+use crate::{BenchOptions, DType, Error, ErrorKind, Extent, Model, Peak, Port, Profile, Result, Shape, Tensors, files};
 use serde::Serialize;
 use std::path::Path;
 use tensmith_codegen::KernelReport;
@@ -40,9 +34,9 @@ pub struct Inspection {
     pub host: Vec<HostRead>,
     /// The device's buffers.
     pub memory: Memory,
-    /// What each launch took on a device. Only [`Model::inspect`](crate::Model::inspect) measures it.
+    /// What each launch took on a device. Only [`Model::inspect`] measures it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub timing: Option<Timing>,
+    pub timing: Option<Profile>,
     /// Of the model, if it came from a file.
     #[serde(skip)]
     pub(crate) file_name: Option<String>,
@@ -54,12 +48,12 @@ pub struct Inspection {
     extension: &'static str,
     /// One for each of `kernels`.
     #[serde(skip)]
-    reports: Vec<KernelReport>,
+    pub(crate) reports: Vec<KernelReport>,
     /// The one that the reports' sizes are in.
     #[serde(skip)]
-    signature: Signature,
+    pub(crate) signature: Signature,
     #[serde(skip)]
-    flow: Vec<Flow>,
+    pub(crate) flow: Vec<Flow>,
 }
 
 /// One launch of a kernel.
@@ -142,6 +136,37 @@ pub struct Buffer {
     pub bytes: Extent,
     /// The launches whose results it holds, one after another.
     pub written_by: Vec<usize>,
+}
+
+impl Model {
+    /// As [`Source::inspect`](crate::Source::inspect), of the kernels that are loaded, with their [`Profile`] on these
+    /// inputs. It takes a few seconds, as it also measures the device's [`Peak`].
+    pub fn inspect(&mut self, inputs: &Tensors) -> Result<Inspection> {
+        let no_kernels = || {
+            Error::new(ErrorKind::Device, "the reference interpreter has no kernels to time")
+                .with_help("name another device, or none to leave the times out")
+        };
+        self.settle(inputs)?;
+        self.engine.loaded().ok_or_else(no_kernels)?;
+        let mut profile = self.bench(inputs, &BenchOptions::new().profile(true))?.profile.ok_or_else(no_kernels)?;
+        // Only now, since a run may have made the device refuse the first plan.
+        let (inspection, opened, options) = self.engine.loaded().ok_or_else(no_kernels)?;
+        match Peak::measure(opened, options, self.precision, self.device.id.contains("://")) {
+            Ok(peak) => profile.hold_beside(peak),
+            Err(error) => options.warn(&format!("the device's peak could not be measured: {}", error.cause())),
+        }
+        Ok(Inspection { timing: Some(profile), file_name: self.file_name.clone(), ..inspection.clone() })
+    }
+}
+
+impl Memory {
+    /// The name, the count of buffers and the size of each role that has a total.
+    #[doc(hidden)]
+    pub fn totals(&self) -> [(&'static str, usize, &Extent); 4] {
+        let Self { input_bytes, output_bytes, constant_bytes, scratch_bytes, .. } = self;
+        [("input", input_bytes), ("output", output_bytes), ("constant", constant_bytes), ("scratch", scratch_bytes)]
+            .map(|(role, bytes)| (role, self.buffers.iter().filter(|buffer| buffer.role == role).count(), bytes))
+    }
 }
 
 impl Inspection {

@@ -42,7 +42,7 @@ impl Item {
         let launch = &inspection.kernels[number];
         let result = format!("{} {}", launch.result.shape, launch.result.dtype);
         let timed = inspection.timing.as_ref().and_then(|timing| timing.launches.get(number));
-        let took = timed.map(|timed| time(timed.median_us) + ", ").unwrap_or_default();
+        let took = timed.map(|timed| time(timed.time) + ", ").unwrap_or_default();
         let tip = format!("Launch {number}: {}\n{took}{result}\n{}", launch.name, launch.nodes.join("\n"));
         Self { class: launch.template.clone(), lines: [launch.name.clone(), took + &result], tip, launch: Some(number) }
     }

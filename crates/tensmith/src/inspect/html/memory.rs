@@ -1,7 +1,8 @@
 //! The memory plan: totals, and which tensor holds which buffer when.
 
-use super::text::{LONGEST_FORMULA, escape, shortened, size, table};
+use super::text::{LONGEST_FORMULA, escape, shortened, table};
 use crate::inspect::{Buffer, Inspection};
+use crate::readable::size_text;
 
 const LABELS: f64 = 260.0;
 const BARS: f64 = 740.0;
@@ -9,15 +10,8 @@ const ROW: usize = 20;
 
 pub fn section(inspection: &Inspection) -> String {
     let memory = &inspection.memory;
-    let totals = [
-        ("input", &memory.input_bytes),
-        ("output", &memory.output_bytes),
-        ("constant", &memory.constant_bytes),
-        ("scratch", &memory.scratch_bytes),
-    ];
-    let rows = totals.map(|(role, bytes)| {
-        let count = memory.buffers.iter().filter(|buffer| buffer.role == role).count();
-        vec![role.into(), count.to_string(), shortened(&size(bytes), LONGEST_FORMULA)]
+    let rows = memory.totals().map(|(role, count, bytes)| {
+        vec![role.into(), count.to_string(), shortened(&size_text(bytes), LONGEST_FORMULA)]
     });
     let mut totals = table("totals", &["Role", "Buffers", "Size"], rows);
     if memory.total_bytes.fixed().is_none() {
@@ -37,7 +31,7 @@ fn lifetimes(inspection: &Inspection) -> String {
         LABELS + BARS
     );
     for (row, (id, buffer)) in buffers.into_iter().enumerate() {
-        let (y, label) = (row * ROW, format!("{id} {}, {}", buffer.role, size(&buffer.bytes)));
+        let (y, label) = (row * ROW, format!("{id} {}, {}", buffer.role, size_text(&buffer.bytes)));
         svg += &format!("<text y=\"{}\"><title>{}</title>{}</text>\n", y + 13, escape(&label), shortened(&label, 35));
         for &number in &buffer.written_by {
             let (launch, result) = (&inspection.kernels[number], &inspection.kernels[number].result);

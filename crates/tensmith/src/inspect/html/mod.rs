@@ -9,8 +9,9 @@ mod wiring;
 
 use super::{Inspection, Launch};
 use crate::Port;
+use crate::readable::size_text;
 use std::collections::{BTreeSet, HashMap};
-use text::{LONGEST_FORMULA, escape, shortened, size, table};
+use text::{LONGEST_FORMULA, escape, shortened, table};
 
 /// The policy is a second guard: whatever a name holds, the page runs nothing and fetches nothing.
 const HEAD: &str = "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
@@ -19,7 +20,7 @@ const HEAD: &str = "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\"
 
 pub fn page(inspection: &Inspection) -> String {
     let mut sections = Vec::new();
-    sections.extend(inspection.timing.as_ref().map(|timing| ("times", "Times", times::section(inspection, timing))));
+    sections.extend(inspection.timing.as_ref().map(|timing| ("times", "Times", times::section(timing))));
     sections.push(("ports", "Inputs and outputs", ports(inspection)));
     sections.push(("graph", "Fused graph", graph(inspection)));
     if !inspection.kernels.is_empty() {
@@ -31,7 +32,7 @@ pub fn page(inspection: &Inspection) -> String {
     let (target, style) = (escape(target), include_str!("page.css"));
     let title = format!("{} for {target}", escape(inspection.file_name.as_deref().unwrap_or("A model")));
     let mut html = format!("{HEAD}<title>{title}</title>\n<style>\n{style}</style>\n<h1>{title}</h1>\n");
-    let bytes = shortened(&size(&memory.total_bytes), LONGEST_FORMULA);
+    let bytes = shortened(&size_text(&memory.total_bytes), LONGEST_FORMULA);
     html +=
         &format!("<p>Launches a run: {}. Distinct kernels: {distinct_kernels}. Memory: {bytes}.</p>\n", kernels.len());
     if !inspection.artifact_targets.is_empty() {

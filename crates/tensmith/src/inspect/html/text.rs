@@ -1,6 +1,7 @@
 //! Words and figures as they go into the page.
 
-use crate::Extent;
+use crate::readable::{is_hazard, micros, time_text};
+use std::time::Duration;
 
 pub const LONGEST_FORMULA: usize = 80;
 
@@ -12,10 +13,7 @@ pub fn escape(text: &str) -> String {
         match c {
             '&' | '<' | '>' | '"' | '\'' => escaped += &format!("&#{};", u32::from(c)),
             '\n' | '\t' => escaped.push(c),
-            '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
-                escaped.extend(c.escape_default())
-            }
-            _ if c.is_control() => escaped.extend(c.escape_default()),
+            _ if is_hazard(c) => escaped.extend(c.escape_default()),
             _ => escaped.push(c),
         }
     }
@@ -30,24 +28,8 @@ pub fn shortened(text: &str, most: usize) -> String {
     }
 }
 
-pub fn time(micros: f64) -> String {
-    match micros {
-        ..1e3 => format!("{micros:.1} µs"),
-        ..1e6 => format!("{:.2} ms", micros / 1e3),
-        _ => format!("{:.2} s", micros / 1e6),
-    }
-}
-
-/// Such as `1.5 MiB`, or `12*height*width B`. It is not escaped.
-pub fn size(bytes: &Extent) -> String {
-    match bytes.fixed() {
-        Some(bytes @ 1024..) => {
-            let step = (bytes.ilog2() / 10).min(4);
-            let unit = ["KiB", "MiB", "GiB", "TiB"][step as usize - 1];
-            format!("{:.1} {unit}", bytes as f64 / 1024f64.powi(step as i32))
-        }
-        _ => format!("{bytes} B"),
-    }
+pub fn time(time: Duration) -> String {
+    time_text(micros(time)).replace("us", "µs")
 }
 
 /// Cells are markup.

@@ -24,7 +24,7 @@ pub struct Peak {
 
 impl Peak {
     /// `is_remote` keeps the tensors small, as they have to cross a network.
-    pub(super) fn measure(opened: &Opened, options: &Options, precision: Precision, is_remote: bool) -> Result<Self> {
+    pub(crate) fn measure(opened: &Opened, options: &Options, precision: Precision, is_remote: bool) -> Result<Self> {
         let most: u64 = if is_remote { 16 << 20 } else { 128 << 20 };
         let room = most.min(opened.device.info().target.max_buffer_bytes / 8) as usize;
         let options = options.clone().precision(precision).no_records();
