@@ -3,12 +3,15 @@
 import ctypes
 import gc
 import os
+import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import tensmith as ts
+from deployed import UPSCALE
 
 GPUS = [name for name in os.environ.get("TENSMITH_TEST_DEVICES", "").split(",") if name.startswith("cuda")]
 on_cuda = pytest.mark.skipif(not GPUS, reason="it needs torch, and cuda in TENSMITH_TEST_DEVICES")
@@ -232,3 +235,21 @@ def test_each_side_waits_for_the_work_that_the_other_has_queued(torch, side_stre
             a = ts.from_dlpack(ones @ (ones * value), copy=True)
             product = torch.from_dlpack(a @ (a / 4096))
             assert [product.min().item(), product.max().item()] == [4096 * 4096 * value**2] * 2
+
+
+@on_cuda
+def test_new_sizes_run_while_another_thread_synchronises_the_device(torch):
+    model, done = ts.load(UPSCALE, device=GPUS[0]), threading.Event()
+
+    def synchronise():
+        while not done.is_set():
+            torch.cuda.synchronize(GPUS[0])
+
+    with ThreadPoolExecutor(1) as pool:
+        other = pool.submit(synchronise)
+        try:
+            for width in range(1, 200):
+                assert (model.run({"picture": np.full((1, 2, width, 3), 7, "u1")})["upscaled"] == 7).all()
+        finally:
+            done.set()
+        other.result()

@@ -21,7 +21,6 @@ pub const FUNC_MAX_THREADS_PER_BLOCK: i32 = 0;
 pub const FUNC_SHARED_SIZE_BYTES: i32 = 1;
 pub const FUNC_MAX_DYNAMIC_SHARED_SIZE_BYTES: i32 = 8;
 pub const STREAM_NON_BLOCKING: u32 = 1;
-pub const STREAM_CAPTURE_MODE_THREAD_LOCAL: i32 = 1;
 pub const EVENT_DEFAULT: u32 = 0;
 pub const EVENT_DISABLE_TIMING: u32 = 2;
 
@@ -29,6 +28,17 @@ pub const INSTALL_HELP: &str = "CUDA needs an NVIDIA GPU and its driver; `nvidia
 
 /// A `CUdeviceptr`.
 pub type Address = u64;
+
+/// A `CUDA_KERNEL_NODE_PARAMS_v1`.
+#[repr(C)]
+pub struct Launch {
+    pub function: Handle,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_bytes: u32,
+    pub arguments: *mut *mut c_void,
+    pub extra: *mut *mut c_void,
+}
 
 symbols! {
     struct Api {
@@ -66,8 +76,11 @@ symbols! {
         fn cuStreamDestroy_v2(stream: Handle) -> i32;
         fn cuStreamSynchronize(stream: Handle) -> i32;
         fn cuStreamWaitEvent(stream: Handle, event: Handle, flags: u32) -> i32;
-        fn cuStreamBeginCapture_v2(stream: Handle, mode: i32) -> i32;
-        fn cuStreamEndCapture(stream: Handle, graph: *mut Handle) -> i32;
+        fn cuGraphCreate(graph: *mut Handle, flags: u32) -> i32;
+        // The header's `_v2` of this needs a driver for CUDA 12.
+        fn cuGraphAddKernelNode(
+            node: *mut Handle, graph: Handle, after: *const Handle, count: usize, launch: *const Launch
+        ) -> i32;
         fn cuGraphInstantiateWithFlags(executable: *mut Handle, graph: Handle, flags: u64) -> i32;
         fn cuGraphLaunch(executable: Handle, stream: Handle) -> i32;
         fn cuGraphDestroy(graph: Handle) -> i32;

@@ -4,11 +4,7 @@ use super::api::{Api, DRIVER};
 use crate::Result;
 use crate::library::{Handle, call};
 use std::marker::PhantomData;
-use std::sync::{Arc, Mutex};
-
-/// Held to capture a stream or to synchronise a context. Both fail if they overlap, whatever the capture's mode.
-/// It is the process's, as devices that were opened apart share a primary context.
-pub(super) static CAPTURE: Mutex<()> = Mutex::new(());
+use std::sync::Arc;
 
 /// The primary context is the one that other CUDA libraries in the process use too.
 pub(super) struct Context {

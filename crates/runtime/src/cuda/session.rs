@@ -1,16 +1,17 @@
 //! One plan's stream, buffers and graphs.
 
+mod graph;
 mod hopper;
 
 use super::Function;
-use super::api::{self as cu, Address};
-use super::context::{CAPTURE, Context, Object, create};
+use super::api::{self as cu, Address, Launch};
+use super::context::{Context, Object, create};
 use super::stream::CudaStream;
 use crate::driver::{Call, Session};
-use crate::host::lock;
 use crate::library::{Handle, call};
 use crate::watch::Watcher;
 use crate::{Error, Result};
+use graph::Graph;
 use std::ffi::c_void;
 use std::ops::Range;
 use std::ptr::{self, null_mut};
@@ -18,7 +19,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use tensmith_plan::Hopper;
 
-/// A model that sees a few shapes in turn captures each once.
+/// A model that sees a few shapes in turn builds a graph for each once.
 const KEPT_GRAPHS: usize = 16;
 /// The most runs that are timed with one wait, which bounds the events alive.
 const TIMED_AT_ONCE: usize = 512;
@@ -88,12 +89,6 @@ impl Bound {
     }
 }
 
-/// A graph holds only the values of its arguments, so it serves whenever the calls are the same again.
-struct Graph {
-    calls: Vec<Bound>,
-    executable: Object,
-}
-
 pub(crate) struct CudaSession {
     /// The most recently bound is last, and is what runs. Declared first, to be dropped before its functions.
     graphs: Vec<Graph>,
@@ -130,6 +125,33 @@ impl CudaSession {
     }
 
     fn launch_on(&self, stream: Handle, call: &Bound) -> Result<()> {
+        let api = self.context.api;
+        self.with_launch(call, "cuLaunchKernel", |launch| {
+            let &Launch { function, grid: [groups, ..], block: [items, ..], shared_bytes, arguments, extra } = launch;
+            // SAFETY: `Session::bind` promises live buffers and the right arguments, which the driver copies at once.
+            unsafe {
+                match hopper::EarlyStarts::of(api).filter(|_| call.hopper.starts_early) {
+                    Some(early) => early.launch(launch, stream),
+                    None => (api.cuLaunchKernel)(
+                        function,
+                        groups,
+                        1,
+                        1,
+                        items,
+                        1,
+                        1,
+                        shared_bytes,
+                        stream,
+                        arguments,
+                        extra,
+                    ),
+                }
+            }
+        })
+    }
+
+    /// Gives the call, in the driver's form, to one of its functions, and explains the status.
+    fn with_launch(&self, call: &Bound, what: &str, send: impl FnOnce(&Launch) -> i32) -> Result<()> {
         let &Bound { function, groups, group_size, shared_bytes, .. } = call;
         let Function { name, handle, .. } = &self.functions[function];
         let (api, (addresses, scalars)) = (self.context.api, call.arguments.split_at(call.buffers));
@@ -140,15 +162,9 @@ impl CudaSession {
         let maps = call.hopper.tile_maps.iter().map(encode).collect::<Result<Vec<_>>>()?;
         let mut pointers: Vec<*mut c_void> = call.arguments.iter().map(|value| ptr::from_ref(value) as _).collect();
         pointers.extend(maps.iter().map(|map| ptr::from_ref(map) as *mut c_void));
-        let (sizes, all) = ([groups, group_size, shared_bytes], pointers.as_mut_ptr());
-        // SAFETY: `Session::bind` promises live buffers and the right arguments, which the driver copies at once.
-        let status = unsafe {
-            let early = call.hopper.starts_early.then(|| hopper::launch_early(api, *handle, sizes, stream, all));
-            early.flatten().unwrap_or_else(|| {
-                (api.cuLaunchKernel)(*handle, groups, 1, 1, group_size, 1, 1, shared_bytes, stream, all, null_mut())
-            })
-        };
-        api.check("cuLaunchKernel", status).map_err(|error| match status {
+        let (grid, block, arguments) = ([groups, 1, 1], [group_size, 1, 1], pointers.as_mut_ptr());
+        let status = send(&Launch { function: *handle, grid, block, shared_bytes, arguments, extra: null_mut() });
+        api.check(what, status).map_err(|error| match status {
             cu::ERROR_LAUNCH_OUT_OF_RESOURCES => {
                 Error::refused(name, format!("with {group_size} threads in a block, {error}"), None)
             }
@@ -159,26 +175,6 @@ impl CudaSession {
     fn replay(&self, graph: &Graph) -> Result<()> {
         // SAFETY: `Session::bind` promises that the graph's buffers are alive.
         unsafe { call!(self.context.api, cuGraphLaunch(graph.executable.handle, self.stream.handle)) }
-    }
-
-    fn capture(&self, calls: Vec<Bound>) -> Result<Graph> {
-        let (api, stream, _current) = (self.context.api, self.stream.handle, self.context.enter()?);
-        let alone = lock(&CAPTURE);
-        // SAFETY: the stream is idle and is this session's alone. This mode leaves other threads free to allocate.
-        unsafe { call!(api, cuStreamBeginCapture_v2(stream, cu::STREAM_CAPTURE_MODE_THREAD_LOCAL))? };
-        let launched = calls.iter().try_for_each(|call| self.launch(call));
-        let mut handle = Handle::NULL;
-        // SAFETY: this thread began the capture, which must end even if a launch failed. On success the graph is ours.
-        let graph = unsafe {
-            call!(api, cuStreamEndCapture(stream, &mut handle))
-                .map(|()| Object::new(&self.context, handle, api.cuGraphDestroy))
-        };
-        drop(alone);
-        let graph = launched.and(graph)?;
-        // SAFETY: the graph is alive, and what is made from it does not need it afterwards.
-        let executable =
-            unsafe { create!(&self.context, cuGraphInstantiateWithFlags(graph.handle, 0), cuGraphExecDestroy)? };
-        Ok(Graph { calls, executable })
     }
 
     /// The device's time for each of `count` pieces of work. The stream is held back while they are queued, so that
@@ -255,7 +251,7 @@ impl Session for CudaSession {
         }
         let graph = match self.graphs.iter().position(|graph| graph.calls == calls) {
             Some(known) => self.graphs.remove(known),
-            None => self.capture(calls)?,
+            None => self.build_graph(calls)?,
         };
         if self.graphs.len() == KEPT_GRAPHS {
             self.graphs.remove(0);

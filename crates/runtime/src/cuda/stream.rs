@@ -1,7 +1,7 @@
 //! The stream that a device's resident tensors are used on.
 
 use super::api::{self as cu, Address};
-use super::context::{CAPTURE, Context, Object, create};
+use super::context::{Context, Object, create};
 use super::session::Memory;
 use crate::Result;
 use crate::host::lock;
@@ -149,7 +149,6 @@ impl Stream for CudaStream {
 
     fn follow(&self, every: bool) -> Result<()> {
         if every {
-            let _alone = lock(&CAPTURE);
             // SAFETY: the context is current.
             return self.with(|api, _| unsafe { call!(api, cuCtxSynchronize()) });
         }

@@ -1,16 +1,18 @@
 //! Launches kernels that use what CUDA has from `sm_90` on: tile maps, and starting before the last kernel has ended.
 
-use crate::cuda::api::{Address, Api, paths};
+use crate::cuda::api::{Address, Api, Launch, paths};
 use crate::library::{self, Handle, Missing, symbols};
 use crate::{Error, Result};
 use std::ffi::c_void;
-use std::ptr::{null_mut, without_provenance_mut};
+use std::ptr::without_provenance_mut;
 use std::sync::OnceLock;
 use tensmith_plan::{Sym, TileMap};
 
 const ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION: i32 = 6;
 /// The first driver whose graphs can hold such a launch.
 const EARLY_STARTS_FROM: (i32, i32) = (12, 3);
+/// A `CUgraphEdgeData`, from the programmatic port and of the programmatic type.
+const PROGRAMMATIC_EDGE: [u8; 8] = [1, 0, 1, 0, 0, 0, 0, 0];
 const MAP_FLOAT16: i32 = 6;
 const MAP_SWIZZLE_128B: i32 = 3;
 const MAP_L2_PROMOTION_128B: i32 = 2;
@@ -41,12 +43,20 @@ struct Config {
 symbols! {
     /// Drivers for older GPUs may lack these.
     struct Functions {
-        fn cuLaunchKernelEx(
-            config: *const c_void, function: Handle, arguments: *mut *mut c_void, extra: *mut *mut c_void
-        ) -> i32;
         fn cuTensorMapEncodeTiled(
             map: *mut Encoded, dtype: i32, rank: u32, start: *mut c_void, extents: *const u64, strides: *const u64,
             tile: *const u32, steps: *const u32, interleave: i32, swizzle: i32, promotion: i32, fill: i32
+        ) -> i32;
+    }
+}
+
+symbols! {
+    struct EarlyFunctions {
+        fn cuLaunchKernelEx(
+            config: *const c_void, function: Handle, arguments: *mut *mut c_void, extra: *mut *mut c_void
+        ) -> i32;
+        fn cuGraphAddDependencies_v2(
+            graph: Handle, from: *const Handle, to: *const Handle, edges: *const [u8; 8], count: usize
         ) -> i32;
     }
 }
@@ -93,22 +103,34 @@ pub fn encode(api: &Api, map: &TileMap, address: Address, scalars: &[i64]) -> Re
     api.check("cuTensorMapEncodeTiled", status).map(|()| encoded)
 }
 
-/// Launches a kernel that may start early, and gives the status, or nothing if this driver cannot.
-///
-/// # Safety
-/// As for `cuLaunchKernel`. The kernel must wait for the one before it, before it touches memory.
-pub unsafe fn launch_early(
-    api: &Api,
-    function: Handle,
-    [groups, group_size, shared_bytes]: [u32; 3],
-    stream: Handle,
-    arguments: *mut *mut c_void,
-) -> Option<i32> {
-    let version = crate::cuda::version(api).ok()?;
-    let functions = functions().ok().filter(|_| version >= EARLY_STARTS_FROM)?;
-    let attribute = Attribute { id: ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, value: [1, 0, 0, 0, 0, 0, 0, 0] };
-    let (grid, block) = ([groups, 1, 1], [group_size, 1, 1]);
-    let config = Config { grid, block, shared_bytes, stream, attributes: &attribute, count: 1 };
-    // SAFETY: the configuration outlives the call, and the caller answers for the rest.
-    Some(unsafe { (functions.cuLaunchKernelEx)((&raw const config).cast(), function, arguments, null_mut()) })
+/// The means to start a kernel before the last has ended. That kernel must wait for it, before it touches memory.
+pub struct EarlyStarts(EarlyFunctions);
+
+impl EarlyStarts {
+    /// `None` if the driver is too old.
+    pub fn of(api: &Api) -> Option<&'static Self> {
+        static FOUND: OnceLock<Option<EarlyStarts>> = OnceLock::new();
+        let load = || library::load("the CUDA driver", paths(), "", EarlyFunctions::resolve).ok();
+        let is_new = || crate::cuda::version(api).is_ok_and(|version| version >= EARLY_STARTS_FROM);
+        FOUND.get_or_init(|| is_new().then(load)?.map(|(found, _)| Self(found))).as_ref()
+    }
+
+    /// # Safety
+    /// As for `cuLaunchKernel`.
+    pub unsafe fn launch(&self, launch: &Launch, stream: Handle) -> i32 {
+        let &Launch { function, grid, block, shared_bytes, arguments, extra } = launch;
+        let attribute = Attribute { id: ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, value: [1, 0, 0, 0, 0, 0, 0, 0] };
+        let config = Config { grid, block, shared_bytes, stream, attributes: &attribute, count: 1 };
+        // SAFETY: the configuration outlives the call, and the caller answers for the rest.
+        unsafe { (self.0.cuLaunchKernelEx)((&raw const config).cast(), function, arguments, extra) }
+    }
+
+    /// Puts one node after another.
+    ///
+    /// # Safety
+    /// Both must be kernels of that graph.
+    pub unsafe fn join(&self, graph: Handle, [from, to]: [Handle; 2]) -> i32 {
+        // SAFETY: each pointer is to one item, and the caller answers for the handles.
+        unsafe { (self.0.cuGraphAddDependencies_v2)(graph, &from, &to, &PROGRAMMATIC_EDGE, 1) }
+    }
 }
