@@ -8,13 +8,14 @@ use crate::machine::Machine;
 use crate::order::pick;
 use crate::views::Element;
 use std::cmp::Reverse;
+use std::collections::HashMap;
 use tensmith_graph::{Access, Graph, Kind, NodeId};
 use tensmith_plan::Sym;
 
 pub struct Layouts {
     /// For each node, its axes from outermost to innermost. Those that are never stored have one too, to pass on.
     pub orders: Vec<Vec<usize>>,
-    /// For each node, the order in which its inputs are best read. It differs only for outputs, which are row-major.
+    /// For each node, the order in which its inputs are best read. It differs only where a layout is converted.
     pub reading_orders: Vec<Vec<usize>>,
     /// Whether the order goes back to a contraction, which makes it the better one to follow.
     deliberate: Vec<bool>,
@@ -22,6 +23,7 @@ pub struct Layouts {
 
 pub fn choose(graph: &Graph, machine: &Machine) -> Layouts {
     let mut layouts = Layouts { orders: Vec::new(), reading_orders: Vec::new(), deliberate: Vec::new() };
+    let channels = channels_for_tensor_cores(graph, machine);
     let exposed = crate::views::exposed(graph);
     for (id, node) in graph.nodes.iter().enumerate() {
         let row_major: Vec<usize> = (0..node.shape.len()).collect();
@@ -46,11 +48,29 @@ pub fn choose(graph: &Graph, machine: &Machine) -> Layouts {
             }
             _ => ((0, false), row_major.clone()),
         };
-        layouts.orders.push(if exposed[id] { row_major } else { order.clone() });
+        let mut stored = order.clone();
+        if let Some(&axis) = channels.get(&id).filter(|_| !deliberate) {
+            stored.sort_by_key(|&other| other == axis);
+        }
+        layouts.orders.push(if exposed[id] { row_major } else { stored });
         layouts.reading_orders.push(order);
         layouts.deliberate.push(deliberate);
     }
     layouts
+}
+
+/// The channel axis of each computed picture that tensor cores convolve. It is stored in any case, and they can copy it
+/// only with its channels last.
+fn channels_for_tensor_cores(graph: &Graph, machine: &Machine) -> HashMap<NodeId, usize> {
+    let found = graph.nodes.iter().filter(|node| machine.uses_tensor_cores(node.dtype)).filter_map(|node| {
+        let Kind::Contract { accesses, .. } = &node.kind else { return None };
+        let (picture, summed) = (node.inputs[0], Axes::new(node, accesses, 0..node.shape.len()).summed);
+        let (&channel, _) = summed.split_last().filter(|(_, taps)| !taps.is_empty())?;
+        let axis = accesses[0].index.iter().position(|i| i.uses(channel))?;
+        let is_computed = matches!(graph[picture].kind, Kind::Map(_));
+        (is_computed && node.space()[channel].is_multiple_of(8)).then_some((picture, axis))
+    });
+    found.collect()
 }
 
 impl Layouts {

@@ -67,16 +67,20 @@ fn lower_and_fuse(graph: Graph, target: &Target, precision: Precision, tuned: &T
     let graph = tensmith_graph::lower_narrow(graph, machine.dot().rows()).map_err(|error| Error(error.to_string()))?;
     let tile = tune::winograd_tile(&graph, &machine, tuned);
     let graph = lower::transform_convolutions(graph, &machine, tile)?;
+    let graph = lower::widen_channels(graph, &machine)?;
+    let graph = lower::move_scales(graph, &machine)?;
     let graph = lower::merge_siblings(graph, &machine)?;
     let graph = lower::separate_outputs(graph);
     let graph = lower::store_flow_values(graph);
     let graph = lower::demote_contractions(graph, &machine)?;
     let graph = lower::stage_operands(graph, &machine);
+    let graph = lower::split_depths(graph, &machine);
     let graph = lower::order_scatters(graph, &machine);
     let graph = lower::split_scans(graph, &machine);
     let graph = lower::split_reductions(graph, &machine);
+    let (graph, reaches) = lower::find_reaches(graph, &machine)?;
     let layouts = layout::choose(&graph, &machine);
-    let groups = fuse::fuse(&graph, &machine);
+    let groups = fuse::fuse(&graph, reaches, &machine);
     let storage = storage::choose(&graph, &groups, layouts, &machine);
     let faulting = template::faulting(&graph);
     Ok(Fused { graph, groups, storage, machine, faulting })

@@ -113,6 +113,11 @@ impl Machine {
         self.target.features.family != Family::Other
     }
 
+    /// Whether it is a GPU whose items pass each other values quickly.
+    pub fn has_teams(&self) -> bool {
+        matches!(self.target.processor, Processor::Gpu { local_on_chip: true, .. }) && !self.is_phone()
+    }
+
     pub fn units(&self) -> usize {
         self.target.units.max(1) as usize
     }

@@ -4,7 +4,7 @@ use crate::fuse::Group;
 use crate::layout::Layouts;
 use crate::machine::Machine;
 use crate::views::base;
-use tensmith_graph::{Graph, Kind};
+use tensmith_graph::{Graph, Kind, NodeId, Reducer};
 use tensmith_plan::DType;
 
 pub struct Storage {
@@ -20,7 +20,11 @@ pub fn choose(graph: &Graph, groups: &[Group], layouts: Layouts, machine: &Machi
     for group in groups {
         halved[group.root] =
             group.anchors.first().is_some_and(|&anchor| matches!(graph[anchor].kind, Kind::Contract { .. }));
-        if group.anchors.len() > 1 || group.attention.is_some() {
+        let is_norm = group.anchors.first().is_some_and(|&anchor| {
+            let reduced = graph[anchor].shape.len()..graph[anchor].space().len();
+            reduced.into_iter().any(|var| group.index.iter().any(|i| i.uses(var)))
+        });
+        if is_norm || group.anchors.len() > 1 || group.attention.is_some() {
             group.reads.iter().for_each(|&read| halved[read] = false);
         }
     }
@@ -33,6 +37,17 @@ pub fn choose(graph: &Graph, groups: &[Group], layouts: Layouts, machine: &Machi
     let is_free = |root: usize| !exposed[root] && !graph[root].kind.is_collective();
     for group in groups.iter().filter(|group| halved[group.root] && is_free(group.root)) {
         dtypes[group.root] = machine.multiplied_as(dtypes[group.root]);
+    }
+    // The parts of a product are added up before they are rounded.
+    let users = graph.users();
+    for &Group { root, .. } in groups.iter().filter(|group| group.anchors == [group.root] && is_free(group.root)) {
+        let is_summed = |&user: &NodeId| matches!(graph[user].kind, Kind::Reduce { reducer: Reducer::Sum, .. });
+        if matches!(graph[root].kind, Kind::Contract { .. })
+            && dtypes[root] == DType::F16
+            && users[root].iter().all(is_summed)
+        {
+            dtypes[root] = DType::F32;
+        }
     }
     Storage { layouts, dtypes }
 }

@@ -43,6 +43,15 @@ pub fn base(graph: &Graph, mut node: NodeId) -> NodeId {
     node
 }
 
+/// The value of every element, if the node is one number or a broadcast of it.
+pub fn number(graph: &Graph, mut node: NodeId) -> Option<f64> {
+    while matches!(&graph[node].kind, Kind::View { access, .. } if access.padded.is_empty()) {
+        node = graph[node].inputs[0];
+    }
+    let Kind::Constant(only) = &graph[node].kind else { return None };
+    (only.len() == 1).then(|| only.get(0).as_f64())
+}
+
 /// Where a transposition or a reshape puts the element that its input has at `index`. Other views have no answer.
 pub fn invert(graph: &Graph, view: NodeId, index: &[Sym]) -> Option<Vec<Sym>> {
     let Kind::View { access, .. } = &graph[view].kind else { return None };

@@ -3,8 +3,9 @@
 //! Its nodes become one kernel, which never stores the scores.
 
 use crate::axes::Axes;
+use crate::lower::Reach;
 use crate::machine::Machine;
-use crate::views::{Element, is_plain_reduction};
+use crate::views::{Element, is_plain_reduction, number};
 use std::collections::{BTreeMap, BTreeSet};
 use tensmith_graph::{Access, Graph, Kind, NodeId, Op, Reducer};
 use tensmith_plan::{DType, Sym};
@@ -31,6 +32,8 @@ pub struct Attention {
     pub zeros: Zeros,
     /// The first product, and all between the two.
     pub members: BTreeSet<NodeId>,
+    /// Which keys its mask leaves, if that is worked out.
+    pub reach: Option<Reach>,
 }
 
 /// Which queries give zeros, where a plain softmax gives NaN.
@@ -68,7 +71,7 @@ impl Attention {
             let members = between(graph, users, product, last)?;
             let at = index_of(graph, &members, product, scores, &weights.index)?;
             let (accesses, axes) = restate(graph, product, at, &axes)?;
-            Some(Self { product, accesses, axes, scores, index: weights.index.clone(), zeros, members })
+            Some(Self { product, accesses, axes, scores, index: weights.index.clone(), zeros, members, reach: None })
         };
         let found = products_behind(graph, scores).into_iter().find_map(with_product)?;
         let sizes = [found.axes.size(&found.axes.summed).as_const()?, axes.size(&axes.free[1]).as_const()?];
@@ -108,14 +111,16 @@ impl Softmax<'_> {
             return Some((self.plain(node)?, Zeros::Never));
         };
         let inner = beneath_casts(self.graph, self.at(weights));
-        let scores = self.plain(inner.node).filter(|_| inner.index == self.index && self.is(zero, 0.0))?;
+        let scores =
+            self.plain(inner.node).filter(|_| inner.index == self.index && number(self.graph, zero) == Some(0.0))?;
         if let Some([is_number]) = self.operands(condition, Op::Not) {
             return (self.operands(is_number, Op::Equal)? == [weights; 2]).then_some((scores, Zeros::ForAnyNan));
         }
         let test = self.at(condition).beneath_views(self.graph, |_| false);
         let [peak, lowest] = self.operands(test.node, Op::Equal)?;
         let of_scores = self.reduced(Element { node: peak, ..test }, Reducer::Max)? == scores;
-        (of_scores && self.is(lowest, f64::NEG_INFINITY)).then_some((scores, Zeros::WhenAllAreMasked))
+        (of_scores && number(self.graph, lowest) == Some(f64::NEG_INFINITY))
+            .then_some((scores, Zeros::WhenAllAreMasked))
     }
 
     fn plain(&self, node: NodeId) -> Option<NodeId> {
@@ -136,13 +141,6 @@ impl Softmax<'_> {
         index.extend(extents.iter().map(|extent| if extent.is(1) { Sym::default() } else { self.keys.clone() }));
         let is_same = *reducer == wanted && is_plain_reduction(self.graph, node) && access.at(&index) == self.index;
         (is_one_row && is_whole && is_same).then(|| self.graph[node].inputs[0])
-    }
-
-    fn is(&self, mut node: NodeId, value: f64) -> bool {
-        while matches!(&self.graph[node].kind, Kind::View { access, .. } if access.padded.is_empty()) {
-            node = self.graph[node].inputs[0];
-        }
-        matches!(&self.graph[node].kind, Kind::Constant(only) if only.len() == 1 && only.get(0).as_f64() == value)
     }
 }
 

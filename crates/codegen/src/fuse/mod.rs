@@ -11,6 +11,7 @@ pub use attention::{Attention, Zeros};
 pub use limits::MAX_VIEW_CHAIN;
 pub use stretch::stretched_axis;
 
+use crate::lower::Reaches;
 use crate::machine::Machine;
 use consumers::Regions;
 use std::collections::BTreeSet;
@@ -39,10 +40,16 @@ pub struct Group {
 type Stored = Vec<Option<&'static str>>;
 
 /// The kernels, each after those that it reads.
-pub fn fuse(graph: &Graph, machine: &Machine) -> Vec<Group> {
+pub fn fuse(graph: &Graph, reaches: Reaches, machine: &Machine) -> Vec<Group> {
     let mut stored: Stored = vec![None; graph.nodes.len()];
     let mut regions = consumers::grow_regions(graph, machine);
     regions.all.iter().for_each(|region| stored[region.root] = Some(region.ends_because));
+    for (last, reach) in reaches {
+        if let Some(attention) = regions.of[last].and_then(|region| regions.all[region].attention.as_mut()) {
+            stored[reach.node] = Some("attention reads from it which keys to visit");
+            attention.reach = Some(reach);
+        }
+    }
     store_collectives(graph, &mut stored);
     graph.outputs.iter().for_each(|&output| stored[output] = Some("it is an output"));
     extremes::store_compared(graph, &regions, &mut stored);
@@ -61,6 +68,7 @@ impl Group {
             None => (Vec::new(), None, Sym::vars(&graph[root].shape)),
         };
         let (mut nodes, mut reads, mut pending) = (BTreeSet::new(), BTreeSet::new(), vec![root]);
+        pending.extend(attention.iter().filter_map(|attention| Some(attention.reach.as_ref()?.node)));
         while let Some(node) = pending.pop() {
             if node != root && is_in_memory(graph, stored, node) {
                 reads.insert(node);

@@ -11,6 +11,8 @@ use tensmith_graph::{Graph, Kind, Node, NodeId, Op};
 const CHEAP: usize = 2;
 /// The same for a single value, such as a scale. A kernel works that out before its loops, which beats a launch.
 const CHEAP_ONCE: usize = 32;
+/// The same for what a large GPU would only do twice, such as the exponentials of a long softmax.
+const CHEAP_TWICE: usize = 4;
 /// A contraction loads each operand once for each tile of the other. The exact count does not matter.
 const OPERAND_READS: f64 = 4.0;
 
@@ -29,13 +31,18 @@ pub fn store_repeated(graph: &Graph, regions: &Regions, machine: &Machine, store
     for (id, node) in graph.nodes.iter().enumerate().rev() {
         let mut demand = std::mem::take(&mut demands[id]);
         let computes = matches!(node.kind, Kind::Map(_) | Kind::Gather { .. } | Kind::Concat { .. });
-        let cheap = if is_single_map(node) { CHEAP_ONCE } else { CHEAP };
+        let reads = demand.values().sum::<f64>() / elements(id);
+        let cheap = match () {
+            _ if is_single_map(node) => CHEAP_ONCE,
+            _ if machine.has_teams() && reads <= 2.0 => CHEAP_TWICE,
+            _ => CHEAP,
+        };
         if computes && regions.of[id].is_none() && stored[id].is_none() {
             if feeds_tensor_cores[id] {
                 stored[id] = Some("tensor cores copy their operands straight from memory");
             } else if feeds_words[id] {
                 stored[id] = Some("a product of bytes reads them four at a time");
-            } else if costs[id] > cheap && !unpacks[id] && demand.values().sum::<f64>() > 1.5 * elements(id) {
+            } else if costs[id] > cheap && !unpacks[id] && reads > 1.5 {
                 stored[id] = Some("each element is read several times");
             }
         }

@@ -48,6 +48,13 @@ impl Builder<'_> {
         self.kernel.resident_groups = Some(groups);
     }
 
+    /// For a kernel that takes long. If it started early, its groups would crowd on to whichever multiprocessors were
+    /// free first. That is harmless only where each gets all that it can hold in any case.
+    pub fn start_evenly(&mut self) {
+        let share = self.machine.estimate(&self.kernel.groups).div_ceil(self.machine.units());
+        self.kernel.hopper.starts_early &= share >= self.kernel.resident_groups.unwrap_or(4);
+    }
+
     /// Groups `2n` and `2n + 1` will run together.
     pub fn pair_groups(&mut self) {
         self.kernel.paired = true;

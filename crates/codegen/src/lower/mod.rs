@@ -1,8 +1,12 @@
 //! Graph rewrites that depend on the target, and leave only what the templates do well.
 
+mod channels;
 mod demote;
+mod depth;
 mod flow;
 mod outputs;
+mod reach;
+mod scales;
 mod scan;
 mod scatter;
 mod siblings;
@@ -10,9 +14,13 @@ mod split;
 mod stage;
 pub mod winograd;
 
+pub use channels::widen_channels;
 pub use demote::demote_contractions;
+pub use depth::split_depths;
 pub use flow::store_flow_values;
 pub use outputs::separate_outputs;
+pub use reach::{Reach, Reaches, find_reaches};
+pub use scales::move_scales;
 pub use scan::split_scans;
 pub use scatter::{is_atomic, order_scatters};
 pub use siblings::merge_siblings;

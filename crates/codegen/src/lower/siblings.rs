@@ -92,7 +92,7 @@ impl Sibling {
             let is_step = graph[next].kind == Kind::Map(op) && !graph.outputs.contains(&end);
             for_each_column(graph, other, width).filter(|_| is_step).inspect(|_| end = next)
         });
-        is_read_by_products(graph, users, end).then(|| Self { product, end, weights: weights.clone(), axis, operands })
+        ends_a_kernel(graph, users, end).then(|| Self { product, end, weights: weights.clone(), axis, operands })
     }
 
     fn columns(&self) -> usize {
@@ -119,19 +119,20 @@ fn for_each_column(graph: &Graph, node: NodeId, width: usize) -> Option<Tensor> 
         .then(|| values.clone())
 }
 
-fn is_read_by_products(graph: &Graph, users: &[Vec<NodeId>], node: NodeId) -> bool {
-    let mut pending = vec![node];
+/// Whether it is stored in any case, since part of it is sliced out or only products read it.
+fn ends_a_kernel(graph: &Graph, users: &[Vec<NodeId>], node: NodeId) -> bool {
+    let (mut pending, mut is_sliced, mut has_others) = (vec![node], false, false);
     while let Some(node) = pending.pop() {
         let (views, others): (Vec<_>, Vec<_>) =
             users[node].iter().partition(|&&user| matches!(graph[user].kind, Kind::View { .. }));
-        if graph.outputs.contains(&node)
-            || !others.iter().all(|&user: &NodeId| matches!(graph[user].kind, Kind::Contract { .. }))
-        {
+        if graph.outputs.contains(&node) {
             return false;
         }
+        is_sliced |= views.iter().any(|&view: &NodeId| graph[view].elements() != graph[node].elements());
+        has_others |= others.iter().any(|&user| !matches!(graph[user].kind, Kind::Contract { .. }));
         pending.extend(views);
     }
-    true
+    is_sliced || !has_others
 }
 
 /// Adds the whole family's product and steps. `first` is the first one's product.

@@ -14,6 +14,8 @@ use tensmith_plan::{DType, Sym};
 
 /// Each round divides the length by 32 or more.
 const MAX_ROUNDS: usize = 3;
+/// The longest columns, and the most elements, that a GPU's teams sum sooner than two launches would.
+const TEAMS_TAKE: [usize; 2] = [2048, 1 << 22];
 
 pub fn split_reductions(mut graph: Graph, machine: &Machine) -> Graph {
     for round in 0..MAX_ROUNDS {
@@ -50,6 +52,11 @@ fn plan(graph: &Graph, id: NodeId, layouts: &Layouts, machine: &Machine, first: 
         (machine.estimate(&length).max(if unbounded { 1 << 16 } else { 0 }), machine.estimate(&results));
     let chunk = match (along, machine.is_cpu()) {
         (true, _) if length >= 1 << 15 && results < 2 * machine.units() => 1 << 12,
+        (false, false)
+            if machine.has_teams() && length <= TEAMS_TAKE[0] && length.saturating_mul(results) <= TEAMS_TAKE[1] =>
+        {
+            return None;
+        }
         (false, true) if length >= 256 && length.saturating_mul(results) >= 1 << 17 => {
             if results < WIDE_ROW {
                 32

@@ -18,6 +18,7 @@ const TRANSPOSE_TILE: (usize, usize) = (64, 32);
 /// A strip's rows are read side by side, so they must be few enough for the hardware to prefetch them all.
 const STRIP_ROWS: usize = 8;
 const MAX_ROWS_AN_ITEM: usize = 8;
+const LARGE_WINDOW: usize = 32;
 /// The most loads that are written out for an item's rows. A phone, whose caches are small, gains by half as many by
 /// default: neighbouring windows share them.
 const MAX_LOADS_AN_ITEM: usize = 72;
@@ -36,6 +37,13 @@ pub struct Grid<'s> {
 }
 
 type Body<'b, 'a> = &'b dyn Fn(&mut Emitter<'a>, &[Sym]);
+
+/// Whether the kernel reduces along several axes.
+fn has_window(e: &Emitter) -> bool {
+    e.group.anchors.first().is_some_and(|&anchor| {
+        e.graph[anchor].space()[e.graph[anchor].shape.len()..].iter().filter(|extent| !extent.is(1)).count() > 1
+    })
+}
 
 impl Grid<'_> {
     /// Runs the body for every index, and describes the schedule.
@@ -139,7 +147,10 @@ impl Grid<'_> {
         // Rows that do not start on a whole vector cannot be loaded as vectors, and a small grid needs all its items.
         let aligned = rows.is(1) || columns.is_multiple_of(self.lanes as i64);
         let widest = if aligned { self.lanes } else { 1 };
-        let lanes = e.pick("lanes", [1, widest], if self.weight == 1 || total >= busy / 2 { widest } else { 1 });
+        // An item waits for each row of a large window in turn, so it takes more items to hide that.
+        let is_large_window = e.machine.has_teams() && has_window(e) && self.weight >= LARGE_WINDOW;
+        let enough = if is_large_window { 2 * busy } else { busy / 2 };
+        let lanes = e.pick("lanes", [1, widest], if self.weight == 1 || total >= enough { widest } else { 1 });
         let loads = if e.machine.is_phone() { MAX_LOADS_AN_ITEM / 2 } else { MAX_ROWS_AN_ITEM };
         let most = |loads: usize| (loads / self.weight).clamp(1, MAX_ROWS_AN_ITEM);
         let usual = floor_power_of_two((total / lanes / busy).min(height).min(most(loads)));

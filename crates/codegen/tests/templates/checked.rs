@@ -7,7 +7,7 @@ use crate::spaces::seeds;
 use crate::suite::{Suite, made_up};
 use std::process::Command;
 use tensmith_codegen::{Precision, compile};
-use tensmith_graph::{Op, PadMode, Padding, Pooling, Reducer, Scan, Scatter, Window, of};
+use tensmith_graph::{Attention, Op, PadMode, Padding, Pooling, Reducer, Scan, Scatter, Window, of};
 use tensmith_plan::{DType, Sym};
 
 const DRIVER: &str = "/usr/lib/oclgrind/liboclgrind-rt-icd.so";
@@ -68,7 +68,7 @@ fn every_template() -> Suite {
         });
     }
     s.case("split sum", |s| {
-        let x = s.floats(&[259, 3]);
+        let x = s.floats(&[2059, 3]);
         s.reduce(Reducer::Sum, x, &[0], false)
     });
     for (dtype, [m, k, n]) in
@@ -92,6 +92,31 @@ fn every_template() -> Suite {
         s.conv(x, second, None, &Window { padding: Padding::SameUpper, ..Window::default() }, 1)
     });
     s
+}
+
+/// What only a GPU with local memory has, and attention under a mask.
+fn local_templates() -> Suite {
+    let mut s = Suite::default();
+    let free = s.dim("free");
+    s.case("transpose", |s| {
+        let x = s.floats(&[free.clone(), 131.into()]);
+        s.transpose(x, &[1, 0])
+    });
+    s.case("softmax down columns", |s| {
+        let x = s.floats(&[67, 5]);
+        s.softmax(x, &[0])
+    });
+    s.case("attention", |s| {
+        let x = s.floats(&[1.into(), 1.into(), free.clone(), Sym::from(4)]);
+        s.attention([x; 3], &Attention { causal: Some(0.into()), ..Attention::default() })
+    });
+    s
+}
+
+#[test]
+fn tiles_teams_and_masked_attention_run_clean() {
+    let body = || local_templates().check_on_gpus(Precision::F32, &[&[1], &[67]], &[None]);
+    assert_eq!(findings(&[], body).unwrap_or_default(), "");
 }
 
 /// Each takes several rounds, merges or blocks.

@@ -1,5 +1,6 @@
 mod attention;
 
+use crate::decisions::{compiled, templates};
 use crate::suite::Suite;
 use tensmith_codegen::{Precision, compile};
 use tensmith_graph::{Op, Padding, Window, of};
@@ -144,6 +145,102 @@ fn pairs_of_groups_share_an_operand() {
     let target = Target { units: 1, ..Target::profile("sm_90").unwrap() };
     let (_, report) = compile(suite().finish(), &target, Precision::F16).unwrap();
     assert!(report.kernels[0].schedule.ends_with("in pairs"), "{}", report.kernels[0].schedule);
+    suite().check_on_gpus(Precision::F16, &[&[]], &[None]);
+}
+
+fn deep_products() -> Suite {
+    let mut s = Suite::default();
+    s.case("weights, bias and activation", |s| {
+        let (a, b, bias) = (s.floats(&[5, 2048]), s.weights(&[2048, 24]), s.weights(&[24]));
+        let product = s.matmul(a, b)?;
+        s.compute((of(product) + of(bias)).with(Op::Max, 0.0))
+    });
+    s.case("a batch, whose last part overhangs", |s| {
+        let (a, b) = (s.data(DType::F16, &[2, 2111, 9]), s.data(DType::F16, &[2, 2111, 7]));
+        s.matmul_transposed(a, b, [true, false])
+    });
+    s.case("convolution", |s| {
+        let (x, weights) = (s.floats(&[1, 256, 3, 4]), s.weights(&[8, 256, 3, 3]));
+        s.conv(x, weights, None, &Window { padding: Padding::SameUpper, ..Window::default() }, 1)
+    });
+    s
+}
+
+#[test]
+fn a_deep_product_with_few_results_is_shared_out_and_rounded_once() {
+    let (_, report) = compiled(deep_products(), "sm_90", Precision::F16);
+    assert_eq!(templates(&report), ["contraction", "reduce"].repeat(3));
+    assert!(report.kernels.iter().step_by(2).all(|parts| parts.result.dtype == DType::F32));
+    deep_products().check_on_gpus(Precision::F16, &[&[]], &[None]);
+}
+
+#[test]
+fn narrow_channels_are_widened() {
+    let suite = || {
+        let mut s = Suite::default();
+        let window = Window { padding: Padding::SameUpper, ..Window::default() };
+        s.case("groups of four, in two blocks of six", |s| {
+            let (x, weights) = (s.floats(&[2, 36, 5, 6]), s.weights(&[48, 3, 3, 3]));
+            let y = s.conv(x, weights, None, &window, 12)?;
+            s.map(Op::Abs, &[y])
+        });
+        s.case("a picture", |s| {
+            let (x, weights) = (s.floats(&[1, 3, 19, 23]), s.weights(&[5, 3, 5, 5]));
+            s.conv(x, weights, None, &window, 1)
+        });
+        s
+    };
+    let target = Target { units: 1, ..Target::profile("sm_90").unwrap() };
+    let (plan, report) = compile(suite().finish(), &target, Precision::F16).unwrap();
+    assert!(report.graph.contains(": 2x2x24x5x6 f32"), "{}", report.graph);
+    assert_eq!(templates(&report), ["contraction", "map", "contraction"]);
+    assert_eq!(report.kernels[1].result.order, [0, 2, 3, 1]);
+    assert!(!plan.kernels[2].source.contains("load_if"), "the picture is gathered");
+    suite().check_on_gpus(Precision::F16, &[&[]], &[None]);
+}
+
+#[test]
+fn three_squares_of_columns_share_a_tile() {
+    let suite = || {
+        let mut s = Suite::default();
+        s.case("inputs by weights", |s| {
+            let (a, b) = (s.data(DType::F16, &[128, 256]), s.constant_of(DType::F16, &[256, 184]));
+            s.matmul(a, b)
+        });
+        s
+    };
+    let target = Target { units: 1, ..Target::profile("sm_90").unwrap() };
+    let (_, report) = compile(suite().finish(), &target, Precision::F16).unwrap();
+    assert!(report.kernels[0].schedule.starts_with("128x192"), "{}", report.kernels[0].schedule);
+    suite().check_on_gpus(Precision::F16, &[&[]], &[None]);
+}
+
+#[test]
+fn only_a_long_product_with_few_groups_waits_to_start() {
+    let starts_early = |side: usize| {
+        let mut s = Suite::default();
+        s.case("square", |s| {
+            let (a, b) = (s.floats(&[side; 2]), s.floats(&[side; 2]));
+            s.matmul(a, b)
+        });
+        compiled(s, "sm_90", Precision::F32).0.kernels[0].hopper.starts_early
+    };
+    assert_eq!([64, 1024, 4096].map(starts_early), [true, false, true]);
+}
+
+#[test]
+fn odd_rows_are_aligned_for_hopper() {
+    let suite = || {
+        let mut s = Suite::default();
+        s.case("odd", |s| {
+            let (a, b) = (s.floats(&[256, 259]), s.floats(&[259, 257]));
+            s.matmul(a, b)
+        });
+        s
+    };
+    let target = Target { units: 1, ..Target::profile("sm_90").unwrap() };
+    let (_, report) = compile(suite().finish(), &target, Precision::F16).unwrap();
+    assert!(report.kernels[2].schedule.contains("wgmma"), "{}", report.kernels[2].schedule);
     suite().check_on_gpus(Precision::F16, &[&[]], &[None]);
 }
 

@@ -141,6 +141,35 @@ fn a_transposed_convolution_leaves_channels_last() {
 }
 
 #[test]
+fn an_exported_group_norm_leaves_channels_last() {
+    let mut s = Suite::default();
+    s.case("block", |s| {
+        let (x, weights, [scale, bias]) =
+            (s.floats(&[1, 32, 8, 8]), s.weights(&[32, 32, 1, 1]), [4; 2].map(|n| s.weights(&[n])));
+        let y = s.conv(x, weights, None, &Window::default(), 1)?;
+        let grouped = s.reshape(y, &[1, 4, 512])?;
+        let normal = s.instance_norm(grouped, scale, bias, 1e-5)?;
+        let y = s.reshape(normal, &[1, 32, 8, 8])?;
+        let y = s.map(Op::Tanh, &[y])?;
+        s.conv(y, weights, None, &Window::default(), 1)
+    });
+    let (_, report) = compiled(s, "sm_90", Precision::F32);
+    assert_eq!(templates(&report), ["contraction", "reduce", "contraction"]);
+    assert_eq!(report.kernels[1].result.order, [0, 2, 3, 1]);
+}
+
+#[test]
+fn what_a_root_mean_square_norm_reads_is_not_halved() {
+    let mut s = Suite::default();
+    s.case("residual", |s| {
+        let (x, weights) = (s.floats(&[9, 32]), s.weights(&[32, 32]));
+        let y = s.matmul(x, weights)?;
+        s.rms_norm(y, &[1], None, 1e-5)
+    });
+    assert_eq!(compiled(s, "sm_90", Precision::F16).1.kernels[0].result.dtype, DType::F32);
+}
+
+#[test]
 fn gathers_that_differ_only_in_their_faults_share_a_kernel() {
     let mut s = Suite::default();
     for name in ["first", "second"] {

@@ -16,6 +16,12 @@ fn broadcasts_and_views_hold_at_odd_sizes() {
             s.transpose(x, &[2, 0, 1])
         });
     }
+    for dtype in [DType::F32, DType::Bool] {
+        s.case(format!("tiles of {dtype}"), |s| {
+            let x = s.data(dtype, &[2, 131, 67]);
+            s.transpose(x, &[0, 2, 1])
+        });
+    }
     s.case("strided slices", |s| {
         let x = s.floats(&[19, 70]);
         let x = s.slice(x, 1, 67, 2, -3)?;

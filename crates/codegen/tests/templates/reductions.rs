@@ -26,6 +26,10 @@ fn sums_hold_along_and_across_rows() {
             let x = s.data(dtype, &[3, 300]);
             s.reduce(Reducer::Sum, x, &[1], false)
         });
+        s.case(format!("column sum of {dtype}"), |s| {
+            let x = s.data(dtype, &[300, 3]);
+            s.reduce(Reducer::Sum, x, &[0], false)
+        });
     }
     s.case("product", |s| {
         let x = s.floats(&[9, 11]);
@@ -41,7 +45,9 @@ fn sums_hold_along_and_across_rows() {
 #[test]
 fn softmax_and_norms_hold_at_odd_sizes() {
     let mut s = Suite::default();
-    for (shape, axis) in [([1, 1, 1], 2), ([2, 3, 17], 2), ([1, 67, 129], 2), ([3, 1, 4100], 2), ([2, 21, 37], 1)] {
+    for (shape, axis) in
+        [([1, 1, 1], 2), ([2, 3, 17], 2), ([1, 67, 129], 2), ([3, 1, 4100], 2), ([2, 21, 37], 1), ([2, 131, 5], 1)]
+    {
         s.case(format!("softmax {shape:?}"), |s| {
             let x = s.floats(&shape);
             let x = s.compute(of(x) * 30.0)?;
@@ -59,6 +65,11 @@ fn softmax_and_norms_hold_at_odd_sizes() {
     s.case("group norm", |s| {
         let (x, scale, bias) = (s.floats(&[2, 6, 5, 7]), s.weights(&[6]), s.weights(&[6]));
         s.group_norm(x, &3.into(), scale, bias, 1e-5)
+    });
+    s.case("group norm, as it is exported", |s| {
+        let (x, scale, bias) = (s.floats(&[2, 6, 5, 7]), s.weights(&[3]), s.weights(&[3]));
+        let grouped = s.reshape(x, &[2, 3, 70])?;
+        s.instance_norm(grouped, scale, bias, 1e-5)
     });
     s.case("arg max", |s| {
         let x = s.floats(&[7, 65]);

@@ -2,7 +2,7 @@
 
 use super::of;
 use crate::error::{Result, ensure};
-use crate::{Builder, NodeId, Op, Reducer};
+use crate::{Builder, Kind, Node, NodeId, Op, Reducer};
 use tensmith_plan::Sym;
 
 impl Builder {
@@ -80,6 +80,29 @@ impl Builder {
             let scaled = builder.adjust(Op::Mul, normal, Some(scale))?;
             builder.adjust(Op::Add, scaled, Some(bias))
         })
+    }
+
+    /// Normalises each channel of each sample.
+    ///
+    /// Exporters write a group norm as this, on a picture that is reshaped to `[samples, groups, rest]`. Its axes are
+    /// parted again, since a picture whose channels lie last in memory has no such view.
+    pub fn instance_norm(&mut self, x: NodeId, scale: NodeId, bias: NodeId, epsilon: f64) -> Result<NodeId> {
+        let (shape, channels) = (self.shape(x), self.shape(x).get(1).cloned().unwrap_or_default());
+        let parted = self.parted_groups(x).map_or(Ok(x), |parted| self.reshape(x, &parted))?;
+        let normal = self.group_norm(parted, &channels, scale, bias, epsilon)?;
+        self.reshape(normal, &shape)
+    }
+
+    /// `[samples, groups, channels / groups, spatial..]`, if `x` is made from such a picture.
+    fn parted_groups(&self, x: NodeId) -> Option<Vec<Sym>> {
+        let Node { kind: Kind::View { .. }, inputs, shape, .. } = self.node(x) else { return None };
+        let ([samples, groups, rest], [_, channels, spatial @ ..]) = (&shape[..], &self.node(inputs[0]).shape[..])
+        else {
+            return None;
+        };
+        let each = channels.as_const()?.checked_div(groups.as_const()?)?;
+        let parted = [&[samples.clone(), groups.clone(), each.into()], spatial].concat();
+        (Sym::product(&parted[2..]) == *rest).then_some(parted)
     }
 
     /// Batch normalisation with stored statistics, as one product and one sum. The vectors have one value a channel.

@@ -92,8 +92,7 @@ fn batch_norm(c: &mut Call) -> Result<NodeId> {
 }
 
 fn instance_norm(c: &mut Call) -> Result<NodeId> {
-    let channels = c.shape()?.get(1).cloned().unwrap_or_default();
-    Ok(c.graph.group_norm(c.input(0)?, &channels, c.input(1)?, c.input(2)?, epsilon(c)?)?)
+    Ok(c.graph.instance_norm(c.input(0)?, c.input(1)?, c.input(2)?, epsilon(c)?)?)
 }
 
 fn group_norm(c: &mut Call) -> Result<NodeId> {

@@ -44,6 +44,7 @@ impl Shape {
             results if results < 512 && k >= 256 => ([16, 32], [1, 1], 64, 8),
             ..1536 => ([16, 32], [1, 1], 32, 4),
             1536..4096 => ([32, 32], [2, 1], 32, if k >= 256 { 4 } else { 2 }),
+            4096..5400 if k >= 256 => ([32, 32], [2, 1], 16, 2),
             _ => return None,
         };
         Some(Self { tile, blocks, depth, slices, dtype }).filter(|shape| shape.fits(e))

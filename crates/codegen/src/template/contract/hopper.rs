@@ -16,7 +16,7 @@ use crate::template::knobs::{powers, powers_for};
 use tensmith_plan::{DType, Sym};
 
 /// The default tiles and stages.
-const TILES: [[usize; 2]; 5] = [[128, 256], [128, 128], [128, 64], [64, 128], [64, 64]];
+const TILES: [[usize; 2]; 6] = [[128, 256], [128, 192], [128, 128], [128, 64], [64, 128], [64, 64]];
 const STAGES: usize = 4;
 /// Tiles run in bands of this many rows, so that those in flight together share more of their operands.
 const BAND: usize = 8;
@@ -76,7 +76,10 @@ impl Shape {
                 let bytes = staged + results::bytes(self.multipliers(), SQUARE, width);
                 (groups * bytes) as u64 <= e.machine.target.local_bytes
             };
-            Some((groups, powers(32, self.tile[B]).filter(fits).last()?))
+            Some((
+                groups,
+                powers(32, self.tile[B]).filter(|width| self.tile[B].is_multiple_of(*width)).filter(fits).last()?,
+            ))
         })
     }
 
@@ -202,11 +205,11 @@ pub fn emit(e: &mut Emitter, product: &mut Product, default: Shape) -> Option<St
             if by_engine < 2 {
                 e.signal(Signal::ShowToTensorCores);
             }
-            wgmma::multiply(e, First::Staged(&operands[A].0), &operands[B].0, &stage, &sums);
+            wgmma::multiply(e, First::Staged(&operands[A].0), (&operands[B].0, [0; 2]), &stage, &sums);
             e.signal(Signal::WaitMultiplies(1));
             release_before(e, &step);
         });
-        wgmma::wait(e, &sums);
+        wgmma::wait(e, &sums, 0);
         release_before(e, &walk.steps);
         let rows = e.named(&warp, multipliers / WARP) * SQUARE;
         area.finish(e, product, &sums, [row + rows, column], span, |_, _, sum| sum);

@@ -38,7 +38,16 @@ use tensmith_graph::Access;
 use tensmith_plan::Processor;
 
 pub fn emit<'a>(e: &mut Emitter<'a>, accesses: &'a [Access; 2]) -> Option<String> {
-    let mut product = Product::new(e, accesses);
+    let product = Product::new(e, accesses);
+    let is_long = product.takes_long(e);
+    let schedule = multiply(e, product)?;
+    if is_long {
+        e.start_evenly();
+    }
+    Some(schedule)
+}
+
+fn multiply<'a>(e: &mut Emitter<'a>, mut product: Product<'a>) -> Option<String> {
     let on_chip = match e.machine.target.processor {
         Processor::Cpu { registers, l2_bytes, .. } => {
             return panels::emit(e, product, registers as usize, l2_bytes as usize);

@@ -71,6 +71,12 @@ impl<'a> Product<'a> {
         [&self.batches, &self.free[A], &self.free[B], &self.depth].map(|size| e.machine.estimate(size).max(1))
     }
 
+    /// Whether it takes several times as long as a launch does.
+    pub fn takes_long(&self, e: &Emitter) -> bool {
+        let multiplies = self.estimates(e).into_iter().fold(1, usize::saturating_mul) / e.machine.units();
+        multiplies >= if e.machine.uses_tensor_cores(self.dtype) { 1 << 20 } else { 1 << 18 }
+    }
+
     /// The extents that the depth is made of, outermost first.
     pub fn depth_extents(&self) -> Vec<Sym> {
         let extents = self.axes.extents(&self.axes.summed);
@@ -127,6 +133,11 @@ impl<'a> Product<'a> {
     pub(super) fn element_at(&self, e: &Emitter, side: usize, vars: &[Sym]) -> Element {
         let element = Element::of(e.graph, e.graph[self.node].inputs[side], &self.accesses[side], vars);
         element.beneath_views(e.graph, |node| e.is_loaded(node))
+    }
+
+    /// The nodes that the operands are views of.
+    pub fn sources(&self, e: &Emitter) -> [NodeId; 2] {
+        [A, B].map(|side| self.element_at(e, side, &Sym::vars(&self.axes.space)).node)
     }
 
     fn element(&self, e: &Emitter, side: usize, x: &Sym, k: &Sym) -> Element {

@@ -2,8 +2,8 @@
 
 use super::mma::{self, SQUARE};
 use super::product::{A, B, Product};
-use super::stages::Tiling;
-use super::{Sums, hopper, results};
+use super::stages::{SWIZZLED_ROW, Tiling};
+use super::{Sums, hopper, results, tile_copy};
 use crate::kernel::Stmt;
 use crate::machine::WARP;
 use crate::template::Emitter;
@@ -57,10 +57,21 @@ pub fn default(e: &Emitter, product: &Product) -> Option<Defaults> {
     let overlaps = |(tiling, _): &Shape| k > SHALLOW || tiling.tile[A] * tiling.tile[B] <= 64 * 64;
     let cost = |(tiling, _): &Shape| tiling.cost(e, product, 96);
     let by_warps = shapes.filter(fits).filter(overlaps).min_by_key(cost)?;
-    let suits_hopper = k >= 256 && [A, B].into_iter().all(|side| product.is_in_whole_pieces(e, side));
+    let is_copied = |side| product.is_in_whole_pieces(e, side) || tile_copy::is_possible(e, product, side);
+    let least = if streams_another_tensor(e, product) { 2 * SHALLOW } else { SWIZZLED_ROW };
+    let suits_hopper = k >= least && [A, B].into_iter().all(is_copied);
     let on_hopper = (e.machine.sm() == Some(90)).then(|| hopper::Shape::default(e, product)).flatten();
     let on_hopper = on_hopper.map(|(shape, own)| (shape, suits_hopper && own / 3 < cost(&by_warps) / 2));
     Some(Defaults { by_warps, on_hopper })
+}
+
+/// Whether the consumers read as much as they write, as with a residual, and that is too much for the cache. Hopper's
+/// few warps cannot keep so many loads in flight.
+fn streams_another_tensor(e: &Emitter, product: &Product) -> bool {
+    let size = |node| e.machine.estimate(&e.graph[node].elements());
+    let (results, operands) = (size(e.group.root), product.sources(e));
+    results / e.machine.units() >= 1 << 16
+        && e.group.reads.iter().any(|&read| size(read) >= results && !operands.contains(&read))
 }
 
 fn pick(e: &mut Emitter, product: &Product, (usual, warps): Shape) -> Shape {

@@ -36,9 +36,11 @@ pub fn in_one_item<'a>(e: &mut Emitter<'a>, of_warp: usize, body: impl FnOnce(&m
     });
 }
 
-/// Starts to multiply a whole stage.
-pub fn multiply(e: &mut Emitter, a: First, b: &Staged, stage: &Sym, sums: &Sums) {
-    let (rows, zero) = (warp(e) / (CREW / WARP) * CREW_ROWS, Sym::default());
+/// Starts to multiply a stage. `from` is the first column and depth of `b`. It takes as many columns as there are sums,
+/// and the depth that `a` has.
+pub fn multiply(e: &mut Emitter, a: First, (b, from): (&Staged, [usize; 2]), stage: &Sym, sums: &Sums) {
+    let rows = warp(e) / (CREW / WARP) * CREW_ROWS;
+    let depth = if let First::Held(squares) = a { squares.len() * SQUARE } else { b.depth() };
     let staged = |e: &mut Emitter, operand: &Staged, x: &Sym, k: usize| {
         let offset = e.index(&operand.address_before_swizzle(stage, x, &k.into()));
         (Operand::Place(Place { array: operand.array, offset, lanes: 8, aligned: true }), !operand.along_depth)
@@ -46,19 +48,19 @@ pub fn multiply(e: &mut Emitter, a: First, b: &Staged, stage: &Sym, sums: &Sums)
     let held = if let First::Held(squares) = a { squares.iter().map(|&x| e.register(x)).collect() } else { vec![] };
     e.pin(&[&held[..], &sums.0[0]].concat());
     e.signal(Signal::BeginMultiplies);
-    for k in (0..b.depth()).step_by(SQUARE) {
+    for k in (0..depth).step_by(SQUARE) {
         let first = match a {
             First::Staged(a) => staged(e, a, &rows, k),
             First::Held(_) => (Operand::Value(held[k / SQUARE].0), false),
         };
-        let operands = [first, staged(e, b, &zero, k)];
+        let operands = [first, staged(e, b, &from[0].into(), from[1] + k)];
         e.push(Stmt::MultiplyAsync { sums: sums.0[0].clone(), operands });
     }
     e.signal(Signal::CommitMultiplies);
 }
 
-/// Waits for all multiplies, after which the sums may be read.
-pub fn wait(e: &mut Emitter, sums: &Sums) {
-    e.signal(Signal::WaitMultiplies(0));
+/// Waits for all multiplies but the last `later`, after which the sums may be read.
+pub fn wait(e: &mut Emitter, sums: &Sums, later: usize) {
+    e.signal(Signal::WaitMultiplies(later));
     e.pin(&sums.0[0]);
 }

@@ -24,8 +24,8 @@ impl Emitter<'_> {
     }
 
     /// Makes this the answer for an element, while its scope lasts.
-    pub fn remember(&mut self, node: NodeId, index: &[Sym], value: Value) {
-        self.computed.insert((node, index.to_vec(), Vec::new()), value);
+    pub fn remember(&mut self, node: NodeId, index: &[Sym], guards: &[Sym], value: Value) {
+        self.computed.insert((node, index.to_vec(), guards.to_vec()), value);
     }
 
     fn compute(&mut self, id: NodeId, index: &[Sym], guards: &[Sym]) -> Value {

@@ -3,6 +3,7 @@
 mod cpu_transpose;
 mod gpu_transpose;
 mod stretch;
+mod tile_transpose;
 
 use super::Emitter;
 use super::grid::Grid;
@@ -17,6 +18,7 @@ pub fn emit(e: &mut Emitter) -> Option<String> {
     }
     match innermost_axes(e) {
         Some([read, written]) if gpu_transpose::suits(e, [read, written]) => gpu_transpose::emit(e, [read, written]),
+        Some(axes) if tile_transpose::suits(e, axes) => tile_transpose::emit(e, axes),
         Some([read, written]) if cpu_transpose::suits(e, [written, read]) => cpu_transpose::emit(e, [written, read]),
         _ => visit(e, &|e, index| e.store_root(index, &[])),
     }

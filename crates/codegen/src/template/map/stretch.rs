@@ -94,7 +94,7 @@ impl Held {
         e.assign(self.value, moved);
         e.close();
         let value = e.read(self.value);
-        e.remember(self.gather, index, value);
+        e.remember(self.gather, index, &[], value);
     }
 }
 

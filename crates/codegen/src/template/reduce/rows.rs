@@ -5,7 +5,7 @@
 
 use super::{operation, term};
 use crate::kernel::{Array, Value, lane, lanes_in};
-use crate::machine::{WARP, floor_power_of_two};
+use crate::machine::{ITEMS_A_UNIT, WARP, floor_power_of_two};
 use crate::order::{index_from, pick, put};
 use crate::template::emitter::{pieces, working};
 use crate::template::grid::Grid;
@@ -21,6 +21,8 @@ use tensmith_plan::{DType, Sym};
 const UNROLLED_STEPS: usize = 9;
 const FEW_ITEMS_A_UNIT: usize = 128;
 const WAYS: usize = 4;
+/// A shorter row that lies across memory is left to one item.
+const TEAM_ROW: usize = 32;
 
 #[derive(Clone)]
 enum Walk {
@@ -28,8 +30,8 @@ enum Walk {
     Serial,
     /// In vectors along the row, with this many of its outer axes as plain loops.
     Vectors { outer_axes: usize },
-    /// This is `member` of a team of `size` work-items that share the row.
-    Team { member: Sym, size: usize, lanes: usize },
+    /// This is `member` of a team of `size` work-items that share the row, and whose numbers are `stride` apart.
+    Team { member: Sym, size: usize, stride: usize, lanes: usize },
 }
 
 struct Rows {
@@ -58,7 +60,11 @@ pub fn emit(e: &mut Emitter, order: Vec<usize>, along: bool) -> Option<String> {
     let (shape, weight) = (&graph[anchor].shape, machine.estimate(&Sym::product(&rows.extents)).max(1));
     let order = &e.storage.layouts.reading_orders[anchor];
     let grid = |lanes| Grid { shape, order: order.clone(), transposed: None, lanes, weight, merges: true };
-    if !along {
+    let is_possible = !along && machine.has_teams() && weight >= TEAM_ROW / 2;
+    let is_few = machine.estimate(&graph[anchor].elements()) <= machine.units() * FEW_ITEMS_A_UNIT;
+    if e.switch("teams", is_possible, is_few && weight >= TEAM_ROW) {
+        rows.emit_woven_teams(e, shape)
+    } else if !along {
         let schedule = grid(machine.lanes()).emit(e, &|e, row| rows.emit(e, &Walk::Serial, row, &[]))?;
         Some(format!("across rows, {schedule}"))
     } else if machine.is_cpu() {
@@ -77,11 +83,14 @@ impl Rows {
         let widest = if length.is_multiple_of(machine.lanes() as i64) { machine.lanes() } else { 1 };
         let lanes = e.pick("lanes", [1], widest);
         let vectors = machine.estimate(&length) / lanes;
-        // Each reduction passes a value from every item through local memory, twice at most.
-        let bytes: usize = e.group.anchors.iter().map(|&anchor| 2 * e.graph[anchor].dtype.size().max(4)).sum();
-        let most = team::largest(machine, bytes);
-        // About four vectors an item, but a whole warp where the row can feed one.
-        let usual = floor_power_of_two(vectors.div_ceil(4).next_power_of_two().max(vectors.min(WARP)).min(most));
+        let most = largest_team(e);
+        // About four vectors an item or eight elements, but a whole warp where the row can feed one. Of many short
+        // rows, an item has to load twice to keep memory busy.
+        let is_many = machine.estimate(&count).saturating_mul(vectors) >= 4 * machine.units() * ITEMS_A_UNIT;
+        let least = (vectors / if is_many { 2 } else { 1 }).min(WARP);
+        let usual = floor_power_of_two(
+            vectors.div_ceil(if lanes == 1 { 8 } else { 4 }).next_power_of_two().max(least).min(most),
+        );
         let size = e.pick("team", powers_for(vectors, 1, most).filter(|size| 16 * size >= usual), usual);
         let (spare, fewest) =
             (floor_power_of_two(machine.estimate(&count) / machine.units()), size.max(WARP).min(most));
@@ -89,14 +98,34 @@ impl Rows {
         e.choose_images(false);
         e.settle(true)?;
 
+        self.launch_teams(e, shape, [teams, size], 1, lanes);
+        Some(format!("along rows, {size} items a row, {lanes} lanes"))
+    }
+
+    /// For a few long rows that lie across memory. Neighbouring items take neighbouring rows, and so read together.
+    fn emit_woven_teams(&self, e: &mut Emitter, shape: &[Sym]) -> Option<String> {
+        let (machine, most) = (e.machine, largest_team(e));
+        let [count, length] = [shape, &self.extents].map(|sizes| machine.estimate(&Sym::product(sizes)).max(1));
+        let teams = floor_power_of_two(count / machine.units()).clamp(8, WARP).min(count.next_power_of_two());
+        let teams = e.pick("rows", powers_for(count, 4, WARP.min(most)), teams.min(most));
+        let size =
+            e.pick("team", powers_for(length, 2, most / teams), floor_power_of_two(length / 4).min(most / teams));
+        e.settle(true)?;
+
+        self.launch_teams(e, shape, [teams, size], teams, 1);
+        Some(format!("across rows, {teams} together, {size} items a row"))
+    }
+
+    /// A group has `teams` of `size` members, whose numbers are `stride` apart.
+    fn launch_teams(&self, e: &mut Emitter, shape: &[Sym], [teams, size]: [usize; 2], stride: usize, lanes: usize) {
+        let count = Sym::product(shape);
         let (group, item) = e.launch(count.ceil_div(teams), teams * size);
         // A team past the last row repeats it, as all items must reach the barriers.
-        let row = group * teams + &item / size;
+        let row = group * teams + &item / (size * stride) + &item % stride;
         let wanted = if count.is_multiple_of(teams as i64) { Vec::new() } else { vec![&count - 1 - &row] };
         let row = e.named(&if wanted.is_empty() { row } else { row.lesser(&count - 1) }, &count);
         let index = index_from(shape, &[(&e.storage.layouts.reading_orders[e.group.anchors[0]], &row)]);
-        self.emit(e, &Walk::Team { member: item % size, size, lanes }, &index, &wanted);
-        Some(format!("along rows, {size} items a row, {lanes} lanes"))
+        self.emit(e, &Walk::Team { member: item / stride % size, size, stride, lanes }, &index, &wanted);
     }
 
     /// Everything for one row. The result is stored only where the `wanted` guards hold.
@@ -119,7 +148,7 @@ impl Rows {
                         if let Some(kept) = kept {
                             let (address, element) = (self.place(e, kept, vars), term(e, kept.anchor, vars));
                             let value = e.load(kept.array, &address, &[]);
-                            e.remember(element.node, &element.index, value);
+                            e.remember(element.node, &element.index, &[], value);
                         }
                         e.store_root(vars, inside);
                     });
@@ -201,7 +230,11 @@ impl Rows {
             }
         }
         let total = if totals.is_empty() { e.constant(identity) } else { e.fold(op, &totals) };
-        if let Walk::Team { size, .. } = walk { share(e, op, total, *size, identity.dtype()) } else { total }
+        if let Walk::Team { size, stride, .. } = walk {
+            share(e, op, total, [*size, *stride], identity.dtype())
+        } else {
+            total
+        }
     }
 
     /// How many sums take turns. With one, a long row of plain loads would wait on it at every step.
@@ -259,7 +292,7 @@ impl Rows {
                     });
                 });
             }
-            Walk::Team { member, size, lanes } => {
+            Walk::Team { member, size, lanes, .. } => {
                 let length = Sym::product(&self.extents);
                 e.nest(&[length.ceil_div(size * lanes)], &[], UNROLLED_STEPS, unroll, &|e, step| {
                     let i = (&step[0] * *size + member) * *lanes + lane(*lanes);
@@ -271,14 +304,20 @@ impl Rows {
     }
 }
 
+fn largest_team(e: &Emitter) -> usize {
+    // Each reduction passes a value from every item through local memory, twice at most.
+    let bytes: usize = e.group.anchors.iter().map(|&anchor| 2 * e.graph[anchor].dtype.size().max(4)).sum();
+    team::largest(e.machine, bytes)
+}
+
 /// Combines one value from each member of a team, and gives every member the result.
-fn share(e: &mut Emitter, op: Op, value: Value, size: usize, dtype: DType) -> Value {
-    let (mut value, mut stride) = (e.cast(value, team::passed_as(dtype)), 1);
-    while stride < size {
+fn share(e: &mut Emitter, op: Op, value: Value, [size, mut stride]: [usize; 2], dtype: DType) -> Value {
+    let (mut value, span) = (e.cast(value, team::passed_as(dtype)), size * stride);
+    while stride < span {
         let values = if team::exchanges(e.machine, stride) {
             vec![value, e.exchange(value, stride)]
         } else {
-            let board = Board::post(e, value, stride, size);
+            let board = Board::post(e, value, stride, span);
             (0..board.peers).map(|peer| board.read(e, peer)).collect()
         };
         value = e.fold(op, &values);

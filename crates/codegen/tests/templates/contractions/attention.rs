@@ -1,9 +1,9 @@
 use crate::decisions::{compiled, templates};
 use crate::spaces::seeds;
 use crate::suite::Suite;
-use tensmith_codegen::Precision;
-use tensmith_graph::{Attention, Error, NodeId, Op, of};
-use tensmith_plan::{DType, Sym};
+use tensmith_codegen::{Precision, compile};
+use tensmith_graph::{Attention, Error, Formula, NodeId, Op, of};
+use tensmith_plan::{DType, Sym, Target};
 
 /// Heads, queries, keys, and the sizes of a head of keys and of values.
 fn operands(s: &mut Suite, dtype: DType, sizes: [Sym; 5]) -> [NodeId; 3] {
@@ -22,7 +22,7 @@ fn attend(s: &mut Suite, [q, k, v]: [NodeId; 3], mask: Option<NodeId>) -> Result
 /// Minus infinity for the keys before three times the query's number, so that some queries see none.
 fn hide_early_keys(s: &mut Suite, shape: [usize; 2]) -> Result<NodeId, Error> {
     let ahead = s.iota(&shape.map(Sym::from), |i| &i[1] - &i[0] * 3)?;
-    s.compute(of(ahead).above(-1.0).select(tensmith_graph::Formula::from(0.0).cast(DType::F32), f64::NEG_INFINITY))
+    s.compute(of(ahead).above(-1.0).select(Formula::from(0.0).cast(DType::F32), f64::NEG_INFINITY))
 }
 
 fn cases() -> Suite {
@@ -92,6 +92,96 @@ fn a_bias_of_the_scores_is_not_halved() {
     let kernels = report.kernels.iter().filter(|kernel| kernel.template != "map");
     let found: Vec<_> = kernels.map(|kernel| (kernel.template.as_str(), kernel.result.dtype)).collect();
     assert_eq!(found, [("contraction", DType::F32), ("attention", DType::F32)]);
+}
+
+fn masked() -> Suite {
+    let mut s = Suite::default();
+    let (queries, keys) = (s.dim("queries"), s.dim("keys"));
+    let sizes = || [2.into(), queries.clone(), keys.clone(), 16.into(), 16.into()];
+    let ahead = s.iota(&[queries.clone(), keys.clone()], |i| &i[1] - &i[0]).unwrap();
+    let lowest = f64::from(f32::MIN);
+    s.case("causal for one head, and for the other with early queries that see nothing", |s| {
+        let (operands, shape) = (operands(s, DType::F32, sizes()), [2.into(), queries.clone(), keys.clone()]);
+        let ahead = s.iota(&shape, |i| &i[2] - &i[1] + &i[0] * 40)?;
+        let zero = Formula::from(0.0).cast(DType::F32);
+        let mask = s.compute(of(ahead).above(0.0).select(lowest, zero))?;
+        attend(s, operands, Some(mask))
+    });
+    s.case("a bias where it is not hidden", |s| {
+        let (operands, bias) = (operands(s, DType::F32, sizes()), s.floats(&[&queries, &keys]));
+        let mask = s.compute(of(ahead).above(3.0).select(f64::NEG_INFINITY, bias))?;
+        attend(s, operands, Some(mask))
+    });
+    s.case("scores that are replaced", |s| {
+        let [q, k, v] = operands(s, DType::F32, sizes());
+        let (products, is_hidden) = (s.matmul_transposed(q, k, [false, true])?, s.compute(of(ahead).above(-5.0))?);
+        let scores = s.compute(of(is_hidden).select(lowest, products))?;
+        let weights = s.softmax(scores, &[2])?;
+        s.matmul(weights, v)
+    });
+    s
+}
+
+const MASKED_SIZES: &[&[i64]] = &[&[261, 230], &[1, 70], &[3, 0], &[0, 3]];
+
+#[test]
+fn hidden_keys_change_nothing_by_being_passed_over() {
+    masked().check_on_gpus(Precision::F16, MASKED_SIZES, &[None]);
+    masked().check_on_cpus(Precision::F32, MASKED_SIZES, &[None]);
+}
+
+#[test]
+fn large_heads_take_their_keys_in_two_parts() {
+    let suite = || {
+        let mut s = Suite::default();
+        s.case("halves", |s| {
+            let operands = operands(s, DType::F16, [1, 100, 530, 72, 128].map(Sym::from));
+            attend(s, operands, None)
+        });
+        s
+    };
+    let target = Target { units: 1, ..Target::profile("sm_90").unwrap() };
+    let (_, report) = compile(tensmith_graph::simplify(suite().finish()), &target, Precision::F16).unwrap();
+    assert!(report.kernels[0].schedule.starts_with("128 queries by 128 keys"), "{}", report.kernels[0].schedule);
+    suite().check_on_gpus(Precision::F16, &[&[]], &[None]);
+}
+
+#[test]
+fn layers_that_share_a_mask_look_at_it_once() {
+    let mut s = Suite::default();
+    s.case("two layers", |s| {
+        let ([q, k, v], mask) = (operands(s, DType::F32, [2, 512, 512, 16, 16].map(Sym::from)), s.floats(&[512, 512]));
+        let first = attend(s, [q, k, v], Some(mask))?;
+        attend(s, [first, k, v], Some(mask))
+    });
+    let (_, report) = compiled(s, "sm_90", Precision::F32);
+    assert_eq!(templates(&report), ["reduce", "reduce", "attention", "attention"]);
+    let reads = |at: usize| report.kernels[at].work.as_ref().unwrap().reads.iter().map(|read| read.node);
+    assert!([2, 3].into_iter().all(|at| reads(at).any(|node| node == report.kernels[1].result.node)));
+}
+
+#[test]
+fn scales_and_rotations_leave_the_projections_one_product() {
+    let suite = || {
+        let mut s = Suite::default();
+        s.case("rotated queries, and scaled keys", |s| {
+            let x = s.floats(&[37, 20]);
+            let mut heads = || {
+                let weights = s.weights(&[20, 32]);
+                let projected = s.matmul(x, weights)?;
+                let split = s.reshape(projected, &[37, 2, 16])?;
+                s.transpose(split, &[1, 0, 2])
+            };
+            let [q, k, v] = [heads()?, heads()?, heads()?];
+            let halves = [s.slice(q, 2, 8, 16, 1)?, s.slice(q, 2, 0, 8, 1)?];
+            let turned = s.concat(&halves, 2)?;
+            let operands = [s.compute(of(q) + turned)?, s.compute(of(k) * 0.3)?, v];
+            attend(s, operands, None)
+        });
+        s
+    };
+    assert_eq!(templates(&compiled(suite(), "sm_90", Precision::F16).1), ["contraction", "map", "attention"]);
+    suite().check_on_gpus(Precision::F32, &[&[]], &[None]);
 }
 
 fn projected() -> Suite {

@@ -5,8 +5,8 @@ use super::super::Sums;
 use super::super::fma::{LANES, multiply};
 use super::super::product::{A, B};
 use super::super::stages::Tiling;
-use super::Products;
 use super::softmax::Running;
+use super::{Multiplied, Products};
 use crate::kernel::{Stmt, lane};
 use crate::machine::Machine;
 use crate::template::Emitter;
@@ -94,12 +94,15 @@ pub fn emit(e: &mut Emitter, products: &mut Products) -> Option<String> {
             multiply(e, [&operands.queries, &operands.keys], stage, at, &k, &scores);
         });
 
-        let block = RefCell::new(vec![Vec::new(); rows]);
-        scores.each(e, |e, i, vector, four| {
-            let at = [&operands.start + row(i), first + column(vector)];
-            block.borrow_mut()[i].extend(products.scores(e, at.each_ref(), tile, four));
+        let block = RefCell::new(Vec::new());
+        scores.each(e, |_, i, vector, products| {
+            block.borrow_mut().push(Multiplied {
+                row: i,
+                at: [&operands.start + row(i), first + column(vector)],
+                products,
+            });
         });
-        let mut block = block.into_inner();
+        let mut block = products.scores(e, &block.into_inner(), tile, &(first + tile[B]));
         let factors = softmax.add(e, &mut block);
         sums.scale(e, |_, i| factors[i]);
         for (i, values) in block.iter().enumerate() {

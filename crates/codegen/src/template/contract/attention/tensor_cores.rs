@@ -4,9 +4,10 @@
 use super::super::mma::{self, SQUARE};
 use super::super::product::{A, B};
 use super::super::stages::{SWIZZLED_ROW, Tiling};
+use super::super::wgmma::First;
 use super::super::{Sums, results, wgmma};
-use super::Products;
 use super::softmax::Running;
+use super::{Multiplied, Products};
 use crate::kernel::{Expr, Stmt, Type, Value, lane};
 use crate::machine::WARP;
 use crate::template::Emitter;
@@ -33,7 +34,9 @@ impl Shape {
     pub fn default(e: &Emitter, products: &Products) -> Option<Self> {
         let [_, _, keys, _] = products.scores.estimates(e);
         let hopper = e.machine.sm() == Some(90) && products.sizes.iter().all(|&size| size > SWIZZLED_ROW / 2);
-        let large = Self { tile: [128, 64], squares: if hopper { 1 } else { 2 }, stages: 2, wgmma: hopper };
+        // Large heads leave room for one group in any case, so it may as well take more keys at a time.
+        let most = if hopper && products.sizes[1] > SWIZZLED_ROW && keys >= 512 { 128 } else { 64 };
+        let large = Self { tile: [128, most], squares: if hopper { 1 } else { 2 }, stages: 2, wgmma: hopper };
         let small = |rows, keys| Self { tile: [rows, keys], squares: 1, stages: 2, wgmma: false };
         let block = keys.next_power_of_two().clamp(32, 64);
         let shapes = [large, Self { wgmma: hopper, ..small(64, 64) }, small(32, block), small(16, 32)];
@@ -93,43 +96,62 @@ pub fn emit(e: &mut Emitter, products: &mut Products, default: Shape) -> Option<
     // An item has two rows of each square, eight apart, and two neighbouring keys in each eight.
     let softmax = Running::new(e, 2 * squares, &products.values.depth, 4, true);
 
+    // Hopper's tensor cores multiply one part of a block while the items weigh another.
+    let width = if wgmma { SWIZZLED_ROW } else { tile[B] };
     products.walk(e, &operands, |e, stage, first, refill| {
-        let scores = Sums::zeros(e, squares, tile[B] / 8, 4);
-        if wgmma {
-            wgmma::multiply(e, wgmma::First::Staged(&operands.queries), &operands.keys, stage, &scores);
-            refill(e);
-            wgmma::wait(e, &scores);
-        } else {
+        let parts: Vec<_> = (0..tile[B] / width).map(|_| Sums::zeros(e, squares, width / 8, 4)).collect();
+        for (part, scores) in parts.iter().enumerate() {
+            if wgmma {
+                wgmma::multiply(
+                    e,
+                    First::Staged(&operands.queries),
+                    (&operands.keys, [part * width, 0]),
+                    stage,
+                    scores,
+                );
+                continue;
+            }
             for k in (0..tiling.depth).step_by(SQUARE) {
                 let queries = mma::load_squares(e, &operands.queries, &zero, &corner, k, squares);
-                mma::multiply(e, &queries, &operands.keys, stage, &zero, k, &scores);
+                mma::multiply(e, &queries, &operands.keys, stage, &zero, k, scores);
             }
-            refill(e);
         }
+        refill(e);
 
-        e.set_coarse(true);
-        let rows = RefCell::new(vec![Vec::new(); 2 * squares]);
-        scores.each(e, |e, square, block, four| {
-            for half in 0..2 {
-                let row = &operands.start + &corner + square * SQUARE + half * 8 + &member / 4;
-                let (key, pair) = (first + block * 8 + &member % 4 * 2 + lane(2), results::pair(e, four, half));
-                rows.borrow_mut()[2 * square + half].extend(products.scores(e, [&row, &key], tile, pair));
+        for (part, scores) in parts.iter().enumerate() {
+            if wgmma {
+                wgmma::wait(e, scores, parts.len() - 1 - part + part.min(1));
             }
-        });
-        e.set_coarse(false);
-        let mut rows = rows.into_inner();
-        let factors = softmax.add(e, &mut rows);
-        sums.scale(e, |e, square| e.pack([0, 0, 1, 1].map(|half| factors[2 * square + half]).into()));
-
-        let keys = (0..tile[B] / SQUARE).map(|k| (0..squares).map(|i| weights(e, &rows[2 * i..], k)).collect());
-        let keys: Vec<Vec<_>> = keys.collect();
-        if wgmma {
-            wgmma::multiply(e, wgmma::First::Held(&keys.concat()), &operands.values, stage, &sums);
-            wgmma::wait(e, &sums);
-        } else {
+            e.set_coarse(true);
+            let first = first + part * width;
+            let pairs = RefCell::new(Vec::new());
+            scores.each(e, |e, square, block, four| {
+                for half in 0..2 {
+                    let query = &operands.start + &corner + square * SQUARE + half * 8 + &member / 4;
+                    let (key, products) =
+                        (&first + block * 8 + &member % 4 * 2 + lane(2), results::pair(e, four, half));
+                    pairs.borrow_mut().push(Multiplied { row: 2 * square + half, at: [query, key], products });
+                }
+            });
+            let mut rows = products.scores(e, &pairs.into_inner(), tile, &(&first + width));
+            e.set_coarse(false);
+            let factors = softmax.add(e, &mut rows);
+            let keys = (0..width / SQUARE).map(|k| (0..squares).map(|i| weights(e, &rows[2 * i..], k)).collect());
+            let keys: Vec<Vec<_>> = keys.collect();
+            if part > 0 {
+                wgmma::wait(e, &sums, 0);
+            }
+            sums.scale(e, |e, square| e.pack([0, 0, 1, 1].map(|half| factors[2 * square + half]).into()));
+            if wgmma {
+                wgmma::multiply(e, First::Held(&keys.concat()), (&operands.values, [0, part * width]), stage, &sums);
+                continue;
+            }
             for (k, weights) in keys.iter().enumerate() {
                 mma::multiply(e, weights, &operands.values, stage, &zero, k * SQUARE, &sums);
             }
+        }
+        if wgmma {
+            wgmma::wait(e, &sums, 0);
         }
     });
 

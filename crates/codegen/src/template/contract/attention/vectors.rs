@@ -58,16 +58,15 @@ pub fn emit<'a>(e: &mut Emitter<'a>, of: &mut Products<'a>, registers: usize) ->
     e.settle(true)?;
 
     let width = vectors * lanes;
-    let [block, _] = of.values.launch(e, [width, columns], 1);
-    of.scores.batch = of.values.batch.clone();
+    let start = of.launch_queries(e, [width, columns], 1);
     let [queries, weights, sums, state] = [depth, KEYS, columns + 8, 3].map(|rows| e.local(DType::F32, rows * width));
     let keys = Block::new(e, depth, of.scores.runs_along_depth(e, B));
     let values = Block::new(e, columns, !of.values.runs_along_depth(e, B));
-    let (start, count) = (&block * width, e.block_length(&of.values.free[A], width, &block));
+    let count = e.block_length(&of.values.free[A], width, &(&start / width));
     let task = Task { of, registers, start, count, width, keys, values, queries, weights, sums, state };
     let stage = Stage::new(e, DType::F32, [lanes; 2]);
     task.begin(e, stage);
-    e.repeat(&of.values.depth.ceil_div(KEYS), None, |e, block| {
+    e.repeat(&of.keys.visited.ceil_div(KEYS), None, |e, block| {
         let (first, length) = (&block * KEYS, e.block_length(&of.values.depth, KEYS, &block));
         keys.fill(e, [&length, &depth.into()], |e, key, i| of.scores.read(e, B, &(&first + key), i, &[]));
         values.fill(e, [&length, &columns.into()], |e, key, i| of.values.read(e, B, i, &(&first + key), &[]));
@@ -189,15 +188,18 @@ impl<'a> Task<'_, 'a> {
             let state = [PEAK, TOTAL, FACTOR].map(|row| self.at(e, row, &vector));
             let [old_peak, old_total] = [PEAK, TOTAL].map(|row| e.load(self.state, &state[row], &[]));
             let peak = e.register(old_peak);
-            e.repeat(length, Some(1), |e, key| {
-                let at = self.at(e, &key, &vector);
-                let products = e.load(self.weights, &at, &[]);
-                let (score, so_far) = (self.of.score(e, [&query, &(first + key)], &[], products), e.read(peak));
-                e.store(self.weights, &at, &[], score);
-                // This loses a NaN, whose own weight is NaN in any case.
-                let is_greater = e.op(Op::Less, &[so_far, score]);
-                let greater = e.op(Op::Select, &[is_greater, score, so_far]);
-                e.assign(peak, greater);
+            self.of.by_mask(e, &(first + length), &|e, is_clear| {
+                e.repeat(length, Some(1), |e, key| {
+                    let at = self.at(e, &key, &vector);
+                    let products = e.load(self.weights, &at, &[]);
+                    let score = self.of.score(e, [&query, &(first + key)], &[], is_clear, products);
+                    e.store(self.weights, &at, &[], score);
+                    // This loses a NaN, whose own weight is NaN in any case.
+                    let so_far = e.read(peak);
+                    let is_greater = e.op(Op::Less, &[so_far, score]);
+                    let greater = e.op(Op::Select, &[is_greater, score, so_far]);
+                    e.assign(peak, greater);
+                });
             });
             let peak = e.read(peak);
             let base = softmax::base(e, peak);
