@@ -15,7 +15,7 @@ from bench.measure import PeerName, Result, Settings, Trial
 from bench.models.store import Store, write_atomically
 from bench.report import Report, time_row
 from bench.startup import Startup
-from bench.workloads import WORKLOADS
+from bench.workloads import WORKLOADS, of_any_size
 
 # The workload whose whole process each one measures.
 STARTUPS = {"startup:minilm": "minilm:free", "startup:resnet50": "resnet50:1"}
@@ -28,10 +28,11 @@ def belongs(name: str, prefix: str) -> bool:
 
 def selection(text: str) -> list[str]:
     prefixes = text.split(",")
+    names = list(dict.fromkeys([*NAMES, *(sized.name for prefix in prefixes for sized in of_any_size(prefix))]))
     for prefix in prefixes:
-        if not any(belongs(name, prefix) for name in NAMES):
+        if not any(belongs(name, prefix) for name in names):
             raise argparse.ArgumentTypeError(f"no workload is called {prefix!r}; they are {', '.join(NAMES)}")
-    return [name for name in NAMES if any(belongs(name, prefix) for prefix in prefixes)]
+    return [name for name in names if any(belongs(name, prefix) for prefix in prefixes)]
 
 
 def count(text: str) -> int:
@@ -46,7 +47,7 @@ def parse() -> argparse.Namespace:
     add = parser.add_argument
     add("--device", action="append", help="cpu (the default), opencl[:N] or cuda[:N]; may be repeated")
     add("--precision", choices=["f32", "f16"], default="f32", help="f16 on a GPU adds the :half workloads")
-    add("--only", type=selection, metavar="NAME,...", help="workloads or families, such as resize:8x,matmul")
+    add("--only", type=selection, metavar="NAME,...", help="workloads or families, such as resize:8x,matmul:5x6x7")
     add("--threads", type=count, default=cores, help="for both sides on a CPU (default: %(default)s)")
     add("--rounds", type=count, help="turns that each side takes (default: 3, or 2 on a GPU)")
     add("--milliseconds", type=count, help="of timing in a turn (default: 500, or 100 on a GPU)")
@@ -62,8 +63,8 @@ def parse() -> argparse.Namespace:
 
 def measurements(settings: Settings, devices: Sequence[Device], only: list[str] | None) -> Iterator[Result | Startup]:
     for name in only or NAMES:
-        if name in WORKLOADS:
-            trial = Trial(WORKLOADS[name], settings)
+        if workload := WORKLOADS.get(name) or next((sized for sized in of_any_size(name) if sized.name == name), None):
+            trial = Trial(workload, settings)
             for device in devices:
                 # onnxruntime has no f16 matrix product on most CPUs to compare these with.
                 if trial.workload.half_of is None or (settings.precision == "f16" and device.is_gpu):

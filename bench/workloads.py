@@ -80,6 +80,29 @@ def in_both_dtypes(name: str, build: Callable[[str], onnx.ModelProto], **shapes:
     yield Workload(name, on_noise(name, partial(build, "float16"), "float16", **shapes), half_of=single)
 
 
+def matmuls(m: int, k: int, n: int) -> Iterator[Workload]:
+    return in_both_dtypes(f"matmul:{m}x{k}x{n}", partial(operators.matmul, m, k, n), a=(m, k), b=(k, n))
+
+
+def attentions(family: str, shape: Sequence[int]) -> Iterator[Workload]:
+    build = partial(operators.attention, shape, is_causal=family == "causal")
+    return in_both_dtypes(f"{family}:{'x'.join(map(str, shape))}", build, q=shape, k=shape, v=shape)
+
+
+def of_any_size(name: str) -> list[Workload]:
+    """Those that a name such as `matmul:5x6x7` or `causal:1x8x512x64` stands for, if it is one."""
+    family, _, rest = name.removesuffix(":half").partition(":")
+    sizes = [int(size) if size.isdecimal() else 0 for size in rest.split("x")]
+    match family, sizes:
+        case _ if not all(sizes):
+            return []
+        case "matmul", [m, k, n]:
+            return list(matmuls(m, k, n))
+        case "attention" | "causal", [_, _, _, _]:
+            return list(attentions(family, sizes))
+    return []
+
+
 def minilm_files(network: str, store: Store) -> Files:
     model, sentence = store.network(network), inputs.sentences([128])
     return Files(model, {port: store.tensor(port, partial(np.copy, value)) for port, value in sentence.items()})
@@ -115,13 +138,12 @@ def all_workloads() -> Iterator[Workload]:
         name = f"resize:{variant}"
         files = on_noise(name, partial(operators.resize, source, target), "uint8", x=source)
         yield Workload(name, files, slack=resize_slack(source, target), contracts=False)
-    for m, k, n in MATMULS:
-        yield from in_both_dtypes(f"matmul:{m}x{k}x{n}", partial(operators.matmul, m, k, n), a=(m, k), b=(k, n))
+    for sizes in MATMULS:
+        yield from matmuls(*sizes)
     for build in (operators.softmax, operators.layer_norm, operators.column_sum, operators.transpose):
         name = f"rows:{build.__name__}"
         yield Workload(name, on_noise(name, partial(build, ROWS), "float32", x=ROWS), contracts=False)
-    attention = partial(operators.attention, ATTENTION)
-    yield from in_both_dtypes("attention:8x12x1024x64", attention, q=ATTENTION, k=ATTENTION, v=ATTENTION)
+    yield from attentions("attention", ATTENTION)
     yield Workload("minilm:free", partial(minilm_files, "minilm"))
     yield Workload("minilm:pinned", partial(minilm_files, "minilm"), {"batch_size": 1, "sequence_length": 128})
     yield Workload("minilm:quantized", partial(minilm_files, "minilm_quantized"), is_quantised=True)

@@ -47,10 +47,12 @@ def transpose(shape: Shape) -> onnx.ModelProto:
     return graph.model(graph.node("Transpose", graph.input("x", np.float32, shape), output="y", perm=[1, 0]))
 
 
-def attention(shape: Sequence[int], dtype: DTypeLike) -> onnx.ModelProto:
+def attention(shape: Sequence[int], dtype: DTypeLike, *, is_causal: bool = False) -> onnx.ModelProto:
     """As an exporter writes it. The shape is batch, heads, length and depth."""
     graph = Builder("attention")
     q, k, v = (graph.input(name, dtype, shape) for name in "qkv")
     scores = graph.node("MatMul", q, graph.node("Transpose", k, perm=[0, 1, 3, 2]))
     scaled = graph.node("Mul", scores, np.array(shape[-1] ** -0.5, dtype))
+    if is_causal:
+        scaled = graph.node("Add", scaled, np.triu(np.full([shape[2]] * 2, -np.inf, dtype), 1))
     return graph.model(graph.node("MatMul", graph.node("Softmax", scaled, axis=-1), v, output="y"))

@@ -168,6 +168,8 @@ def build(workload: Workload, graph: onnx.GraphProto) -> nn.Module:
             return Function(lambda x: x.T.contiguous())
         case ["attention", *_]:
             return Function(functional.scaled_dot_product_attention)
+        case ["causal", *_]:
+            return Function(lambda *operands: functional.scaled_dot_product_attention(*operands, is_causal=True))
         case ["minilm", "free" | "pinned"]:
             return MiniLm(graph)
         case ["resnet50" | "mobilenet_v2", _]:
