@@ -107,9 +107,10 @@ def test_a_mismatch_reaches_cpp_whole(example, program, build):
 
 
 @pytest.mark.parametrize("case", ["ports", "strides", "shapes", "bad_inputs", "misuse", "memory", "threads"])
-def test_the_interface(api, sanitized_api, program, build, lookup, device, case):
+def test_the_interface(request, program, build, lookup, device, case):
     # Drivers keep memory until the process ends, which the sanitizer would call a leak.
-    program(sanitized_api if device == "cpu" else api).call(case, build(lookup, device), device)
+    api = request.getfixturevalue("sanitized_api" if device == "cpu" else "api")
+    program(api).call(case, build(lookup, device), device)
 
 
 def test_a_forked_child_runs_on_the_cpu_and_is_refused_by_a_driver(api, program, build, lookup, device):
