@@ -1,6 +1,6 @@
-"""What a release offered is still offered. tests/promises.txt lists it, and only ever grows.
+"""What a release offered is still offered. tests/promises.txt and tests/promises-rust.txt list it, and only ever grow.
 
-With TENSMITH_TEST_REWRITE=1, what is new is added there.
+With TENSMITH_TEST_REWRITE=1, what is new is added to them.
 """
 
 import dataclasses
@@ -8,14 +8,15 @@ import importlib
 import inspect
 import os
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
 
+from bench.models.store import ROOT
 from deployed import UPSCALE
 from manual.flags import offered
 
-PROMISES = Path(__file__).with_name("promises.txt")
 MODULES = ["tensmith", "tensmith.nn", "tensmith.random", "tensmith.onnx_backend"]
 
 
@@ -27,7 +28,7 @@ def commands(tensmith):
 
 def json_fields(tensmith, folder):
     def paths(value, path):
-        if isinstance(value, dict) and not path.endswith((".dims", ".target")):
+        if isinstance(value, dict) and not path.endswith((".dims", ".target", ".schedule")):
             yield from (
                 found for key, item in value.items() for found in [f"{path}.{key}", *paths(item, f"{path}.{key}")]
             )
@@ -37,7 +38,12 @@ def json_fields(tensmith, folder):
     flags = {
         "bench": [UPSCALE, "--device=cpu", "--runs=1"],
         "inspect": [UPSCALE, "--device=cpu", "--html", folder / "page.html"],
+        "tune": [UPSCALE, "--device=cpu", "--budget=1s", "--records", folder / "records.jsonl"],
+        "devices": [],
+        "doctor": [],
     }
+    # So that some device is absent.
+    tensmith = dataclasses.replace(tensmith, environment={**tensmith.environment, "CUDA_VISIBLE_DEVICES": ""})
     for command, words in flags.items():
         yield f"tensmith {command} --json", set(paths(tensmith.json(command, *words), ""))
 
@@ -64,14 +70,39 @@ def python_names():
                 yield from ((f"{path}.{key}", parameters(getattr(value, key))) for key in vars(value) if key[0] != "_")
 
 
-@pytest.mark.quick
-def test_no_command_flag_name_or_parameter_has_gone(tensmith, tmp_path):
-    now = dict([*commands(tensmith), *json_fields(tensmith, tmp_path), *python_names()])
-    lines = (line.partition("(") for line in PROMISES.read_text().splitlines())
+def rust_names():
+    """Each page of the crate's documentation, with the anchors of its members and of the traits that it has."""
+    # As .ci/run has it, so that nothing is built twice there.
+    command = ["cargo", "doc", "--quiet", "--workspace", "--no-deps", "--all-features", "--locked"]
+    subprocess.run(command, cwd=ROOT, env=os.environ | {"RUSTDOCFLAGS": "-D warnings"}, check=True)
+    folder = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "doc/tensmith"
+    for page in re.findall(r'<li><a href="([\w/]+\.\w+)\.html"', (folder / "all.html").read_text()):
+        text = (folder / f"{page}.html").read_text().partition('id="blanket-implementations"')[0]
+        written, _, automatic = text.partition('id="synthetic-implementations"')
+        own = written.partition('id="trait-implementations"')[0]
+        members = re.findall(r'id="(?:method|tymethod|structfield|variant|associatedconstant)\.([\w.]+)"', own)
+        traits = re.findall(r'id="impl-([A-Za-z]+)[^"]*-for-', written) + re.findall(
+            r'id="impl-(Send|Sync)-', automatic
+        )
+        yield page, {*members, *(f":{name}" for name in traits if name != "StructuralPartialEq")}
+
+
+def assert_kept(now, file):
+    file = Path(__file__).with_name(file)
+    lines = (line.partition("(") for line in file.read_text().splitlines())
     promised = {name: set(rest.removesuffix(")").split()) for name, _, rest in lines}
 
     assert {name: parts for name, parts in promised.items() if name not in now or not parts <= now[name]} == {}
     if os.environ.get("TENSMITH_TEST_REWRITE"):
-        PROMISES.write_text("".join(f"{name}({' '.join(sorted(parts))})\n" for name, parts in sorted(now.items())))
+        file.write_text("".join(f"{name}({' '.join(sorted(parts))})\n" for name, parts in sorted(now.items())))
     else:
         assert now == promised, "something new is public: make it private, or promise it with TENSMITH_TEST_REWRITE=1"
+
+
+@pytest.mark.quick
+def test_no_command_flag_name_or_parameter_has_gone(tensmith, tmp_path):
+    assert_kept(dict([*commands(tensmith), *json_fields(tensmith, tmp_path), *python_names()]), "promises.txt")
+
+
+def test_no_rust_item_member_or_trait_has_gone():
+    assert_kept(dict(rust_names()), "promises-rust.txt")
