@@ -74,9 +74,9 @@ def test_the_benchmark_prints_a_ratio_for_each_workload(tensmith, tmp_path):
 
 
 def test_products_and_attention_come_in_any_size(tensmith, tmp_path):
-    done, results = benchmark(tensmith, tmp_path, "--only", "matmul:5x6x7,causal:1x2x520x8")
+    done, results = benchmark(tensmith, tmp_path, "--only", "matmul:5x6x7,causal:1x4x520x8")
     assert done.returncode == 0, done.stderr
-    assert [result["workload"] for result in results] == ["matmul:5x6x7", "causal:1x2x520x8"]
+    assert [result["workload"] for result in results] == ["matmul:5x6x7", "causal:1x4x520x8"]
 
 
 def test_a_peer_on_the_cpu_may_be_a_copy_and_opencv_only_resizes(tensmith, tmp_path):

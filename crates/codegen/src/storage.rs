@@ -38,7 +38,7 @@ pub fn choose(graph: &Graph, groups: &[Group], layouts: Layouts, machine: &Machi
     for group in groups.iter().filter(|group| halved[group.root] && is_free(group.root)) {
         dtypes[group.root] = machine.multiplied_as(dtypes[group.root]);
     }
-    // The parts of a product are added up before they are rounded.
+    // A product that is only summed, as the parts of a deep one are, is not rounded first.
     let users = graph.users();
     for &Group { root, .. } in groups.iter().filter(|group| group.anchors == [group.root] && is_free(group.root)) {
         let is_summed = |&user: &NodeId| matches!(graph[user].kind, Kind::Reduce { reducer: Reducer::Sum, .. });

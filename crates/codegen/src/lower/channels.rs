@@ -1,4 +1,5 @@
 //! Widens the channels of a GPU's convolution where they are too few to fill a tile or a load. The weights gain zeros.
+//! A batch of narrow products by constants is such a convolution too, with one tap.
 
 use super::{push_cast, push_constant, try_rewrite, view};
 use crate::Error;
@@ -8,7 +9,7 @@ use crate::order::pick;
 use crate::pack::Packing;
 use crate::views::Element;
 use tensmith_graph::{Access, Graph, Kind, Node, NodeId};
-use tensmith_plan::{Scalar, Sym, Tensor};
+use tensmith_plan::{DType, Scalar, Sym, Tensor};
 
 /// The columns of the narrowest tile.
 const TILE: usize = 32;
@@ -53,7 +54,11 @@ impl<'n> Convolution<'n> {
         let size = |vars: &[usize]| axes.size(vars).as_const().filter(|&size| size > 0).map(|size| size as usize);
         let sizes = [size(&axes.batch)?, size(taps)?, size(&[channel])?, size(&[column])?];
         let is_narrow = if sizes[0] > 1 { sizes[3] < TILE } else { sizes[2] < PIECE };
-        if !is_narrow || !node.dtype.is_float() || axes.free[0].is_empty() || node.elements().is(0) {
+        if !is_narrow
+            || !matches!(node.dtype, DType::F16 | DType::F32)
+            || axes.free[0].is_empty()
+            || node.elements().is(0)
+        {
             return None;
         }
         let element = Element::of(graph, node.inputs[1], &accesses[1], &Sym::vars(&axes.space));

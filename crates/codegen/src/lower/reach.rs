@@ -10,15 +10,17 @@ use crate::axes::Axes;
 use crate::fuse::Attention;
 use crate::machine::Machine;
 use crate::order::{pick, put};
-use crate::views::{Element, number};
+use crate::views::{Element, base, number};
 use std::collections::{BTreeMap, HashMap};
 use tensmith_graph::{Access, Graph, Kind, Node, NodeId, Op, Reducer};
 use tensmith_plan::{DType, Scalar, Sym, Tensor, TensorError};
 
-/// No scores are this far apart, so a mask that is leaves a weight of zero.
+/// No scaled products are this far apart, so a mask that is leaves a weight of zero.
 const FAR: f64 = 1e30;
 /// With fewer queries or keys, there is too little to save for two more launches.
 const LONG: i64 = 512;
+/// A mask must serve this many heads or layers. Otherwise looking at it costs what it saves, and may get it stored.
+const SHARED: usize = 4;
 
 /// For each attention that has one, by its second product.
 pub type Reaches = BTreeMap<NodeId, Reach>;
@@ -54,7 +56,12 @@ pub fn find_reaches(graph: Graph, machine: &Machine) -> Result<(Graph, Reaches),
     // Where there are loops and branches, two readers of one mask may not run together.
     let attentions = if graph.flow.is_empty() { Attention::all(&graph, &graph.users(), machine) } else { [].into() };
     let masks = attentions.iter().filter_map(|(&last, attention)| Some((last, mask_of(&graph, last, attention)?)));
-    let masks: HashMap<_, _> = masks.collect();
+    let (mut masks, mut scores) = (HashMap::<_, _>::from_iter(masks), HashMap::<Mask, usize>::new());
+    for (last, (mask, ..)) in &masks {
+        let count = scores.entry(mask.clone()).or_default();
+        *count = count.saturating_add(machine.estimate(&graph[attentions[last].product].elements()));
+    }
+    masks.retain(|_, (mask, ..)| scores[mask] / SHARED >= machine.estimate(&Sym::product(&mask.shape)));
     if masks.is_empty() {
         return Ok((graph, Reaches::new()));
     }
@@ -63,7 +70,8 @@ pub fn find_reaches(graph: Graph, machine: &Machine) -> Result<(Graph, Reaches),
         if let Some((mask, batch, element)) = masks.get(&old) {
             let mask = Mask { source: numbers[mask.source], ..mask.clone() };
             let added = mask.hides.is_none().then(|| Element { node: mask.source, ..element.clone() });
-            match made.entry(mask).or_insert_with_key(|mask| mask.summarise(graph, &node)) {
+            let like = graph[numbers[attentions[&old].scores]].clone();
+            match made.entry(mask).or_insert_with_key(|mask| mask.summarise(graph, &like)) {
                 Ok(node) => drop(reaches.insert(graph.nodes.len(), Reach { node: *node, batch: batch.clone(), added })),
                 Err(error) => outcome = Err(Error(format!("cannot make a constant: {error}"))),
             }
@@ -79,10 +87,9 @@ pub fn find_reaches(graph: Graph, machine: &Machine) -> Result<(Graph, Reaches),
 fn mask_of(graph: &Graph, last: NodeId, attention: &Attention) -> Option<(Mask, Vec<usize>, Element)> {
     let (Axes { batch, free: [queries, keys], .. }, space) = (&attention.axes, graph[last].space());
     let (&[query], &[key]) = (&queries[..], &keys[..]) else { return None };
-    let mut scores = &graph[attention.scores];
-    if scores.kind == Kind::Map(Op::Cast) {
-        scores = &graph[scores.inputs[0]];
-    }
+    let is_cast = graph[attention.scores].kind == Kind::Map(Op::Cast);
+    let masked = if is_cast { graph[attention.scores].inputs[0] } else { attention.scores };
+    let scores = Some(&graph[masked]).filter(|_| is_only_mask(graph, attention, masked))?;
     let outside = |at: usize| Some(scores.inputs[at]).filter(|input| !attention.members.contains(input));
     let (source, hides) = match scores.kind {
         Kind::Map(Op::Add) => (outside(0).or(outside(1))?, None),
@@ -107,6 +114,17 @@ fn mask_of(graph: &Graph, last: NodeId, attention: &Attention) -> Option<(Mask, 
     put(&mut vars, &order, Sym::vars(&shape));
     let index = element.index.iter().map(|i| i.at(&vars)).collect();
     Some((Mask { source: element.node, shape, index, hides }, batch, element))
+}
+
+/// Whether nothing before this node could put a score far below another, and so make a hidden key count again.
+fn is_only_mask(graph: &Graph, attention: &Attention, masked: NodeId) -> bool {
+    attention.members.range(..masked).filter(|&&member| member != attention.product).all(|&member| {
+        let Node { kind, inputs, .. } = &graph[member];
+        let is_scale =
+            |input| matches!(kind, Kind::Map(Op::Mul | Op::Div)) && graph[base(graph, input)].elements().is(1);
+        let is_small = |input| number(graph, input).is_some_and(|value| value.abs() < FAR.sqrt());
+        inputs.iter().all(|&input| attention.members.contains(&input) || is_scale(input) || is_small(input))
+    })
 }
 
 impl Mask {

@@ -14,6 +14,8 @@ use tensmith_plan::{DType, Scalar, Sym, Tensor, TensorError};
 const STEPS: [(Op, f64); 2] = [(Op::Add, -0.0), (Op::Mul, 1.0)];
 /// Each sibling's columns then start on a whole piece that tensor cores can copy.
 const ALIGNMENT: usize = 8;
+/// The most nodes that are looked at between a sibling and the products that read it.
+const MAX_FOLLOWERS: usize = 64;
 
 struct Sibling {
     product: NodeId,
@@ -119,20 +121,31 @@ fn for_each_column(graph: &Graph, node: NodeId, width: usize) -> Option<Tensor> 
         .then(|| values.clone())
 }
 
-/// Whether it is stored in any case, since part of it is sliced out or only products read it.
+/// Whether it is stored in any case, since products read it or parts of it are sliced out, as for a rotation. It must
+/// lead to nothing but products, as the whole family is stored in one dtype.
 fn ends_a_kernel(graph: &Graph, users: &[Vec<NodeId>], node: NodeId) -> bool {
-    let (mut pending, mut is_sliced, mut has_others) = (vec![node], false, false);
-    while let Some(node) = pending.pop() {
-        let (views, others): (Vec<_>, Vec<_>) =
-            users[node].iter().partition(|&&user| matches!(graph[user].kind, Kind::View { .. }));
+    let (mut pending, mut is_sliced, mut has_work) = (BTreeMap::from([(node, true)]), false, false);
+    for _ in 0..MAX_FOLLOWERS {
+        let Some((node, is_view)) = pending.pop_first() else { return is_sliced || !has_work };
         if graph.outputs.contains(&node) {
             return false;
         }
-        is_sliced |= views.iter().any(|&view: &NodeId| graph[view].elements() != graph[node].elements());
-        has_others |= others.iter().any(|&user| !matches!(graph[user].kind, Kind::Contract { .. }));
-        pending.extend(views);
+        for &user in &users[node] {
+            match graph[user].kind {
+                Kind::Contract { .. } => {}
+                Kind::View { .. } => {
+                    is_sliced |= is_view && !graph[node].elements().is_at_most(graph[user].elements());
+                    pending.insert(user, is_view);
+                }
+                Kind::Map(_) | Kind::Concat { .. } => {
+                    has_work = true;
+                    pending.insert(user, false);
+                }
+                _ => return false,
+            }
+        }
     }
-    is_sliced || !has_others
+    false
 }
 
 /// Adds the whole family's product and steps. `first` is the first one's product.

@@ -107,7 +107,7 @@ fn local_templates() -> Suite {
         s.softmax(x, &[0])
     });
     s.case("attention", |s| {
-        let x = s.floats(&[1.into(), 1.into(), free.clone(), Sym::from(4)]);
+        let x = s.floats(&[1.into(), 4.into(), free.clone(), Sym::from(4)]);
         s.attention([x; 3], &Attention { causal: Some(0.into()), ..Attention::default() })
     });
     s

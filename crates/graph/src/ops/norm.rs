@@ -3,7 +3,7 @@
 use super::of;
 use crate::error::{Result, ensure};
 use crate::{Builder, Kind, Node, NodeId, Op, Reducer};
-use tensmith_plan::Sym;
+use tensmith_plan::{MAX_RANK, Sym};
 
 impl Builder {
     /// Over all of `axes` together.
@@ -102,7 +102,7 @@ impl Builder {
         };
         let each = channels.as_const()?.checked_div(groups.as_const()?)?;
         let parted = [&[samples.clone(), groups.clone(), each.into()], spatial].concat();
-        (Sym::product(&parted[2..]) == *rest).then_some(parted)
+        (Sym::product(&parted[2..]) == *rest && parted.len() < MAX_RANK).then_some(parted)
     }
 
     /// Batch normalisation with stored statistics, as one product and one sum. The vectors have one value a channel.

@@ -15,7 +15,8 @@ fn operands(s: &mut Suite, dtype: DType, sizes: [Sym; 5]) -> [NodeId; 3] {
 fn attend(s: &mut Suite, [q, k, v]: [NodeId; 3], mask: Option<NodeId>) -> Result<NodeId, Error> {
     let products = s.matmul_transposed(q, k, [false, true])?;
     let scores = s.compute(mask.into_iter().fold(of(products) / 1.5, |scores, mask| scores + of(mask)))?;
-    let weights = s.softmax(scores, &[2])?;
+    let last = s.rank(scores) - 1;
+    let weights = s.softmax(scores, &[last])?;
     s.matmul(weights, v)
 }
 
@@ -97,12 +98,13 @@ fn a_bias_of_the_scores_is_not_halved() {
 fn masked() -> Suite {
     let mut s = Suite::default();
     let (queries, keys) = (s.dim("queries"), s.dim("keys"));
-    let sizes = || [2.into(), queries.clone(), keys.clone(), 16.into(), 16.into()];
+    let sizes = || [4.into(), queries.clone(), keys.clone(), 16.into(), 16.into()];
     let ahead = s.iota(&[queries.clone(), keys.clone()], |i| &i[1] - &i[0]).unwrap();
     let lowest = f64::from(f32::MIN);
-    s.case("causal for one head, and for the other with early queries that see nothing", |s| {
-        let (operands, shape) = (operands(s, DType::F32, sizes()), [2.into(), queries.clone(), keys.clone()]);
-        let ahead = s.iota(&shape, |i| &i[2] - &i[1] + &i[0] * 40)?;
+    s.case("causal for one sample, and for the other with early queries that see nothing", |s| {
+        let operands = [&queries, &keys, &keys].map(|length| s.floats(&[2.into(), 4.into(), length.clone(), 8.into()]));
+        let shape = [2.into(), 1.into(), queries.clone(), keys.clone()];
+        let ahead = s.iota(&shape, |i| &i[3] - &i[2] + &i[0] * 40)?;
         let zero = Formula::from(0.0).cast(DType::F32);
         let mask = s.compute(of(ahead).above(0.0).select(lowest, zero))?;
         attend(s, operands, Some(mask))
@@ -122,12 +124,62 @@ fn masked() -> Suite {
     s
 }
 
-const MASKED_SIZES: &[&[i64]] = &[&[261, 230], &[1, 70], &[3, 0], &[0, 3]];
+const MASKED_SIZES: &[&[i64]] = &[&[141, 230], &[1, 70], &[3, 0], &[0, 3]];
 
 #[test]
 fn hidden_keys_change_nothing_by_being_passed_over() {
+    let (_, report) = compiled(masked(), "sm_90", Precision::F16);
+    assert_eq!(report.kernels.iter().filter(|kernel| kernel.stored_because.contains("which keys")).count(), 3);
     masked().check_on_gpus(Precision::F16, MASKED_SIZES, &[None]);
     masked().check_on_cpus(Precision::F32, MASKED_SIZES, &[None]);
+}
+
+#[test]
+fn a_hidden_key_counts_where_an_earlier_mask_hides_the_others() {
+    let mut s = Suite::default();
+    let length = s.dim("length");
+    s.case("padding on the left, and then causal", |s| {
+        let [q, k, v] = operands(s, DType::F32, [4.into(), length.clone(), length.clone(), 8.into(), 8.into()]);
+        let (key, zero) =
+            (s.iota(std::slice::from_ref(&length), |i| i[0].clone())?, || Formula::from(0.0).cast(DType::F32));
+        let ahead = s.iota(&[length.clone(), length.clone()], |i| &i[1] - &i[0])?;
+        let padding = s.compute(of(key).below(100.0).select(f64::NEG_INFINITY, zero()))?;
+        let causal = s.compute(of(ahead).above(0.0).select(f64::from(f32::MIN), zero()))?;
+        let products = s.matmul_transposed(q, k, [false, true])?;
+        let scores = s.compute(of(products) + padding + causal)?;
+        let weights = s.softmax(scores, &[2])?;
+        s.matmul(weights, v)
+    });
+    s.check_on_cpus(Precision::F32, &[&[130]], &[None]);
+}
+
+#[test]
+fn a_mask_that_one_head_reads_is_never_stored() {
+    let mut s = Suite::default();
+    s.case("a window", |s| {
+        let operands = operands(s, DType::F32, [1, 4096, 4096, 8, 8].map(Sym::from));
+        let ahead = s.iota(&[4096; 2].map(Sym::from), |i| &i[1] - &i[0])?;
+        let is_hidden = of(ahead).above(0.0).with(Op::Or, of(ahead).below(-64.0));
+        let mask = s.compute(is_hidden.select(f64::NEG_INFINITY, Formula::from(0.0).cast(DType::F32)))?;
+        attend(s, operands, Some(mask))
+    });
+    assert_eq!(templates(&compiled(s, "sm_90", Precision::F32).1), ["attention"]);
+}
+
+#[test]
+fn a_product_that_a_norm_reads_joins_no_other() {
+    let mut s = Suite::default();
+    let (x, [first, second, third]) = (s.floats(&[20, 32]), [(); 3].map(|()| s.weights(&[32, 32])));
+    s.case("normalised", |s| {
+        let y = s.matmul(x, first)?;
+        let part = s.slice(y, 1, 0, 16, 1)?;
+        s.layer_norm(part, &[1], None, None, 1e-5)
+    });
+    s.case("multiplied", |s| {
+        let y = s.matmul(x, second)?;
+        s.matmul(y, third)
+    });
+    assert_eq!(compiled(s, "sm_90", Precision::F16).1.kernels[0].result.dtype, DType::F32);
 }
 
 #[test]

@@ -120,7 +120,8 @@ pub fn emit(e: &mut Emitter, products: &mut Products, default: Shape) -> Option<
 
         for (part, scores) in parts.iter().enumerate() {
             if wgmma {
-                wgmma::wait(e, scores, parts.len() - 1 - part + part.min(1));
+                // The later parts' scores may still be under way, and so may the last part's values.
+                wgmma::wait(e, scores, parts.len() - 1 - part + usize::from(part > 0));
             }
             e.set_coarse(true);
             let first = first + part * width;
