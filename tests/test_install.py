@@ -60,11 +60,11 @@ def assert_upscaled(got):
 
 
 def assert_the_command_upscales(command, folder, *flags, **settings):
-    """Returns its stderr."""
+    """Returns its stderr, less the line of progress that a slow machine gets."""
     (folder / "upscaled.png").unlink(missing_ok=True)
     done = call(folder, command, *JOB, *flags, **settings)
     assert_upscaled(pixels(folder / "upscaled.png"))
-    return done.stderr
+    return done.stderr.removeprefix("compiling upscale.onnx ...\n")
 
 
 def assert_python_upscales(programs, folder, **settings):
