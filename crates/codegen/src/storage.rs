@@ -21,8 +21,7 @@ pub fn choose(graph: &Graph, groups: &[Group], layouts: Layouts, machine: &Machi
         halved[group.root] =
             group.anchors.first().is_some_and(|&anchor| matches!(graph[anchor].kind, Kind::Contract { .. }));
         let is_norm = group.anchors.first().is_some_and(|&anchor| {
-            let reduced = graph[anchor].shape.len()..graph[anchor].space().len();
-            reduced.into_iter().any(|var| group.index.iter().any(|i| i.uses(var)))
+            group.writes_along(&Vec::from_iter(graph[anchor].shape.len()..graph[anchor].space().len()))
         });
         if is_norm || group.anchors.len() > 1 || group.attention.is_some() {
             group.reads.iter().for_each(|&read| halved[read] = false);

@@ -1,6 +1,6 @@
 //! Reading through views, forwards and backwards.
 
-use tensmith_graph::{Access, Graph, Kind, NodeId};
+use tensmith_graph::{Access, Graph, Kind, Node, NodeId};
 use tensmith_plan::Sym;
 
 /// An element of a node.
@@ -50,6 +50,13 @@ pub fn number(graph: &Graph, mut node: NodeId) -> Option<f64> {
     }
     let Kind::Constant(only) = &graph[node].kind else { return None };
     (only.len() == 1).then(|| only.get(0).as_f64())
+}
+
+/// The axis of `input` that a variable of this extent runs along from end to end, if it moves no other.
+pub fn whole_axis(input: &Node, access: &Access, var: usize, extent: &Sym) -> Option<usize> {
+    let mut moved = (0..access.index.len()).filter(|&axis| access.index[axis].uses(var));
+    let is_whole = |&axis: &usize| access.index[axis].as_var().is_some() && input.shape[axis] == *extent;
+    moved.next().filter(is_whole).filter(|_| moved.next().is_none())
 }
 
 /// Where a transposition or a reshape puts the element that its input has at `index`. Other views have no answer.

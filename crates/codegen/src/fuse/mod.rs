@@ -80,6 +80,11 @@ impl Group {
         Some(Self { root, anchors, attention, index, nodes, reads, stored_because })
     }
 
+    /// Whether the result has an element for each value of one of these reduced variables, as a softmax's has.
+    pub fn writes_along(&self, reduced: &[usize]) -> bool {
+        self.index.iter().any(|i| reduced.iter().any(|&var| i.uses(var)))
+    }
+
     pub fn gathers(&self, graph: &Graph) -> bool {
         self.nodes.iter().any(|&node| matches!(graph[node].kind, Kind::Gather { .. }))
     }

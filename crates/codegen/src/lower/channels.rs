@@ -7,7 +7,7 @@ use crate::axes::Axes;
 use crate::machine::Machine;
 use crate::order::pick;
 use crate::pack::Packing;
-use crate::views::Element;
+use crate::views::{Element, whole_axis};
 use tensmith_graph::{Access, Graph, Kind, Node, NodeId};
 use tensmith_plan::{DType, Scalar, Sym, Tensor};
 
@@ -100,10 +100,7 @@ impl<'n> Convolution<'n> {
 
     /// The picture's axis that has the channels, if they are the whole of it.
     fn channel_axis(&self, graph: &Graph) -> Option<usize> {
-        let (index, shape) = (&self.picture.index, &graph[self.node.inputs[0]].shape);
-        let mut moved = (0..index.len()).filter(|&axis| index[axis].uses(self.channel));
-        let is_whole = |&axis: &usize| index[axis].as_var().is_some() && shape[axis] == self.axes.space[self.channel];
-        moved.next().filter(is_whole).filter(|_| moved.next().is_none())
+        whole_axis(&graph[self.node.inputs[0]], self.picture, self.channel, &self.axes.space[self.channel])
     }
 
     /// Whether gathering a picture's few channels one by one would take longer than a launch that pads them.

@@ -5,6 +5,7 @@
 use crate::axes::Axes;
 use crate::fuse::Attention;
 use crate::machine::{Machine, floor_power_of_two};
+use crate::views::whole_axis;
 use std::collections::BTreeSet;
 use tensmith_graph::{Access, Graph, Kind, Node, Reducer};
 use tensmith_plan::Sym;
@@ -65,10 +66,8 @@ fn parts(graph: &Graph, node: &Node, machine: &Machine) -> Option<Node> {
         let mut access = Access { index: accesses[side].at(&vars), padded: accesses[side].padded.clone() };
         if count * length > whole {
             // The last part overhangs, which reads zeros only where the variable is a whole axis.
-            let (index, shape) = (&accesses[side].index, &graph[node.inputs[side]].shape);
-            let mut moved = (0..index.len()).filter(|&axis| index[axis].uses(cut));
-            let axis = moved.next().filter(|&axis| index[axis].as_var().is_some() && shape[axis] == axes.space[cut])?;
-            (moved.next().is_none() && !access.padded.contains(&axis)).then(|| access.padded.push(axis))?;
+            let axis = whole_axis(&graph[node.inputs[side]], &accesses[side], cut, &axes.space[cut])?;
+            (!access.padded.contains(&axis)).then(|| access.padded.push(axis))?;
             access.padded.sort_unstable();
         }
         Some(access)

@@ -29,7 +29,7 @@ pub use stage::stage_operands;
 pub use winograd::transform_convolutions;
 
 use tensmith_graph::{Access, Graph, Kind, Node, NodeId, Op};
-use tensmith_plan::{DType, Scalar, Tensor};
+use tensmith_plan::{DType, Scalar, Tensor, TensorError};
 
 /// Rewrites a graph by a rule that may fail, and that gives `None` to keep a node. What is left unused is dropped.
 fn try_rewrite<E>(
@@ -56,6 +56,13 @@ fn view(access: Access, dtype: DType) -> Kind {
 fn push_cast(graph: &mut Graph, input: NodeId, dtype: DType) -> NodeId {
     let Node { shape, origin, .. } = graph[input].clone();
     graph.push(Node { kind: Kind::Map(Op::Cast), inputs: vec![input], dtype, shape, origin })
+}
+
+/// Adds one number in every element, with the shape and the origin of `like`.
+fn push_number(graph: &mut Graph, like: &Node, value: Scalar) -> Result<NodeId, TensorError> {
+    let like = Node { dtype: value.dtype(), ..like.clone() };
+    let inputs = vec![push_constant(graph, &like, Tensor::from_fn(like.dtype, &[], |_| value)?)];
+    Ok(graph.push(Node { kind: view(Access::inside(Vec::new()), like.dtype), inputs, ..like }))
 }
 
 /// Adds a constant, with the dtype and the origin of `like`.

@@ -4,7 +4,7 @@
 //! A key is passed over only if its mask is far below that of another key, and so a query that sees no key still
 //! weighs them all alike.
 
-use super::{push_constant, view};
+use super::{push_number, view};
 use crate::Error;
 use crate::axes::Axes;
 use crate::fuse::Attention;
@@ -13,7 +13,7 @@ use crate::order::{pick, put};
 use crate::views::{Element, base, number};
 use std::collections::{BTreeMap, HashMap};
 use tensmith_graph::{Access, Graph, Kind, Node, NodeId, Op, Reducer};
-use tensmith_plan::{DType, Scalar, Sym, Tensor, TensorError};
+use tensmith_plan::{DType, Scalar, Sym, TensorError};
 
 /// No scaled products are this far apart, so a mask that is leaves a weight of zero.
 const FAR: f64 = 1e30;
@@ -147,11 +147,8 @@ impl Mask {
             let dtype = graph[input].dtype;
             push(graph, view(Access::inside(index), dtype), &[input], dtype)
         };
-        let constant = |graph: &mut Graph, value: Scalar| {
-            let only = Tensor::from_fn(value.dtype(), &[], |_| value)?;
-            let node = push_constant(graph, &Node { dtype: value.dtype(), ..like.clone() }, only);
-            Ok::<_, TensorError>(spread(graph, node, Vec::new()))
-        };
+        let constant =
+            |graph: &mut Graph, value| push_number(graph, &Node { shape: shape.clone(), ..like.clone() }, value);
         let counted = |graph: &mut Graph, value: Sym, dtype| {
             let count = push(graph, Kind::Iota(value), &[], DType::I64);
             push(graph, Kind::Map(Op::Cast), &[count], dtype)

@@ -3,13 +3,13 @@
 //! Exporters scale both after the heads are split. Each would be a launch of its own, or keep its projection from
 //! joining the others.
 
-use super::{push_constant, try_rewrite, view};
+use super::{push_number, try_rewrite};
 use crate::Error;
 use crate::fuse::Attention;
 use crate::machine::Machine;
 use std::collections::BTreeSet;
-use tensmith_graph::{Access, Graph, Kind, Node, NodeId, Op};
-use tensmith_plan::{DType, Scalar, Tensor, TensorError};
+use tensmith_graph::{Graph, Kind, Node, NodeId, Op};
+use tensmith_plan::{DType, Scalar, TensorError};
 
 /// Without a factor in this range, an operand is too little larger to overflow a half where it did not before.
 const FACTORS: std::ops::RangeInclusive<f64> = 1.0 / 16.0..=1.0;
@@ -37,9 +37,7 @@ pub fn move_scales(graph: Graph, machine: &Machine) -> Result<Graph, Error> {
         }
         let mut result = graph.push(product);
         for factor in factors {
-            let only = Tensor::from_fn(node.dtype, &[], |_| Scalar::float(node.dtype, factor))?;
-            let (kind, inputs) = (view(Access::inside(Vec::new()), node.dtype), vec![push_constant(graph, node, only)]);
-            let inputs = vec![result, graph.push(Node { kind, inputs, ..node.clone() })];
+            let inputs = vec![result, push_number(graph, node, Scalar::float(node.dtype, factor))?];
             result = graph.push(Node { kind: Kind::Map(Op::Mul), inputs, ..node.clone() });
         }
         Ok(Some(result))

@@ -17,6 +17,9 @@ const MIN_REUSE: usize = 256;
 const ALIGNMENT: usize = 8;
 
 pub fn stage_operands(graph: Graph, machine: &Machine) -> Graph {
+    if !machine.uses_tensor_cores(DType::F16) {
+        return graph;
+    }
     let is_port =
         |node| matches!(graph[node].kind, Kind::Input(_) | Kind::Variable(_)) || graph.outputs.contains(&node);
     let from_ports: Vec<Vec<bool>> = graph

@@ -1,10 +1,10 @@
 mod attention;
 
-use crate::decisions::{compiled, templates};
+use crate::decisions::{compiled, compiled_for_one_unit, templates};
 use crate::suite::Suite;
-use tensmith_codegen::{Precision, compile};
+use tensmith_codegen::Precision;
 use tensmith_graph::{Op, Padding, Window, of};
-use tensmith_plan::{DType, Sym, Target};
+use tensmith_plan::{DType, Sym};
 
 fn products() -> Suite {
     let mut s = Suite::default();
@@ -142,8 +142,7 @@ fn pairs_of_groups_share_an_operand() {
         });
         s
     };
-    let target = Target { units: 1, ..Target::profile("sm_90").unwrap() };
-    let (_, report) = compile(suite().finish(), &target, Precision::F16).unwrap();
+    let (_, report) = compiled_for_one_unit(suite());
     assert!(report.kernels[0].schedule.ends_with("in pairs"), "{}", report.kernels[0].schedule);
     suite().check_on_gpus(Precision::F16, &[&[]], &[None]);
 }
@@ -190,8 +189,7 @@ fn narrow_channels_are_widened() {
         });
         s
     };
-    let target = Target { units: 1, ..Target::profile("sm_90").unwrap() };
-    let (plan, report) = compile(suite().finish(), &target, Precision::F16).unwrap();
+    let (plan, report) = compiled_for_one_unit(suite());
     assert!(report.graph.contains(": 2x2x24x5x6 f32"), "{}", report.graph);
     assert_eq!(templates(&report), ["contraction", "map", "contraction"]);
     assert_eq!(report.kernels[1].result.order, [0, 2, 3, 1]);
@@ -209,8 +207,7 @@ fn three_squares_of_columns_share_a_tile() {
         });
         s
     };
-    let target = Target { units: 1, ..Target::profile("sm_90").unwrap() };
-    let (_, report) = compile(suite().finish(), &target, Precision::F16).unwrap();
+    let (_, report) = compiled_for_one_unit(suite());
     assert!(report.kernels[0].schedule.starts_with("128x192"), "{}", report.kernels[0].schedule);
     suite().check_on_gpus(Precision::F16, &[&[]], &[None]);
 }
@@ -238,8 +235,7 @@ fn odd_rows_are_aligned_for_hopper() {
         });
         s
     };
-    let target = Target { units: 1, ..Target::profile("sm_90").unwrap() };
-    let (_, report) = compile(suite().finish(), &target, Precision::F16).unwrap();
+    let (_, report) = compiled_for_one_unit(suite());
     assert!(report.kernels[2].schedule.contains("wgmma"), "{}", report.kernels[2].schedule);
     suite().check_on_gpus(Precision::F16, &[&[]], &[None]);
 }

@@ -9,6 +9,12 @@ pub fn compiled(suite: Suite, profile: &str, precision: Precision) -> (Plan, Rep
     compile(tensmith_graph::simplify(suite.finish()), &Target::profile(profile).unwrap(), precision).unwrap()
 }
 
+/// In halves, for a Hopper so small that small cases get the tiles of large ones.
+pub fn compiled_for_one_unit(suite: Suite) -> (Plan, Report) {
+    let target = Target { units: 1, ..Target::profile("sm_90").unwrap() };
+    compile(tensmith_graph::simplify(suite.finish()), &target, Precision::F16).unwrap()
+}
+
 pub fn templates(report: &Report) -> Vec<&str> {
     report.kernels.iter().map(|kernel| kernel.template.as_str()).collect()
 }

@@ -107,11 +107,6 @@ impl<'a> Emitter<'a> {
             && !matches!(&self.graph[node].kind, Kind::Constant(tensor) if tensor.len() == 1)
     }
 
-    /// Whether the result has an element for each value of one of these reduced variables, as a softmax's has.
-    pub fn writes_along(&self, reduced: &[usize]) -> bool {
-        self.group.index.iter().any(|i| reduced.iter().any(|&var| i.uses(var)))
-    }
-
     pub fn address(&self, node: NodeId, index: &[Sym]) -> Sym {
         self.storage.layouts.address(self.graph, node, index)
     }

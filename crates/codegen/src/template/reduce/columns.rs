@@ -19,7 +19,7 @@ pub fn axis(e: &Emitter, reduced: &[usize]) -> Option<usize> {
     let axis = innermost(&e.storage.layouts.reading_orders[anchor], &node.shape)?;
     let is_long =
         e.machine.estimate(&node.shape[axis]) >= WIDE_ROW && e.machine.estimate(&node.space()[var]) >= MANY_ROWS;
-    let writes_rows = e.writes_along(reduced);
+    let writes_rows = e.group.writes_along(reduced);
     (e.machine.is_cpu() && is_long && !writes_rows && working(node.dtype) != DType::Bool).then_some(axis)
 }
 

@@ -132,7 +132,7 @@ impl Rows {
     fn emit(&self, e: &mut Emitter, walk: &Walk, row: &[Sym], wanted: &[Sym]) {
         let mut vars = row.to_vec();
         vars.resize(self.space, Sym::default());
-        let writes_row = e.writes_along(&self.order);
+        let writes_row = e.group.writes_along(&self.order);
         let kept = if writes_row && matches!(walk, Walk::Vectors { .. }) { self.keep(e) } else { None };
         for &anchor in &e.group.anchors {
             let total = self.reduce(e, walk, anchor, &vars, kept.filter(|kept| kept.anchor == anchor));

@@ -32,7 +32,7 @@ impl<'a> Transform<'a> {
         let (graph, &[anchor]) = (e.graph, &e.group.anchors[..]) else { return None };
         let Kind::Reduce { reducer: Reducer::Sum, extents, access } = &graph[anchor].kind else { return None };
         let (rank, vars) = (graph[anchor].shape.len(), Sym::vars(&graph[anchor].space()));
-        let writes_rows = e.writes_along(&[rank, rank + 1]);
+        let writes_rows = e.group.writes_along(&[rank, rank + 1]);
         if extents.len() != 2 || *access != Access::inside(vars.clone()) || writes_rows {
             return None;
         }

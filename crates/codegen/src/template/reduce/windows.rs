@@ -22,7 +22,7 @@ pub fn axis(e: &Emitter, reduced: &[usize]) -> Option<usize> {
     let mut axes = e.storage.layouts.reading_orders[anchor].iter().copied().filter(|&axis| !node.shape[axis].is(1));
     let (channels, axis) = (node.shape[axes.next_back()?].as_const()? as usize, axes.next_back()?);
     let steps = Sym::product(&pick(&node.space(), reduced)).as_const()?;
-    let writes_rows = e.writes_along(reduced);
+    let writes_rows = e.group.writes_along(reduced);
     let fills =
         channels.is_multiple_of(e.machine.lanes().min(8)) && e.machine.estimate(&node.shape[axis]) >= NEIGHBOURS;
     let is_float = working(node.dtype) == DType::F32;

@@ -1,9 +1,9 @@
-use crate::decisions::{compiled, templates};
+use crate::decisions::{compiled, compiled_for_one_unit, templates};
 use crate::spaces::seeds;
 use crate::suite::Suite;
-use tensmith_codegen::{Precision, compile};
+use tensmith_codegen::Precision;
 use tensmith_graph::{Attention, Error, Formula, NodeId, Op, of};
-use tensmith_plan::{DType, Sym, Target};
+use tensmith_plan::{DType, Sym};
 
 /// Heads, queries, keys, and the sizes of a head of keys and of values.
 fn operands(s: &mut Suite, dtype: DType, sizes: [Sym; 5]) -> [NodeId; 3] {
@@ -192,8 +192,7 @@ fn large_heads_take_their_keys_in_two_parts() {
         });
         s
     };
-    let target = Target { units: 1, ..Target::profile("sm_90").unwrap() };
-    let (_, report) = compile(tensmith_graph::simplify(suite().finish()), &target, Precision::F16).unwrap();
+    let (_, report) = compiled_for_one_unit(suite());
     assert!(report.kernels[0].schedule.starts_with("128 queries by 128 keys"), "{}", report.kernels[0].schedule);
     suite().check_on_gpus(Precision::F16, &[&[]], &[None]);
 }

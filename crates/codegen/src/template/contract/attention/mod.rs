@@ -26,9 +26,7 @@ pub fn has_attention(machine: &Machine, sizes: [usize; 2]) -> bool {
     sizes.iter().all(|size| (1..=MAX_HEAD).contains(size))
         && match machine.target.processor {
             Processor::Cpu { .. } => vectors::fits(machine),
-            Processor::Gpu { local_on_chip, .. } => {
-                local_on_chip && !machine.is_phone() && fma::SMALLEST.fits(machine, sizes)
-            }
+            Processor::Gpu { .. } => machine.has_teams() && fma::SMALLEST.fits(machine, sizes),
         }
 }
 

@@ -30,7 +30,7 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// The largest that gives every multiprocessor a group.
+    /// The largest that gives most multiprocessors a group.
     pub fn default(e: &Emitter, products: &Products) -> Option<Self> {
         let [_, _, keys, _] = products.scores.estimates(e);
         let hopper = e.machine.sm() == Some(90) && products.sizes.iter().all(|&size| size > SWIZZLED_ROW / 2);
