@@ -102,7 +102,7 @@ fn an_outage_of_etcd_is_explained_spares_leases_and_mends_itself() {
     let (tracker, twin) = (lab.tracker(&etcd.flag()), lab.tracker(&etcd.flag()));
     let agent = lab.member(&tracker, "");
     let mut executable = load(&*lab.lease(&tracker, "").unwrap()).unwrap();
-    etcd.process.signal("STOP");
+    etcd.process.freeze();
     failure(lab.lease(&tracker, ""), &["cannot serve", &etcd.url]);
     assert_looks_up(executable.as_mut(), 5);
     drop(executable);

@@ -135,10 +135,10 @@ fn a_killed_agent_is_reported_with_its_address_and_leaves_no_worker() {
 fn an_agent_that_freezes_is_given_up_and_comes_back_when_it_thaws() {
     let (lab, tracker, agent) = one_machine();
     let mut executable = load(&*lab.lease(&tracker, "").unwrap()).unwrap();
-    agent.process.signal("STOP");
+    agent.process.freeze();
     failure(run(executable.as_mut(), &[1]), &[&agent.name(), "was silent for 10s"]);
     tracker.process.logs("did not answer in time, and is no longer registered");
-    agent.process.signal("CONT");
+    agent.process.thaw();
     eventually("the agent", || lab.pool(&tracker).agents.pop());
     lab.assert_serves(&tracker);
 }
