@@ -1,6 +1,6 @@
 //! Trackers on a real etcd: `etcd` and `etcdctl` from the folder in `TENSMITH_TEST_ETCD`, or else from `PATH`.
 
-use crate::lab::{Lab, Process, exits};
+use crate::lab::{Lab, Process, QUIET_HOST, exits};
 use crate::plans::{assert_looks_up, load};
 use crate::{assert_has, eventually, failure, load, queue};
 use std::collections::BTreeSet;
@@ -26,7 +26,7 @@ impl Etcd {
             eprintln!("skipped: etcd is not installed");
             return None;
         }
-        let ports = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let ports = [(); 2].map(|()| TcpListener::bind((QUIET_HOST, 0)).unwrap());
         let [client, peer] = ports.map(|port| port.local_addr().unwrap());
         let (url, peer) = (format!("{scheme}://{client}"), format!("http://{peer}"));
         // A disk that stalls for seconds, as after a build, would count as an outage. So nothing is synced.
@@ -131,8 +131,9 @@ fn an_outage_of_etcd_is_explained_spares_leases_and_mends_itself() {
 fn etcd_is_reached_with_certificates_and_a_login() {
     let lab = Lab::new();
     let make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
-    let leaf = "-CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
-    for (name, more) in [("ca", ""), ("other", ""), ("leaf", leaf)] {
+    let leaf =
+        format!("-CA ca.pem -CAkey ca.key -addext subjectAltName=IP:{QUIET_HOST} -addext basicConstraints=CA:FALSE");
+    for (name, more) in [("ca", ""), ("other", ""), ("leaf", &leaf[..])] {
         let args = format!("{make} -subj /CN={name} -keyout {name}.key -out {name}.pem {more}");
         exits(0, Command::new("openssl").args(args.split_whitespace()).current_dir(lab.path("")));
     }

@@ -12,6 +12,9 @@ use tensmith_remote::fleet::messages::Pool;
 use tensmith_remote::net::{Address, Secret, SecretSource, random_id};
 use tensmith_runtime::{Device, Result};
 
+/// For a port that is let go and then taken again. On 127.0.0.1, another test's server could be given it meanwhile.
+pub const QUIET_HOST: &str = "127.0.0.2";
+
 pub struct Lab {
     folder: tempfile::TempDir,
     pub secret: String,

@@ -1,6 +1,6 @@
 //! Leases, and waiting for them.
 
-use crate::lab::{Lab, Server};
+use crate::lab::{Lab, QUIET_HOST, Server};
 use crate::plans::{assert_looks_up, assert_works, load};
 use crate::{assert_has, eventually, failure};
 use std::net::TcpListener;
@@ -100,7 +100,7 @@ fn an_agent_whose_address_leads_to_another_is_unreachable_and_not_waited_for() {
 #[test]
 fn a_waiting_client_outlasts_trackers_that_are_restarted_in_turn() {
     let lab = Lab::new();
-    let mut trackers = [(); 2].map(|()| lab.tracker(""));
+    let mut trackers = [(); 2].map(|()| lab.start(&mut lab.command(&format!("tracker --listen {QUIET_HOST}:0"))));
     let _agents = trackers.each_ref().map(|tracker| lab.member(tracker, ""));
     let held = trackers.each_ref().map(|tracker| lab.lease(tracker, "").unwrap());
     let device = format!("tracker://{},{}/pi/cpu", trackers[0].address, trackers[1].address);
