@@ -4,7 +4,7 @@
 //! the input that says most about it, so a network converts on the way in and on the way out, and nowhere between.
 
 use crate::axes::Axes;
-use crate::machine::Machine;
+use crate::machine::{Machine, PIECE_HALVES};
 use crate::order::pick;
 use crate::views::Element;
 use std::cmp::Reverse;
@@ -68,7 +68,7 @@ fn channels_for_tensor_cores(graph: &Graph, machine: &Machine) -> HashMap<NodeId
         let (&channel, _) = summed.split_last().filter(|(_, taps)| !taps.is_empty())?;
         let axis = accesses[0].index.iter().position(|i| i.uses(channel))?;
         let is_computed = matches!(graph[picture].kind, Kind::Map(_));
-        (is_computed && node.space()[channel].is_multiple_of(8)).then_some((picture, axis))
+        (is_computed && node.space()[channel].is_multiple_of(PIECE_HALVES as i64)).then_some((picture, axis))
     });
     found.collect()
 }

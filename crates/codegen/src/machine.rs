@@ -8,6 +8,9 @@ const TYPICAL_EXTENT: i64 = 128;
 /// A CPU reduces across rows of this many elements by reading each from end to end.
 pub const WIDE_ROW: usize = 512;
 pub const WARP: usize = 32;
+/// A product's operands are copied to local memory in pieces of this size, which must start on a multiple of it.
+pub const PIECE_BYTES: usize = 16;
+pub const PIECE_HALVES: usize = PIECE_BYTES / 2;
 /// The work-items that keep one multiprocessor busy.
 pub const ITEMS_A_UNIT: usize = 1024;
 

@@ -4,7 +4,7 @@
 use super::{push_cast, push_constant, try_rewrite, view};
 use crate::Error;
 use crate::axes::Axes;
-use crate::machine::Machine;
+use crate::machine::{Machine, PIECE_HALVES};
 use crate::order::pick;
 use crate::pack::Packing;
 use crate::views::{Element, whole_axis};
@@ -13,8 +13,6 @@ use tensmith_plan::{DType, Scalar, Sym, Tensor};
 
 /// The columns of the narrowest tile.
 const TILE: usize = 32;
-/// The halves that tensor cores copy at a time.
-const PIECE: usize = 8;
 /// A padded copy pays for itself with a window of this many, if each multiprocessor would gather this many elements.
 const MANY_TAPS: usize = 25;
 const MANY_GATHERED: usize = 4000;
@@ -53,7 +51,7 @@ impl<'n> Convolution<'n> {
         let (&[column], (&channel, taps)) = (&axes.free[1][..], axes.summed.split_last()?) else { return None };
         let size = |vars: &[usize]| axes.size(vars).as_const().filter(|&size| size > 0).map(|size| size as usize);
         let sizes = [size(&axes.batch)?, size(taps)?, size(&[channel])?, size(&[column])?];
-        let is_narrow = if sizes[0] > 1 { sizes[3] < TILE } else { sizes[2] < PIECE };
+        let is_narrow = if sizes[0] > 1 { sizes[3] < TILE } else { sizes[2] < PIECE_HALVES };
         if !is_narrow
             || !matches!(node.dtype, DType::F16 | DType::F32)
             || axes.free[0].is_empty()
@@ -107,15 +105,16 @@ impl<'n> Convolution<'n> {
     fn repays_a_copy(&self, graph: &Graph, machine: &Machine) -> bool {
         let [groups, taps, channels, _] = self.sizes;
         let gathered = machine.estimate(&self.axes.size(&self.axes.free[0])).saturating_mul(taps * channels);
-        let is_picture = groups == 1 && taps >= MANY_TAPS && channels < PIECE && self.channel_axis(graph).is_some();
+        let is_picture =
+            groups == 1 && taps >= MANY_TAPS && channels < PIECE_HALVES && self.channel_axis(graph).is_some();
         is_picture && gathered / machine.units() >= MANY_GATHERED
     }
 
     fn pad_picture(&self, graph: &mut Graph) -> Result<NodeId, Error> {
         let (input, [_, taps, channels, columns]) = (self.node.inputs[0], self.sizes);
-        let (axis, sizes) = (self.channel_axis(graph).expect("it repays a copy"), [1, taps, PIECE, columns]);
+        let (axis, sizes) = (self.channel_axis(graph).expect("it repays a copy"), [1, taps, PIECE_HALVES, columns]);
         let mut shape = graph[input].shape.clone();
-        shape[axis] = PIECE.into();
+        shape[axis] = PIECE_HALVES.into();
         let kind = view(Access { index: Sym::vars(&shape), padded: vec![axis] }, self.node.dtype);
         let padded = graph.push(Node { kind, inputs: vec![input], shape, ..self.node.clone() });
         let copy = push_cast(graph, padded, self.node.dtype);

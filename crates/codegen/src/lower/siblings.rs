@@ -5,15 +5,13 @@
 
 use super::{push_constant, try_rewrite, view};
 use crate::Error;
-use crate::machine::Machine;
+use crate::machine::{Machine, PIECE_HALVES};
 use std::collections::{BTreeMap, HashMap};
 use tensmith_graph::{Access, Graph, Kind, Node, NodeId, Op};
 use tensmith_plan::{DType, Scalar, Sym, Tensor, TensorError};
 
 /// What may follow a product, in this order, each with a constant for every column. The number changes no value.
 const STEPS: [(Op, f64); 2] = [(Op::Add, -0.0), (Op::Mul, 1.0)];
-/// Each sibling's columns then start on a whole piece that tensor cores can copy.
-const ALIGNMENT: usize = 8;
 /// The most nodes that are looked at between a sibling and the products that read it.
 const MAX_FOLLOWERS: usize = 64;
 
@@ -84,7 +82,8 @@ impl Sibling {
             .position(|order| *columns == Access::inside(order.map(|var| vars[var].clone()).into()))?;
         let (width, depth) = (weights.shape()[axis], weights.shape()[1 - axis]);
         let is_whole = node.shape[last].is(width as i64) && extents[0].is(depth as i64) && !weights.is_empty();
-        if !is_whole || !width.is_multiple_of(ALIGNMENT) || !matches!(node.dtype, DType::F16 | DType::F32) {
+        // Each sibling's columns must start on a whole piece, for tensor cores to copy them.
+        if !is_whole || !width.is_multiple_of(PIECE_HALVES) || !matches!(node.dtype, DType::F16 | DType::F32) {
             return None;
         }
         let mut end = product;

@@ -5,7 +5,7 @@
 
 use super::{push_cast, view};
 use crate::axes::Axes;
-use crate::machine::Machine;
+use crate::machine::{Machine, PIECE_HALVES};
 use crate::views::base;
 use std::collections::HashMap;
 use tensmith_graph::{Access, Graph, Kind, Node, NodeId};
@@ -13,8 +13,6 @@ use tensmith_plan::{DType, Sym};
 
 /// With fewer rows or columns on the other side than this, converting while loading is cheaper than a launch.
 const MIN_REUSE: usize = 256;
-/// Hopper's copy engine takes rows that start on a multiple of this many halves, wherever they end.
-const ALIGNMENT: usize = 8;
 
 pub fn stage_operands(graph: Graph, machine: &Machine) -> Graph {
     if !machine.uses_tensor_cores(DType::F16) {
@@ -42,7 +40,7 @@ pub fn stage_operands(graph: Graph, machine: &Machine) -> Graph {
             };
             for side in [0, 1].into_iter().filter(|&side| from_ports[old][side] && is_large(&axes.free[1 - side])) {
                 let input = node.inputs[side];
-                let is_odd = graph[input].shape.last().is_some_and(|row| !row.is_multiple_of(ALIGNMENT as i64));
+                let is_odd = graph[input].shape.last().is_some_and(|row| !row.is_multiple_of(PIECE_HALVES as i64));
                 let pads = is_for_hopper && is_odd && has_plain_rows(&accesses[side]) && base(graph, input) == input;
                 if pads || node.dtype == DType::F32 {
                     node.inputs[side] = *copies.entry((input, pads)).or_insert_with(|| {
@@ -56,10 +54,11 @@ pub fn stage_operands(graph: Graph, machine: &Machine) -> Graph {
     })
 }
 
+/// Hopper's copy engine takes rows that start on a whole piece, wherever they end.
 fn with_aligned_rows(graph: &mut Graph, input: NodeId) -> NodeId {
     let Node { dtype, mut shape, origin, .. } = graph[input].clone();
     let last = shape.len() - 1;
-    shape[last] = shape[last].ceil_div(ALIGNMENT) * ALIGNMENT;
+    shape[last] = shape[last].ceil_div(PIECE_HALVES) * PIECE_HALVES;
     let kind = view(Access { index: Sym::vars(&shape), padded: vec![last] }, dtype);
     graph.push(Node { kind, inputs: vec![input], dtype, shape, origin })
 }

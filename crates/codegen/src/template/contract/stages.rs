@@ -3,13 +3,12 @@
 
 use super::product::{A, B, Product};
 use crate::kernel::{Array, Signal, Stmt, Value, lane};
+use crate::machine::PIECE_BYTES;
 use crate::template::Emitter;
 use std::cell::RefCell;
 use tensmith_graph::Op;
 use tensmith_plan::{DType, Sym};
 
-/// Operands move in pieces of this size. Rows in local memory are padded by one, which spreads them over the banks.
-const PIECE_BYTES: usize = 16;
 /// Halves in a row of a swizzled stage, which is made of squares of this side.
 pub const SWIZZLED_ROW: usize = 64;
 
@@ -47,7 +46,7 @@ impl Tiling {
         PIECE_BYTES / self.dtype.size()
     }
 
-    /// The elements of one stage.
+    /// The elements of one stage. Rows are padded by one piece, which spreads them over the banks.
     fn stage_len(&self, side: usize, along_depth: bool) -> usize {
         let (extent, padding) = (self.tile[side], if self.swizzled { 0 } else { self.lanes() });
         if along_depth { extent * (self.depth + padding) } else { self.depth * (extent + padding) }

@@ -4,11 +4,9 @@
 use super::product::Product;
 use super::stages::{SWIZZLED_ROW, Staged};
 use crate::kernel::{Array, Operand, Place, Stmt};
+use crate::machine::PIECE_HALVES;
 use crate::template::{Argument, Emitter};
 use tensmith_plan::{DType, Sym, TileMap};
-
-/// Strides and the start must be multiples of this many halves.
-const ALIGNMENT: i64 = 8;
 
 pub struct TileCopy {
     map: Operand,
@@ -33,7 +31,8 @@ fn strided(e: &Emitter, product: &Product, side: usize) -> Option<(Argument, Til
     let steps = [0, 1, 2].map(|var| at(var) - &offset);
     let linear = steps.iter().zip(&vars).fold(offset.clone(), |sum, (step, var)| sum + step * var);
     let [inner, row, batch] = order.map(|var| steps[var].clone());
-    let is_aligned = [&offset, &row, &batch].iter().all(|size| size.is_multiple_of(ALIGNMENT) && size.is_nonnegative());
+    let is_aligned =
+        [&offset, &row, &batch].iter().all(|size| size.is_multiple_of(PIECE_HALVES as i64) && size.is_nonnegative());
     // Only an axis of one element may stand still.
     let moves = steps.iter().zip(&extents).all(|(step, extent)| !step.is(0) || extent.is(1));
     let extents = order.map(|var| extents[var].clone());
