@@ -99,7 +99,7 @@ pub(crate) fn load<Table>(
     what: &str,
     paths: Vec<PathBuf>,
     help: &'static str,
-    resolve: fn(Find) -> Result<Table, String>,
+    resolve: impl Fn(Find) -> Result<Table, String>,
 ) -> Result<(Table, PathBuf), Missing> {
     let mut cause = format!("{what} could not be loaded; tried:");
     for path in paths {

@@ -62,7 +62,7 @@ pub fn open(spec: DeviceSpec, options: &Options) -> Result<Arc<dyn Device>> {
     }
     match spec {
         DeviceSpec::Auto => open(DeviceSpec::Cuda(0), options)
-            .and_then(|cuda| nvrtc::find().map(|()| cuda))
+            .and_then(|cuda| nvrtc::find_for_first_device().map(|()| cuda))
             .or_else(|_| OpenCl::open(Pick::Gpu, options).map(|driver| Local::device(driver, options)))
             .or_else(|_| open(DeviceSpec::Cpu, options)),
         DeviceSpec::Cpu => Cpu::open(options).map(|driver| Local::device(driver, options)),

@@ -78,7 +78,7 @@ pub(crate) fn open(spec: DeviceSpec, options: &Options) -> Result<Opened> {
             let all = isolation == Isolation::All;
             if !all
                 && let Ok(cuda) = here(DeviceSpec::Cuda(0))
-                && tensmith_runtime::nvrtc::find().is_ok()
+                && tensmith_runtime::nvrtc::find_for_first_device().is_ok()
             {
                 return Ok(cuda);
             }

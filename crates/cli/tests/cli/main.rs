@@ -9,6 +9,7 @@ mod compiled;
 mod doctor;
 mod faults;
 mod models;
+mod nvrtc;
 #[path = "../../../tensmith/tests/api/onnx.rs"]
 mod onnx;
 mod troubleshooting;

@@ -12,16 +12,16 @@ use crate::cache::{Key, Store};
 use crate::doctor::{Finding, State};
 use crate::driver::{Built, Driver};
 use crate::failure::Recipe;
-use crate::library::{Handle, call, text};
+use crate::library::{Handle, Missing, call, text};
 use crate::parallel::build_each;
 use crate::watch::Watcher;
 use crate::{DeviceInfo, Error, Options, Progress, Result, Sources, Stats};
 use api::Api;
 use context::{Context, Object, create};
-use nvrtc::Nvrtc;
+use nvrtc::{Gpu, Nvrtc};
 use session::CudaSession;
 use std::ffi::CString;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use stream::CudaStream;
 use tensmith_plan::{Backend, CodeKind, Kernel, Plan, Processor, Target};
 
@@ -32,14 +32,15 @@ const MAX_ARGUMENT_BYTES: usize = 4096;
 
 pub(crate) struct Cuda {
     info: DeviceInfo,
-    sm: u32,
+    gpu: Gpu,
+    nvrtc: OnceLock<std::result::Result<Nvrtc, Missing>>,
     context: Arc<Context>,
     store: Store,
 }
 
 struct Found {
     device: i32,
-    sm: u32,
+    gpu: Gpu,
     info: DeviceInfo,
 }
 
@@ -55,14 +56,19 @@ impl Cuda {
         let api = Api::get()?;
         let devices = devices(api)?;
         let absent = || Error::no_device(&format!("device cuda:{index}"), devices.iter().map(|found| &found.info));
-        let Found { device, sm, info } = devices.get(index).ok_or_else(absent)?;
+        let Found { device, gpu, info } = devices.get(index).ok_or_else(absent)?;
         let context = Context::retain(api, *device)?;
-        Ok(Self { info: info.clone(), sm: *sm, context, store: Store::new(&options.cache)? })
+        Ok(Self { info: info.clone(), gpu: *gpu, nvrtc: OnceLock::new(), context, store: Store::new(&options.cache)? })
     }
 
     pub fn list(found: &mut Vec<DeviceInfo>) -> Result<()> {
-        found.extend(devices(Api::get()?)?.into_iter().map(|device| device.info));
-        Nvrtc::get().map(drop)
+        let devices = devices(Api::get()?)?;
+        found.extend(devices.iter().map(|device| device.info.clone()));
+        compiler_for_any(&devices).map(drop)
+    }
+
+    fn nvrtc(&self) -> Result<&Nvrtc> {
+        Ok(self.nvrtc.get_or_init(|| Nvrtc::load(Some(self.gpu))).as_ref()?)
     }
 
     /// Each kernel's cubin if this GPU takes it, and otherwise its PTX.
@@ -119,20 +125,25 @@ fn function_attribute(api: &Api, function: Handle, attribute: i32) -> Result<u32
     unsafe { call!(api, cuFuncGetAttribute(&mut value, attribute, function)) }.map(|()| value as u32)
 }
 
+/// The NVRTC of the first device that has one, or why the first device has none.
+fn compiler_for_any(devices: &[Found]) -> Result<Nvrtc> {
+    let or_next = |outcome: Result<_>, next: &Found| outcome.or_else(|error| Nvrtc::find(next.gpu).or(Err(error)));
+    devices[1..].iter().fold(Nvrtc::find(devices[0].gpu), or_next)
+}
+
 /// What `doctor` says of the driver and the compiler.
 pub(crate) fn examine() -> Vec<Finding> {
-    let driver = Api::get().and_then(|api| Ok((version(api)?.0, devices(api)?)));
-    let compiler = match (Nvrtc::get(), &driver) {
-        (Ok(nvrtc), Ok((major, _))) if nvrtc.major > *major => {
-            let detail =
-                format!("a CUDA {major} driver cannot load the code of {}, at {}", nvrtc.name, nvrtc.path.display());
-            Finding::faulty("cuda", "NVRTC", State::Broken, detail, nvrtc::INSTALL_HELP)
-        }
-        (Ok(nvrtc), _) => Finding::found("cuda", "NVRTC", format!("{}, at {}", nvrtc.name, nvrtc.path.display())),
-        (Err(error), _) => Finding::failed("cuda", "NVRTC", State::Missing, &error),
+    let driver = Api::get().and_then(devices);
+    let compiler = match &driver {
+        Ok(devices) => compiler_for_any(devices),
+        Err(_) => Nvrtc::load(None).map_err(|missing| (&missing).into()),
+    };
+    let compiler = match compiler {
+        Ok(nvrtc) => Finding::found("cuda", "NVRTC", format!("{}, at {}", nvrtc.name, nvrtc.path.display())),
+        Err(error) => Finding::failed("cuda", "NVRTC", State::Missing, &error),
     };
     let driver = match driver {
-        Ok((_, devices)) => {
+        Ok(devices) => {
             let names: Vec<_> = devices.iter().map(|found| found.info.summary()).collect();
             Finding::found("cuda", "CUDA driver", format!("{}, with {}", devices[0].info.driver, names.join(", ")))
         }
@@ -157,11 +168,11 @@ fn devices(api: &Api) -> Result<Vec<Found>> {
     if count == 0 {
         return Err(Error::unavailable("the CUDA driver reports no device", api::INSTALL_HELP));
     }
-    let driver = version(api).map(|(major, minor)| format!("CUDA driver {major}.{minor}"))?;
-    (0..count).map(|ordinal| describe(api, ordinal, &driver)).collect()
+    let version = version(api)?;
+    (0..count).map(|ordinal| describe(api, ordinal, version)).collect()
 }
 
-fn describe(api: &Api, ordinal: i32, driver: &str) -> Result<Found> {
+fn describe(api: &Api, ordinal: i32, (major, minor): (i32, i32)) -> Result<Found> {
     let (mut device, mut name, mut memory) = (0, [0u8; 256], 0);
     // SAFETY: each call writes one value of the type given, or at most `name.len()` bytes.
     unsafe {
@@ -185,7 +196,8 @@ fn describe(api: &Api, ordinal: i32, driver: &str) -> Result<Found> {
         has_f64: true,
         features: Default::default(),
     };
-    Ok(Found { device, sm, info: DeviceInfo { id: format!("cuda:{ordinal}"), driver: driver.into(), target } })
+    let info = DeviceInfo { id: format!("cuda:{ordinal}"), driver: format!("CUDA driver {major}.{minor}"), target };
+    Ok(Found { device, gpu: Gpu { sm, driver: Some(major) }, info })
 }
 
 impl Driver for Cuda {
@@ -208,12 +220,11 @@ impl Driver for Cuda {
     }
 
     fn build_program(&self, sources: &Sources) -> Result<Built<Self>> {
-        let built = handwritten::build(&self.context, sources, (self.sm, self.info.target.local_bytes), &self.store);
-        built.map(|(kernels, prototypes)| (Box::new(kernels) as _, prototypes))
+        handwritten::build(self, sources).map(|(kernels, prototypes)| (Box::new(kernels) as _, prototypes))
     }
 
     fn recipe(&self, _: &Plan) -> Result<Recipe> {
-        Ok(Nvrtc::get()?.recipe(self.sm))
+        Ok(self.nvrtc()?.recipe(self.gpu.sm))
     }
 
     fn build(&self, plan: &Plan, progress: Progress, watcher: &Watcher) -> Result<(CudaSession, Stats)> {
@@ -221,7 +232,7 @@ impl Driver for Cuda {
         if !plan.code.is_empty() || plan.kernels.is_empty() {
             match self.load_built(plan, progress) {
                 // The source is still there, and this machine's own compiler may suit its driver.
-                Err(Error::Driver(_)) if nvrtc::find().is_ok() => {}
+                Err(Error::Driver(_)) if self.nvrtc().is_ok() => {}
                 Err(Error::Driver(why)) => {
                     let cause = format!("{} cannot load the built kernels: {why}", self.info.driver);
                     let help = "update the driver, or build again with an NVRTC that is no newer than it";
@@ -230,14 +241,13 @@ impl Driver for Cuda {
                 functions => return Ok((session(functions?)?, Stats::default())),
             }
         }
-        let nvrtc = Nvrtc::get()?;
-        let identity = nvrtc.identity(self.sm);
+        let nvrtc = self.nvrtc()?;
+        let identity = nvrtc.identity(self.gpu.sm);
         let (functions, stats) = build_each(&plan.kernels, progress, watcher, |kernel| {
-            // Both versions are named, as a driver cannot load the code of an NVRTC from a later major release.
             let what = format!("loading kernel {} from {} into {}", kernel.name, nvrtc.name, self.info.driver);
             self.store.load_or_build(
                 &Key::new(&["cuda", &identity, &kernel.source]),
-                || nvrtc.compile(&kernel.name, &kernel.source, self.sm),
+                || nvrtc.compile(&kernel.name, &kernel.source, self.gpu.sm),
                 |cubin| self.load(kernel, cubin).map_err(|error| error.within(&what)),
             )
         })?;

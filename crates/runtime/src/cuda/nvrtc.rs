@@ -6,14 +6,13 @@ use super::search::{paths, toolkits};
 use crate::cache::{Key, Store};
 use crate::failure::{self, Recipe};
 use crate::folders::children;
-use crate::library::{self, Handle, Missing, call, symbols, text, text_at};
+use crate::library::{self, Find, Handle, Missing, call, symbols, text, text_at};
 use crate::parallel::build_each;
 use crate::watch::Watcher;
 use crate::{Error, Progress, Result, host};
 use std::ffi::{CString, c_char};
 use std::path::PathBuf;
 use std::ptr::null;
-use std::sync::OnceLock;
 use tensmith_plan::{CodeKind, Kernel};
 
 pub(super) const INSTALL_HELP: &str = "install it with `pip install nvidia-cuda-nvrtc` (`nvidia-cuda-nvrtc-cu12` for a CUDA 12 \
@@ -22,6 +21,8 @@ pub(super) const INSTALL_HELP: &str = "install it with `pip install nvidia-cuda-
 symbols! {
     struct Api {
         fn nvrtcVersion(major: *mut i32, minor: *mut i32) -> i32;
+        fn nvrtcGetNumSupportedArchs(count: *mut i32) -> i32;
+        fn nvrtcGetSupportedArchs(architectures: *mut i32) -> i32;
         fn nvrtcGetErrorString(status: i32) -> *const c_char;
         fn nvrtcCreateProgram(
             program: *mut Handle, source: *const c_char, name: *const c_char,
@@ -49,16 +50,54 @@ impl Api {
         let name = unsafe { text_at((self.nvrtcGetErrorString)(status)) }.unwrap_or_default();
         Err(Error::Driver(format!("{what} failed with {name} ({status})")))
     }
+
+    /// Its major and minor release, and the compute capabilities that it builds for, from the oldest.
+    fn describe(&self) -> Result<([i32; 2], Vec<i32>)> {
+        let (mut major, mut minor, mut count) = (0, 0, 0);
+        // SAFETY: each pointer takes one `int`.
+        unsafe {
+            call!(self, nvrtcVersion(&mut major, &mut minor))?;
+            call!(self, nvrtcGetNumSupportedArchs(&mut count))?;
+        }
+        let mut architectures = vec![0; count.max(0) as usize];
+        // SAFETY: there is room for as many as it counted.
+        unsafe { call!(self, nvrtcGetSupportedArchs(architectures.as_mut_ptr()))? };
+        Ok(([major, minor], architectures))
+    }
+}
+
+/// What an NVRTC's code must run on.
+#[derive(Clone, Copy)]
+pub(super) struct Gpu {
+    pub sm: u32,
+    /// The major release of CUDA that its driver is for, if it is on this machine.
+    pub driver: Option<i32>,
+}
+
+impl Gpu {
+    pub fn elsewhere(sm: u32) -> Self {
+        Self { sm, driver: None }
+    }
+
+    /// Why an NVRTC of this major release, which builds for these compute capabilities, will not do.
+    fn objection(self, major: i32, architectures: &[i32]) -> Option<String> {
+        if let Some(driver) = self.driver.filter(|&driver| driver < major) {
+            return Some(format!("whose code a CUDA {driver} driver cannot load"));
+        }
+        let known: Vec<_> = architectures.iter().map(i32::to_string).collect();
+        let is_known = known.contains(&self.sm.to_string());
+        (!is_known).then(|| format!("which builds for sm_{}, but not for sm_{}", known.join(", "), self.sm))
+    }
 }
 
 /// Compiles CUDA C to a cubin for compute capability `sm`, such as 90. Without NVRTC, the error is `Unavailable`.
 pub fn compile(source: &str, sm: u32) -> Result<Vec<u8>> {
-    Nvrtc::get()?.compile("source", source, sm)
+    Nvrtc::find(Gpu::elsewhere(sm))?.compile("source", source, sm)
 }
 
-/// Whether NVRTC can be loaded, or why not.
-pub fn find() -> Result<()> {
-    Nvrtc::get().map(drop)
+/// Whether there is an NVRTC for this machine's first CUDA device, or why not.
+pub fn find_for_first_device() -> Result<()> {
+    Nvrtc::find(super::devices(super::Api::get()?)?[0].gpu).map(drop)
 }
 
 /// A cubin for each kernel, and PTX for the GPUs that come after `sm`.
@@ -68,7 +107,7 @@ pub(crate) fn build_all(
     store: &Store,
     progress: Progress,
 ) -> Result<Vec<(CodeKind, Vec<u8>)>> {
-    let nvrtc = Nvrtc::get()?;
+    let nvrtc = Nvrtc::find(Gpu::elsewhere(sm))?;
     let identity = nvrtc.identity(sm);
     let (built, _) = build_each(kernels, progress, &Watcher(None), |Kernel { name, source, .. }| {
         let (cubin_key, ptx_key) = (Key::new(&["cuda", &identity, source]), Key::new(&["ptx", &identity, source]));
@@ -84,29 +123,33 @@ pub(crate) fn build_all(
 pub(super) struct Nvrtc {
     api: Api,
     pub path: PathBuf,
-    pub major: i32,
     /// Such as "NVRTC 13.0".
     pub name: String,
 }
 
 impl Nvrtc {
-    pub fn get() -> Result<&'static Self> {
-        static NVRTC: OnceLock<std::result::Result<Nvrtc, Missing>> = OnceLock::new();
-        Ok(NVRTC.get_or_init(Self::load).as_ref()?)
+    pub fn find(gpu: Gpu) -> Result<Self> {
+        Self::load(Some(gpu)).map_err(|missing| (&missing).into())
     }
 
-    fn load() -> std::result::Result<Self, Missing> {
-        let (api, path) = library::load("NVRTC, the CUDA compiler,", paths(), INSTALL_HELP, Api::resolve)?;
+    /// The first that suits `gpu`, or the first of all. Those passed over are named in the error, with the reason.
+    pub fn load(gpu: Option<Gpu>) -> std::result::Result<Self, Missing> {
+        let resolve = |find: Find| {
+            let api = Api::resolve(find)?;
+            let ([major, minor], architectures) = api.describe().map_err(|error| error.to_string())?;
+            let name = format!("NVRTC {major}.{minor}");
+            match gpu.and_then(|gpu| gpu.objection(major, &architectures)) {
+                Some(objection) => Err(format!("{name}, {objection}")),
+                None => Ok((api, name)),
+            }
+        };
+        let ((api, name), path) = library::load("NVRTC, the CUDA compiler,", paths(), INSTALL_HELP, resolve)?;
         // NVRTC opens its builtins by name, and only some releases look beside themselves. One already open is found.
         // If none opens here, the log of the first build says so.
         for builtins in path.parent().into_iter().flat_map(|folder| children(folder, "libnvrtc-builtins.so.")) {
             let _ = library::open_forever(&builtins);
         }
-        let (mut major, mut minor) = (0, 0);
-        // SAFETY: it writes two `int`s.
-        unsafe { call!(api, nvrtcVersion(&mut major, &mut minor)) }
-            .map_err(|error| Missing { cause: error.to_string(), help: INSTALL_HELP })?;
-        Ok(Self { api, path, major, name: format!("NVRTC {major}.{minor}") })
+        Ok(Self { api, path, name })
     }
 
     /// All but the source that a cubin depends on.

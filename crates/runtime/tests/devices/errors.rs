@@ -114,5 +114,5 @@ fn nvrtc_compiles_and_explains_with_no_gpu() {
     assert_fails(nvrtc::compile(&source("c[i] = never_declared;"), 90), excerpt);
     let too_much = "__shared__ volatile int all[1 << 20]; all[k] = a[i];";
     assert!(matches!(nvrtc::compile(&source(too_much), 90), Err(tensmith_runtime::Error::Refused { .. })));
-    assert_fails(nvrtc::compile(&source(""), 11), "NVRTC_ERROR_INVALID_OPTION");
+    assert_fails(nvrtc::compile(&source(""), 11), "but not for sm_11");
 }

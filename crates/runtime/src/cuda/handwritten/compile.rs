@@ -1,7 +1,7 @@
 //! Builds a user's source, and has the compiler describe its kernels. Neither needs a GPU.
 
 use crate::cache::{Key, Store};
-use crate::cuda::nvrtc::{self, Nvrtc};
+use crate::cuda::nvrtc::{self, Gpu, Nvrtc};
 use crate::library::text;
 use crate::{Cache, Element, Error, Parameter, ParameterKind, Result, Sources};
 use tensmith_plan::DType;
@@ -33,13 +33,13 @@ pub(super) struct Entry {
 
 /// The name and parameters of each kernel of a program, as it builds for compute capability `sm`.
 pub fn parameters(sources: &Sources, sm: u32) -> Result<Vec<(String, Vec<Parameter>)>> {
-    let (_, entries) = compile(sources, sm, &Store::new(&Cache::Off)?)?;
+    let (_, entries) = compile(&Nvrtc::find(Gpu::elsewhere(sm))?, sources, sm, &Store::new(&Cache::Off)?)?;
     Ok(entries.into_iter().map(|entry| (entry.name, entry.parameters)).collect())
 }
 
 /// Gives the cubin too.
-pub(super) fn compile(sources: &Sources, sm: u32, store: &Store) -> Result<(Vec<u8>, Vec<Entry>)> {
-    let (nvrtc, source) = (Nvrtc::get()?, sources.joined()?);
+pub(super) fn compile(nvrtc: &Nvrtc, sources: &Sources, sm: u32, store: &Store) -> Result<(Vec<u8>, Vec<Entry>)> {
+    let source = sources.joined()?;
     let asked = [sources.options.join("\n"), sources.instances.join("\n")];
     let keys = ["program", "kernels"]
         .map(|what| Key::new(&[what, &nvrtc.identity(sm), &source, &asked[0], &asked[1], SIGNATURES]));

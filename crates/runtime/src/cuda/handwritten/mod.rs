@@ -4,18 +4,17 @@ mod compile;
 
 pub use compile::parameters;
 
+use super::Cuda;
 use super::api as cu;
-use super::context::{Context, Object, create};
+use super::context::{Object, create};
 use super::session::Memory;
 use super::stream::CudaStream;
-use crate::cache::Store;
 use crate::error::describe;
 use crate::library::{Handle, call};
 use crate::program::{Kernels, View};
 use crate::{Argument, Dispatch, Error, ParameterKind, Prototype, Result, Sources};
 use std::ffi::c_void;
 use std::ptr::null_mut;
-use std::sync::Arc;
 use tensmith_plan::shape_text;
 
 /// The most threads in a block whose size is left to us.
@@ -32,13 +31,9 @@ pub(super) struct Handwritten {
     _module: Object,
 }
 
-pub(super) fn build(
-    context: &Arc<Context>,
-    sources: &Sources,
-    (sm, local_bytes): (u32, u64),
-    store: &Store,
-) -> Result<(Handwritten, Vec<Prototype>)> {
-    let (cubin, entries) = compile::compile(sources, sm, store)?;
+pub(super) fn build(cuda: &Cuda, sources: &Sources) -> Result<(Handwritten, Vec<Prototype>)> {
+    let (context, local_bytes) = (&cuda.context, cuda.info.target.local_bytes);
+    let (cubin, entries) = compile::compile(cuda.nvrtc()?, sources, cuda.gpu.sm, &cuda.store)?;
     let (api, _current) = (context.api, context.enter()?);
     // SAFETY: this is a whole cubin, as NVRTC gave it. The driver copies what it keeps.
     let module = unsafe { create!(context, cuModuleLoadData(cubin.as_ptr()), cuModuleUnload)? };
