@@ -45,7 +45,7 @@ def assert_all_compile(errors, files):
     assert not logs, "\n".join(logs)
 
 
-@pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_90"])
 @pytest.mark.parametrize(("workload", "precision"), MODELS)
 def test_cuda_source_compiles(cuda_compiler, sources, workload, precision, architecture):
     files = sources(workload, architecture, precision, "cu")
