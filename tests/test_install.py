@@ -1,6 +1,7 @@
 """Each way to install Tensmith, as docs/install.md gives it, upscales a picture from an empty folder.
 
-Those that start from a Git URL each compile the workspace again, so here they do it unoptimised, in one build folder.
+Those that start from a Git URL each compile the workspace again, so here they do it unoptimised. They build where
+`cargo test` does, and reuse its dependencies.
 """
 
 import json
@@ -24,11 +25,12 @@ from support import missing
 
 PICTURE = ROOT / "examples/picture.png"
 JOB = ["run", UPSCALE, "--input", PICTURE, "--output", "upscaled.png"]
-BUILDS = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "install"
+BUILDS = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 UNOPTIMISED = {
     "CARGO_TARGET_DIR": BUILDS,
     "CARGO_INCREMENTAL": 0,
     "CARGO_PROFILE_DEV_OPT_LEVEL": 0,
+    "CARGO_PROFILE_DEV_LTO": "off",
     "CARGO_PROFILE_DEV_DEBUG": "false",
 }
 MANUAL = {block.language: block.text for block in pages.blocks("", (ROOT / "docs/install.md").read_text())}
@@ -85,7 +87,7 @@ def new_environment(folder, requirement, **settings):
 @pytest.fixture(scope="module")
 def repository():
     """The working tree as one commit. The same files make the same commit, so a second run builds little."""
-    folder = BUILDS / "repository"
+    folder = BUILDS / "install/repository"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     who = {"NAME": "Tensmith", "EMAIL": "tests@example.invalid", "DATE": "2000-01-01T00:00:00Z"}
@@ -179,4 +181,4 @@ def test_the_published_crates_package_and_hold_all_that_they_need(repository, tm
     )
     shutil.copy(ROOT / "Cargo.lock", tmp_path)
 
-    call(tmp_path, "cargo", "check", **UNOPTIMISED)
+    call(tmp_path, "cargo", "build", **UNOPTIMISED)

@@ -8,6 +8,9 @@ use std::sync::{Arc, OnceLock};
 use tensmith_plan::{Backend, Family, Features, Isa, Plan, Processor, Target, Tensor};
 use tensmith_runtime::{Cache, Device, DeviceSpec, Options, list, nvrtc, open};
 
+/// PoCL takes three times as long to optimise a schedule that was not made for it. tests/test_phones.py has it do so.
+const UNOPTIMISED: &str = "#pragma clang optimize off\n";
+
 pub struct Setup {
     pub name: String,
     pub target: Target,
@@ -15,7 +18,8 @@ pub struct Setup {
 }
 
 enum Runner {
-    Device(Arc<dyn Device>),
+    /// With the text that goes before each kernel.
+    Device(Arc<dyn Device>, &'static str),
     Qemu,
     /// Builds the kernels and runs nothing.
     Nvrtc(u32),
@@ -23,10 +27,11 @@ enum Runner {
 
 impl Setup {
     /// The outputs for each set of inputs, or none at all where this setup only builds.
-    pub fn run(&self, plan: Plan, inputs: &[Vec<Tensor>]) -> Vec<Vec<Tensor>> {
+    pub fn run(&self, mut plan: Plan, inputs: &[Vec<Tensor>]) -> Vec<Vec<Tensor>> {
         let name = &self.name;
         match &self.runner {
-            Runner::Device(device) => {
+            Runner::Device(device, preface) => {
+                plan.kernels.iter_mut().for_each(|kernel| kernel.source.insert_str(0, preface));
                 let mut model = device.load(plan, &|_, _| {}).unwrap_or_else(|error| panic!("{name}: {error}"));
                 let run = |inputs: &Vec<Tensor>| {
                     model.set_inputs(inputs)?;
@@ -75,7 +80,9 @@ fn discover(is_wanted: impl Fn(&str) -> bool) -> Vec<Setup> {
         for (variant, target) in variants(&info.target) {
             let name = format!("{} {variant}", info.id);
             if is_wanted(&name) {
-                setups.push(Setup { name, target, runner: Runner::Device((*device).clone()) });
+                let is_foreign = info.driver.contains("Portable Computing Language") && target != info.target;
+                let runner = Runner::Device((*device).clone(), if is_foreign { UNOPTIMISED } else { "" });
+                setups.push(Setup { name, target, runner });
             }
         }
     }
