@@ -100,7 +100,7 @@ impl<S: Read + Write> Channel<S> {
     }
 
     /// Receives a message that has no tensors.
-    pub fn hear<M: DeserializeOwned>(&mut self) -> Result<M, Broken> {
+    pub fn hear<M: DeserializeOwned + Send>(&mut self) -> Result<M, Broken> {
         match self.receive_head()? {
             (message, types) if types.is_empty() => Ok(message),
             _ => Err(Broken::Malformed("it has tensors".into())),
@@ -118,12 +118,12 @@ impl<S: Read + Write> Channel<S> {
     }
 
     /// The inner error is for tensors that could not be held. They are skipped, so the stream stays usable.
-    pub(crate) fn receive<M: DeserializeOwned>(&mut self) -> Result<(M, Result<Vec<Tensor>>), Broken> {
+    pub(crate) fn receive<M: DeserializeOwned + Send>(&mut self) -> Result<(M, Result<Vec<Tensor>>), Broken> {
         let (message, types) = self.receive_head()?;
         Ok((message, self.receive_tensors(&types)?))
     }
 
-    fn receive_head<M: DeserializeOwned>(&mut self) -> Result<(M, Vec<TensorType>), Broken> {
+    fn receive_head<M: DeserializeOwned + Send>(&mut self) -> Result<(M, Vec<TensorType>), Broken> {
         let length = u32::from_le_bytes(self.read_array()?) as usize;
         if length > MAX_FRAME_BYTES {
             return Err(Broken::Oversized(length));

@@ -1,12 +1,17 @@
 //! MessagePack with field names, so that a peer skips fields that it does not know and defaults those that it lacks.
 
+use rmp_serde::decode::Error as Malformed;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use std::thread;
 use tensmith_plan::sym::MAX_DEPTH;
 use tensmith_runtime::Error;
 
 /// Arrays and maps within each other. One level of a size formula takes at most six.
 const MAX_NESTING: usize = 6 * MAX_DEPTH + 64;
+/// Any thread has the stack for this much, even in an unoptimised build. A deeper message gets a thread of its own.
+const USUAL_NESTING: usize = 128;
+const DEEP_STACK_BYTES: usize = 32 << 20;
 
 pub fn encode(value: &impl Serialize, bytes: &mut Vec<u8>) -> Result<(), Error> {
     rmp_serde::encode::write_named(bytes, value).map_err(|_| {
@@ -17,11 +22,23 @@ pub fn encode(value: &impl Serialize, bytes: &mut Vec<u8>) -> Result<(), Error> 
     })
 }
 
-pub fn decode<T: DeserializeOwned>(mut bytes: &[u8]) -> Result<T, String> {
-    let mut decoder = rmp_serde::Deserializer::new(&mut bytes);
-    decoder.set_max_depth(MAX_NESTING);
-    let value = T::deserialize(&mut decoder).map_err(|error| error.to_string())?;
-    if bytes.is_empty() { Ok(value) } else { Err(format!("{} bytes follow its end", bytes.len())) }
+pub fn decode<T: DeserializeOwned + Send>(bytes: &[u8]) -> Result<T, String> {
+    let within = |nesting| {
+        let mut rest = bytes;
+        let mut decoder = rmp_serde::Deserializer::new(&mut rest);
+        decoder.set_max_depth(nesting);
+        T::deserialize(&mut decoder).map(|value| (value, rest.len()))
+    };
+    let decoded = match within(USUAL_NESTING) {
+        Err(Malformed::DepthLimitExceeded) => thread::scope(|scope| {
+            let deep = thread::Builder::new().stack_size(DEEP_STACK_BYTES).spawn_scoped(scope, || within(MAX_NESTING));
+            let deep = deep.map_err(|error| format!("no thread could be started to read it: {error}"))?;
+            deep.join().map_err(|_| String::from("the thread that read it failed"))
+        })?,
+        decoded => decoded,
+    };
+    let (value, left) = decoded.map_err(|error| error.to_string())?;
+    if left == 0 { Ok(value) } else { Err(format!("{left} bytes follow its end")) }
 }
 
 #[cfg(test)]
@@ -31,7 +48,7 @@ mod tests {
     use tensmith_plan::Sym;
     use tensmith_runtime::DeviceSpec;
 
-    fn through<T: DeserializeOwned>(value: &impl Serialize) -> Result<T, String> {
+    fn through<T: DeserializeOwned + Send>(value: &impl Serialize) -> Result<T, String> {
         let mut bytes = Vec::new();
         encode(value, &mut bytes).map_err(|error| error.to_string())?;
         decode(&bytes)

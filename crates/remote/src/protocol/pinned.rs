@@ -70,13 +70,13 @@ fn holds(new: &Value, old: &Value) -> bool {
     }
 }
 
-fn recode<T: DeserializeOwned>(value: &impl Serialize) -> Result<T, String> {
+fn recode<T: DeserializeOwned + Send>(value: &impl Serialize) -> Result<T, String> {
     let mut bytes = Vec::new();
     encode(value, &mut bytes).unwrap();
     decode(&bytes)
 }
 
-fn assert_pinned<M: Serialize + DeserializeOwned>(lines: &str) {
+fn assert_pinned<M: Serialize + DeserializeOwned + Send>(lines: &str) {
     for line in lines.trim().lines() {
         let old: Value = serde_json::from_str(line).unwrap();
         let new: Value = recode(&recode::<M>(&old).expect(line)).unwrap();
