@@ -2,8 +2,9 @@
 
 use crate::Error;
 use libloading::Library;
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, OsStr, c_char, c_void};
 use std::mem::ManuallyDrop;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
 
@@ -114,6 +115,17 @@ pub(crate) fn load<Table>(
         }
     }
     Err(Missing { cause, help })
+}
+
+/// The program or library that holds a function, which must be this code's own or of a library that is never unloaded.
+pub(crate) fn file_of(function: *const c_void) -> Option<PathBuf> {
+    // SAFETY: `Dl_info` is pointers, for which zero is valid. On success, the name is null or a C string that lasts as
+    // long as its file is loaded.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        let is_found = libc::dladdr(function, &mut info) != 0 && !info.dli_fname.is_null();
+        is_found.then(|| OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes()).into())
+    }
 }
 
 /// The text in a buffer that a driver filled, up to its NUL.

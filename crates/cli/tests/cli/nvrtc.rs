@@ -64,7 +64,11 @@ fn the_newest_that_suits_the_driver_and_the_gpu_is_taken() {
 #[test]
 fn one_that_the_driver_cannot_use_is_named_and_auto_passes_on() {
     let folder = machine(12, 80, &[13]);
-    let reason = ["libnvrtc.so.13: NVRTC 13.1, whose code a CUDA 12 driver cannot load", "nvidia-cuda-nvrtc-cu12"];
+    let reason = [
+        "no NVRTC that is installed suits",
+        "libnvrtc.so.13: NVRTC 13.1, whose code a CUDA 12 driver cannot load",
+        "nvidia-cuda-nvrtc-cu12",
+    ];
     assert_has(&says(&folder, 1, &format!("{RUN} --device cuda")), &reason);
     assert_has(&says(&folder, 0, "devices"), &reason);
     assert_has(&says(&folder, 1, "doctor"), &reason);
@@ -73,6 +77,14 @@ fn one_that_the_driver_cannot_use_is_named_and_auto_passes_on() {
         assert_eq!(folder.tensor("y.npy"), crate::pair(4.0, 5.0));
         std::fs::remove_file(folder.path("y.npy")).unwrap();
     }
+}
+
+#[test]
+fn one_that_is_opened_by_a_bare_name_is_known_by_its_path() {
+    let folder = machine(13, 80, &[13]);
+    let mut doctor = folder.command("doctor");
+    let (stdout, _) = exits(1, doctor.env("LD_LIBRARY_PATH", folder.0.path()).env("TENSMITH_NVRTC", "libnvrtc.so.13"));
+    assert_has(&stdout, &[&format!("NVRTC 13.1, at {}", folder.path("libnvrtc.so.13").display())]);
 }
 
 #[test]

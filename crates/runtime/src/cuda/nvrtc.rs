@@ -10,6 +10,7 @@ use crate::library::{self, Find, Handle, Missing, call, symbols, text, text_at};
 use crate::parallel::build_each;
 use crate::watch::Watcher;
 use crate::{Error, Progress, Result, host};
+use std::cell::Cell;
 use std::ffi::{CString, c_char};
 use std::path::PathBuf;
 use std::ptr::null;
@@ -17,6 +18,9 @@ use tensmith_plan::{CodeKind, Kernel};
 
 pub(super) const INSTALL_HELP: &str = "install it with `pip install nvidia-cuda-nvrtc` (`nvidia-cuda-nvrtc-cu12` for a CUDA 12 \
     driver), as the package's `cuda` and `cuda12` extras do, or install the CUDA toolkit, or set TENSMITH_NVRTC to the library";
+const UNSUITED_HELP: &str = "install a release that knows this GPU and is no later than its driver, with `pip install \
+    --upgrade nvidia-cuda-nvrtc` (`nvidia-cuda-nvrtc-cu12` for a CUDA 12 driver), or set TENSMITH_NVRTC to one; an artifact can \
+    instead be built for an earlier target, whose code later GPUs also run";
 
 symbols! {
     struct Api {
@@ -134,16 +138,27 @@ impl Nvrtc {
 
     /// The first that suits `gpu`, or the first of all. Those passed over are named in the error, with the reason.
     pub fn load(gpu: Option<Gpu>) -> std::result::Result<Self, Missing> {
+        let was_any_found = Cell::new(false);
         let resolve = |find: Find| {
             let api = Api::resolve(find)?;
             let ([major, minor], architectures) = api.describe().map_err(|error| error.to_string())?;
             let name = format!("NVRTC {major}.{minor}");
+            was_any_found.set(true);
             match gpu.and_then(|gpu| gpu.objection(major, &architectures)) {
                 Some(objection) => Err(format!("{name}, {objection}")),
                 None => Ok((api, name)),
             }
         };
-        let ((api, name), path) = library::load("NVRTC, the CUDA compiler,", paths(), INSTALL_HELP, resolve)?;
+        let explain = |missing: Missing| match missing.cause.split_once(';') {
+            Some((_, tried)) if was_any_found.get() => {
+                Missing { cause: format!("no NVRTC that is installed suits this GPU;{tried}"), help: UNSUITED_HELP }
+            }
+            _ => missing,
+        };
+        let found = library::load("NVRTC, the CUDA compiler,", paths(), INSTALL_HELP, resolve);
+        let ((api, name), path) = found.map_err(explain)?;
+        // A bare name does not say where its headers are, and it also matches a library that an earlier search opened.
+        let path = library::file_of(api.nvrtcVersion as *const _).unwrap_or(path);
         // NVRTC opens its builtins by name, and only some releases look beside themselves. One already open is found.
         // If none opens here, the log of the first build says so.
         for builtins in path.parent().into_iter().flat_map(|folder| children(folder, "libnvrtc-builtins.so.")) {

@@ -1,9 +1,7 @@
 //! Where NVRTC may be.
 
 use crate::folders::children;
-use crate::host;
-use std::ffi::{CStr, OsStr};
-use std::os::unix::ffi::OsStrExt;
+use crate::{host, library};
 use std::path::{Path, PathBuf};
 
 const NAMES: [&str; 3] = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"];
@@ -21,7 +19,7 @@ pub(super) fn paths() -> Vec<PathBuf> {
     if let Some(path) = host::path_variable("TENSMITH_NVRTC") {
         return if path.is_dir() { inside(path).into() } else { vec![path] };
     }
-    let own = own_file().filter(|file| file.is_absolute() && file.ends_with(PYTHON_MODULE));
+    let own = library::file_of(paths as *const _).filter(|file| file.is_absolute() && file.ends_with(PYTHON_MODULE));
     let beside = own.iter().filter_map(|file| file.parent()?.parent()).flat_map(wheels_in).flat_map(inside);
     let toolkits = toolkits().map(|toolkit| toolkit.join("lib64"));
     let conda = host::path_variable("CONDA_PREFIX").map(|prefix| prefix.join("lib"));
@@ -53,15 +51,4 @@ fn package_folders() -> impl Iterator<Item = PathBuf> {
         .flat_map(|prefix| [prefix.join("lib"), prefix.join("lib64")])
         .flat_map(|lib| children(&lib, "python3"))
         .flat_map(|python| [python.join("site-packages"), python.join("dist-packages")])
-}
-
-/// The file that holds this code: a program, or the Python package's native module.
-fn own_file() -> Option<PathBuf> {
-    // SAFETY: `Dl_info` is pointers, for which zero is valid. On success, the name is null or a C string that lasts as
-    // long as this code is loaded.
-    unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        let is_found = libc::dladdr(own_file as *const _, &mut info) != 0 && !info.dli_fname.is_null();
-        is_found.then(|| OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes()).into())
-    }
 }
