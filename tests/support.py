@@ -20,6 +20,17 @@ def missing(reason):
     pytest.skip(reason)
 
 
+def tuned_briefly(tune):
+    """Calls `tune` with a budget in seconds. On a busy machine that may run out, and a longer one is given."""
+    for seconds in (2, 8):
+        try:
+            return tune(seconds)
+        except Exception as error:
+            if "the budget ran out" not in str(error):
+                raise
+    return tune(60)
+
+
 def saved(model, folder):
     path = folder / f"{model.graph.name}.onnx"
     onnx.save(model, path)

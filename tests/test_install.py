@@ -1,7 +1,7 @@
 """Each way to install Tensmith, as docs/install.md gives it, upscales a picture from an empty folder.
 
-Those that start from a Git URL each compile the workspace again, so here they do it unoptimised. They build where
-`cargo test` does, and reuse its dependencies.
+Those that start from a Git URL each compile the workspace again, so here they do it unoptimised. With
+.ci/run's settings they reuse the dependencies that `cargo test` built. Their own results go to a folder apart.
 """
 
 import json
@@ -25,9 +25,10 @@ from support import missing
 
 PICTURE = ROOT / "examples/picture.png"
 JOB = ["run", UPSCALE, "--input", PICTURE, "--output", "upscaled.png"]
-BUILDS = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
+BUILDS = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "install"
 UNOPTIMISED = {
     "CARGO_TARGET_DIR": BUILDS,
+    "CARGO_BUILD_BUILD_DIR": BUILDS.parent,
     "CARGO_INCREMENTAL": 0,
     "CARGO_PROFILE_DEV_OPT_LEVEL": 0,
     "CARGO_PROFILE_DEV_LTO": "off",
@@ -66,7 +67,7 @@ def assert_the_command_upscales(command, folder, *flags, **settings):
     (folder / "upscaled.png").unlink(missing_ok=True)
     done = call(folder, command, *JOB, *flags, **settings)
     assert_upscaled(pixels(folder / "upscaled.png"))
-    return done.stderr.removeprefix("compiling upscale.onnx ...\n")
+    return done.stderr.replace("compiling upscale.onnx ...\n", "")
 
 
 def assert_python_upscales(programs, folder, **settings):
@@ -87,7 +88,7 @@ def new_environment(folder, requirement, **settings):
 @pytest.fixture(scope="module")
 def repository():
     """The working tree as one commit. The same files make the same commit, so a second run builds little."""
-    folder = BUILDS / "install/repository"
+    folder = BUILDS / "repository"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     who = {"NAME": "Tensmith", "EMAIL": "tests@example.invalid", "DATE": "2000-01-01T00:00:00Z"}
@@ -174,7 +175,8 @@ def test_the_published_crates_package_and_hold_all_that_they_need(repository, tm
     for name, version in versions.items():
         with tarfile.open(BUILDS / f"package/{name}-{version}.crate") as crate:
             assert f"{name}-{version}/LICENSE-MIT" in crate.getnames()
-            crate.extractall(tmp_path, filter="data")
+            # With the archive's fixed dates, cargo would take an earlier run's build for fresh.
+            crate.extractall(tmp_path, [member.replace(mtime=None) for member in crate], filter="data")
     patches = "".join(f'{name}.path = "{name}-{version}"\n' for name, version in versions.items())
     (tmp_path / "Cargo.toml").write_text(
         f'[workspace]\nresolver = "3"\nmembers = ["tensmith*"]\n[patch.crates-io]\n{patches}'

@@ -16,6 +16,7 @@ import pytest
 from bench.models.store import ROOT
 from deployed import UPSCALE
 from manual.flags import offered
+from support import tuned_briefly
 
 MODULES = ["tensmith", "tensmith.nn", "tensmith.random", "tensmith.onnx_backend"]
 
@@ -38,7 +39,6 @@ def json_fields(tensmith, folder):
     flags = {
         "bench": [UPSCALE, "--device=cpu", "--runs=1"],
         "inspect": [UPSCALE, "--device=cpu", "--html", folder / "page.html"],
-        "tune": [UPSCALE, "--device=cpu", "--budget=1s", "--records", folder / "records.jsonl"],
         "devices": [],
         "doctor": [],
     }
@@ -46,6 +46,11 @@ def json_fields(tensmith, folder):
     tensmith = dataclasses.replace(tensmith, environment={**tensmith.environment, "CUDA_VISIBLE_DEVICES": ""})
     for command, words in flags.items():
         yield f"tensmith {command} --json", set(paths(tensmith.json(command, *words), ""))
+    tune = ["tune", UPSCALE, "--device=cpu", "--records", folder / "records.jsonl"]
+    yield (
+        "tensmith tune --json",
+        set(paths(tuned_briefly(lambda budget: tensmith.json(*tune, f"--budget={budget}s")), "")),
+    )
 
 
 def parameters(value):

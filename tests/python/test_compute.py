@@ -5,6 +5,7 @@ import pytest
 
 import tensmith as ts
 from differences import assert_matches_differences, normal
+from support import tuned_briefly
 
 A, B, V = normal((5, 7)), normal((7, 6)), normal((7,))
 ROWS = np.array([4, 0, 0, 3])
@@ -213,7 +214,7 @@ def test_a_pin_leaves_a_sort_alone():
 def test_it_tunes():
     p, q = (ts.asarray(normal(shape, "f4"), device="cpu") for shape in ((48, 32), (32, 64)))
     found = product(p, q)
-    tuning = found.tune(budget=3)
+    tuning = tuned_briefly(lambda budget: found.tune(budget=budget))
     assert [kernel.space > 1 for kernel in tuning.kernels] == [True]
     np.testing.assert_allclose(found, p.numpy() @ q.numpy(), atol=1e-4)
 

@@ -9,6 +9,7 @@ import onnx
 import pytest
 
 import tensmith as ts
+from support import tuned_briefly
 
 pytestmark = pytest.mark.quick
 
@@ -165,7 +166,7 @@ def test_check_passes_a_sound_model_and_names_a_node_that_differs(path):
 @pytest.mark.filterwarnings("ignore:no schedule in")
 def test_tuning_leaves_records_that_a_load_reads(path, tmp_path):
     options = {"device": "cpu", "records": tmp_path / "records.jsonl", "dims": {"batch": 4}}
-    tuning = ts.tune(path, budget=3, **options)
+    tuning = tuned_briefly(lambda budget: ts.tune(path, budget=budget, **options))
     assert tuning.records == str(options["records"])
     assert tuning.kernels
     assert tuning.before_us > 0

@@ -37,6 +37,8 @@ fn with_no_c_compiler_the_cpu_gives_the_right_result_and_one_line_of_advice() {
     };
     for args in ["run", "run --isolate"] {
         let (stdout, stderr) = exits(0, &mut bare(args));
+        // Only a slow machine shows progress.
+        let stderr = stderr.replace("compiling sub.onnx ...\n", "");
         assert_eq!((stdout.as_str(), stderr.lines().count()), ("y: 1x2 f32 [4.0, 5.0]\n", 1), "{stderr}");
         assert_has(&stderr, &["warning: there is no C compiler", "install gcc"]);
     }
