@@ -31,7 +31,6 @@ UNOPTIMISED = {
     "CARGO_BUILD_BUILD_DIR": BUILDS.parent,
     "CARGO_INCREMENTAL": 0,
     "CARGO_PROFILE_DEV_OPT_LEVEL": 0,
-    "CARGO_PROFILE_DEV_LTO": "off",
     "CARGO_PROFILE_DEV_DEBUG": "false",
 }
 MANUAL = {block.language: block.text for block in pages.blocks("", (ROOT / "docs/install.md").read_text())}
