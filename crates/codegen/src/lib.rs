@@ -8,6 +8,7 @@
 
 mod assemble;
 mod axes;
+mod bounds;
 mod fuse;
 mod kernel;
 mod layout;

@@ -6,7 +6,7 @@ use tensmith_plan::{DType, Scalar, Sym};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
     /// To the node's dtype. Integers wrap, floats truncate towards zero, and all but zero is true. A float outside the
-    /// integer's range gives an unspecified value, as in ONNX.
+    /// integer's range gives an unspecified value, as in ONNX. For a byte, one that fits `I32` wraps.
     Cast,
     /// The same bits as the node's dtype, which has the operand's size. One of the two is a float, and neither is `Bool`.
     Bitcast,

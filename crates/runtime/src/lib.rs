@@ -43,7 +43,7 @@ pub use fork::Process;
 pub use prebuild::prebuild;
 pub use program::{Argument, Dispatch, Edge, Element, Parameter, ParameterKind, Program, Prototype, Sampler, Sources};
 pub use resident::{Keeper, Resident, Storage, through_host};
-pub use select::{Absent, DeviceSpec, Listing, list, open};
+pub use select::{Absent, DeviceSpec, Listing, list, open, open_usable_cuda};
 pub use watch::{Activity, Labels, Watch};
 
 #[cfg(target_endian = "big")]

@@ -76,6 +76,12 @@ impl From<&Missing> for Error {
     }
 }
 
+impl From<Missing> for Error {
+    fn from(missing: Missing) -> Self {
+        Self::from(&missing)
+    }
+}
+
 /// Opens a library for the life of the process: drivers start threads and set exit handlers, so unloading one crashes.
 pub(crate) fn open_forever(path: &Path) -> Result<ManuallyDrop<Library>, libloading::Error> {
     // SAFETY: this runs the initialisers of a driver that the user installed or named, which is trusted.
@@ -95,14 +101,31 @@ fn is_absent(path: &str, reason: &str) -> bool {
         || reason == format!("dlopen failed: library \"{path}\" not found")
 }
 
-/// The first of `paths` that opens and has every symbol. A bare name is looked for on the system's library path.
+/// The paths that would not do, a line for each with its reason.
+pub(crate) struct Tried(String);
+
+impl Tried {
+    pub fn because(self, cause: &str, help: &'static str) -> Missing {
+        Missing { cause: format!("{cause}; tried:{}", self.0), help }
+    }
+}
+
+/// [`first_of`], for a library that is known by the name `what`.
 pub(crate) fn load<Table>(
     what: &str,
     paths: Vec<PathBuf>,
     help: &'static str,
     resolve: impl Fn(Find) -> Result<Table, String>,
 ) -> Result<(Table, PathBuf), Missing> {
-    let mut cause = format!("{what} could not be loaded; tried:");
+    first_of(paths, resolve).map_err(|tried| tried.because(&format!("{what} could not be loaded"), help))
+}
+
+/// The first of `paths` that opens and that `resolve` takes. A bare name is looked for on the system's library path.
+pub(crate) fn first_of<Table>(
+    paths: Vec<PathBuf>,
+    mut resolve: impl FnMut(Find) -> Result<Table, String>,
+) -> Result<(Table, PathBuf), Tried> {
+    let mut lines = String::new();
     for path in paths {
         let library = open_forever(&path).map_err(|error| error.to_string());
         match library.and_then(|library| resolve(&|name| address(&library, name))) {
@@ -110,11 +133,11 @@ pub(crate) fn load<Table>(
             Err(error) => {
                 let path = path.display().to_string();
                 let reason = error.strip_prefix(&format!("{path}: ")).unwrap_or(&error);
-                cause += &format!("\n  {path}: {}", if is_absent(&path, reason) { NOT_FOUND } else { reason });
+                lines += &format!("\n  {path}: {}", if is_absent(&path, reason) { NOT_FOUND } else { reason });
             }
         }
     }
-    Err(Missing { cause, help })
+    Err(Tried(lines))
 }
 
 /// The program or library that holds a function, which must be this code's own or of a library that is never unloaded.

@@ -1,7 +1,7 @@
 //! Naming, finding and opening devices.
 
 use crate::cpu::Cpu;
-use crate::cuda::{Cuda, nvrtc};
+use crate::cuda::Cuda;
 use crate::local::Local;
 use crate::opencl::{OpenCl, Pick};
 use crate::{Device, DeviceInfo, Error, Options, Result};
@@ -57,12 +57,9 @@ impl fmt::Display for DeviceSpec {
 
 /// Opens a device. A missing one is an error: only `Auto` falls back.
 pub fn open(spec: DeviceSpec, options: &Options) -> Result<Arc<dyn Device>> {
-    if let Some(threads) = options.threads.filter(|threads| !(1..=MAX_THREADS).contains(threads)) {
-        return Err(Error::Usage(format!("{threads} threads were asked for; expected 1 to {MAX_THREADS}")));
-    }
+    check_threads(options)?;
     match spec {
-        DeviceSpec::Auto => open(DeviceSpec::Cuda(0), options)
-            .and_then(|cuda| nvrtc::find_for_first_device().map(|()| cuda))
+        DeviceSpec::Auto => open_usable_cuda(options)
             .or_else(|_| OpenCl::open(Pick::Gpu, options).map(|driver| Local::device(driver, options)))
             .or_else(|_| open(DeviceSpec::Cpu, options)),
         DeviceSpec::Cpu => Cpu::open(options).map(|driver| Local::device(driver, options)),
@@ -70,6 +67,19 @@ pub fn open(spec: DeviceSpec, options: &Options) -> Result<Arc<dyn Device>> {
             OpenCl::open(index.map_or(Pick::Any, Pick::Index), options).map(|driver| Local::device(driver, options))
         }
         DeviceSpec::Cuda(index) => Cuda::open(index, options).map(|driver| Local::device(driver, options)),
+    }
+}
+
+/// What `Auto` tries first: `cuda:0`, if there is an NVRTC for it.
+pub fn open_usable_cuda(options: &Options) -> Result<Arc<dyn Device>> {
+    check_threads(options)?;
+    Ok(Local::device(Cuda::open(0, options)?.with_compiler()?, options))
+}
+
+fn check_threads(options: &Options) -> Result<()> {
+    match options.threads.filter(|threads| !(1..=MAX_THREADS).contains(threads)) {
+        Some(threads) => Err(Error::Usage(format!("{threads} threads were asked for; expected 1 to {MAX_THREADS}"))),
+        None => Ok(()),
     }
 }
 

@@ -76,11 +76,8 @@ pub(crate) fn open(spec: DeviceSpec, options: &Options) -> Result<Opened> {
         (Isolation::Off, _) | (Isolation::OpenCl, DeviceSpec::Cpu | DeviceSpec::Cuda(_)) => here(spec),
         (_, DeviceSpec::Auto) => {
             let all = isolation == Isolation::All;
-            if !all
-                && let Ok(cuda) = here(DeviceSpec::Cuda(0))
-                && tensmith_runtime::nvrtc::find_for_first_device().is_ok()
-            {
-                return Ok(cuda);
+            if !all && let Ok(device) = tensmith_runtime::open_usable_cuda(&options.runtime()) {
+                return Ok(Opened { device, in_worker: false });
             }
             let launcher = launcher(options)?;
             match apart(spec, &launcher) {

@@ -2,6 +2,7 @@
 
 use crate::models::{self, filled, miscompiler};
 use crate::{Folder, assert_has, cpu_and_opencl};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use std::process::{Command, Stdio};
@@ -31,7 +32,7 @@ fn tune_until(command: &mut Command, is_enough: impl Fn() -> bool) -> Value {
         std::thread::sleep(Duration::from_millis(20));
     }
     if tuner.try_wait().unwrap().is_none() {
-        assert!(Command::new("sh").args(["-c", &format!("kill -INT {}", tuner.id())]).status().unwrap().success());
+        kill_process(Pid::from_child(&tuner), Signal::INT).unwrap();
     }
     let output = tuner.wait_with_output().unwrap();
     assert!(output.status.success(), "{output:?}");

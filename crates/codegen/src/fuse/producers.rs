@@ -13,6 +13,9 @@ const CHEAP: usize = 2;
 const CHEAP_ONCE: usize = 32;
 /// The same for what a large GPU would only do twice, such as the exponentials of a long softmax.
 const CHEAP_TWICE: usize = 4;
+/// A GPU works out a vector that comes from sizes alone, such as a resize's coordinates, up to this many times rather
+/// than launch a kernel for it.
+const TABLE_READS: f64 = 4.0;
 /// A contraction loads each operand once for each tile of the other. The exact count does not matter.
 const OPERAND_READS: f64 = 4.0;
 
@@ -25,6 +28,7 @@ pub fn store_repeated(graph: &Graph, regions: &Regions, machine: &Machine, store
     let mut demands = vec![Demand::new(); graph.nodes.len()];
     let mut feeds_tensor_cores = vec![false; graph.nodes.len()];
     let (mut feeds_words, unpacks) = (feeds_tensor_cores.clone(), unpacked_weights(graph));
+    let is_table = tables(graph);
     let elements = |node: NodeId| machine.estimate(&graph[node].elements()) as f64;
     // The ways by which the kernels that have no anchor reach their own index.
     let mut maps = BTreeSet::<u64>::new();
@@ -34,6 +38,7 @@ pub fn store_repeated(graph: &Graph, regions: &Regions, machine: &Machine, store
         let reads = demand.values().sum::<f64>() / elements(id);
         let cheap = match () {
             _ if is_single_map(node) => CHEAP_ONCE,
+            _ if !machine.is_cpu() && is_table[id] && reads <= TABLE_READS => CHEAP_ONCE,
             _ if machine.has_teams() && reads <= 2.0 => CHEAP_TWICE,
             _ => CHEAP,
         };
@@ -113,6 +118,16 @@ fn unpacked_weights(graph: &Graph) -> Vec<bool> {
         }
     }
     unpacks
+}
+
+/// For each node, whether it is a scalar or a vector that is made from sizes and constants alone.
+fn tables(graph: &Graph) -> Vec<bool> {
+    let mut is_table = Vec::with_capacity(graph.nodes.len());
+    for node in &graph.nodes {
+        let is_plain = matches!(node.kind, Kind::Constant(_) | Kind::Iota(_) | Kind::Map(_) | Kind::View { .. });
+        is_table.push(is_plain && node.shape.len() <= 1 && node.inputs.iter().all(|&input| is_table[input]));
+    }
+    is_table
 }
 
 fn is_single_map(node: &Node) -> bool {

@@ -1,4 +1,4 @@
-//! Finds gathers that stretch an axis, as an upscale does: a fixed table gives several rows in a run the same position.
+//! Finds gathers that stretch an axis, as an upscale does: a table gives several rows in a run the same position.
 //! A GPU's item walks down such an axis and computes the gathered value once a run, so that needs no tensor of its own.
 
 use crate::machine::Machine;
@@ -13,14 +13,21 @@ const ROW: usize = 32;
 /// The axis that this node stretches, if it does.
 pub fn stretched_axis(graph: &Graph, machine: &Machine, id: NodeId) -> Option<usize> {
     let node = &graph[id];
-    let (Kind::Gather { index, .. }, &[_, positions]) = (&node.kind, &node.inputs[..]) else { return None };
+    let (Kind::Gather { index, extents, checked }, &[_, positions]) = (&node.kind, &node.inputs[..]) else {
+        return None;
+    };
     let Kind::View { access, .. } = &graph[positions].kind else { return None };
-    let Kind::Constant(table) = &graph[graph[positions].inputs[0]].kind else { return None };
     let mut moving = access.index.iter().filter(|i| !i.is(0));
     let axis = moving.next()?.as_var().filter(|_| moving.next().is_none())?;
     let is_wide = machine.estimate(&Sym::product(&node.shape[axis + 1..])) >= ROW;
-    let runs = || 1 + (1..table.len()).filter(|&i| table.get(i) != table.get(i - 1)).count();
+    let has_runs = || match &graph[graph[positions].inputs[0]].kind {
+        Kind::Constant(table) => {
+            RUN * (1 + (1..table.len()).filter(|&i| table.get(i) != table.get(i - 1)).count()) <= table.len()
+        }
+        // An operator worked these out from free sizes. A model's own positions, such as tokens, come in any order.
+        _ => !checked && RUN * machine.estimate(&extents[0]) <= machine.estimate(&node.shape[axis]),
+    };
     // As in `x[b, picked[b]]`, rows with the same position may still gather from different places.
     let repeats = !index.iter().any(|i| i.uses(axis));
-    (!machine.is_cpu() && is_wide && repeats && RUN * runs() <= table.len()).then_some(axis)
+    (!machine.is_cpu() && is_wide && repeats && has_runs()).then_some(axis)
 }

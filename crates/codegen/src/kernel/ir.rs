@@ -87,6 +87,7 @@ pub enum Stmt {
     Let(Value, Expr),
     Declare(Register, Value),
     Assign(Register, Value),
+    /// An aligned place of bytes also takes them as words.
     Store(Place, Value),
     /// `index` runs from zero to below `extent`. `unroll` is a hint, and 1 forbids it.
     Loop {

@@ -94,6 +94,7 @@ impl Builder<'_> {
         };
         // A vector meets a single place where the other lanes lie past the end of a one-element axis.
         let value = if place.lanes == 1 { self.extract(value, 0) } else { self.splat(value, place.lanes) };
+        let value = self.in_words(&place, value);
         match self.condition(guards) {
             Some(never) if self.as_constant(never).is_some() => {}
             Some(guard) => {

@@ -1,6 +1,7 @@
 //! The kernel IR, and the builder that templates emit it through.
 
 mod builder;
+mod bytes;
 mod gather;
 mod index;
 mod integer;

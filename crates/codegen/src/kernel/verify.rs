@@ -76,7 +76,11 @@ impl Kernel {
             }
             Stmt::Declare(register, value) | Stmt::Assign(register, value) => ty(&register.0) == ty(value),
             Stmt::Store(place, value) => {
-                holds(place, ty(value)) && !matches!(place.array, Array::Global(i) if !self.globals[i].written)
+                let Type { dtype, lanes } = ty(value);
+                let bytes = Type { dtype: self.dtype_of(place.array), lanes: 4 * lanes };
+                let is_words = dtype == DType::U32 && bytes.dtype.is_byte() && place.aligned;
+                holds(place, if is_words { bytes } else { ty(value) })
+                    && !matches!(place.array, Array::Global(i) if !self.globals[i].written)
             }
             Stmt::Loop { extent, .. } => is_index(extent),
             Stmt::If(condition, _) => is_flag(condition),

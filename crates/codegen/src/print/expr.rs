@@ -56,7 +56,7 @@ impl Printer<'_> {
                 self.vector(ty, &Vec::from_iter(sources.iter().map(lane)))
             }
             (Expr::Load(place, guard), dialect) => {
-                let load = self.lvalue(place, "const ");
+                let load = self.lvalue(place, ty, "const ");
                 let load = load.unwrap_or_else(|| format!("vload{}(0, {})", place.lanes, self.pointer(place)));
                 let Some(guard) = guard else { return load };
                 let zero = dialect.literal(Scalar::int(ty.dtype, 0));

@@ -21,6 +21,7 @@ impl Helper {
     /// The name of its include guard, and its text.
     pub fn definition(self, dialect: Dialect) -> (String, String) {
         match self {
+            Self::Plain(name @ ("one_u8" | "one_i8")) => (name.to_owned(), bytes(dialect, name == "one_i8")),
             Self::Plain(name) => (name.to_owned(), helper(dialect, name).to_owned()),
             Self::Conversion(lanes) => (format!("half{lanes}"), conversion(dialect, lanes)),
             Self::Words(name, lanes) => (format!("{name}{lanes}"), for_words(dialect, name, lanes)),
@@ -42,6 +43,13 @@ fn conversion(dialect: Dialect, lanes: usize) -> String {
         Dialect::Cuda => include_str!("helpers/half.cu"),
     };
     template.replace("$N", &suffix(lanes))
+}
+
+fn bytes(dialect: Dialect, is_signed: bool) -> String {
+    let text =
+        if dialect == Dialect::Cuda { include_str!("helpers/bytes.cu") } else { include_str!("helpers/bytes.cl") };
+    let [byte, in_ptx, in_opencl] = if is_signed { ["i8", "s8", "char"] } else { ["u8", "u8", "uchar"] };
+    text.replace("$BYTE", byte).replace("$PTX", in_ptx).replace("$CHAR", in_opencl)
 }
 
 pub fn on_words(helper: &str) -> Option<&'static str> {
@@ -95,6 +103,8 @@ pub fn family(name: &'static str) -> Option<&'static str> {
     match name {
         "fmaxf" => None,
         _ if name.starts_with("atomic") || name == super::custom::NAME => None,
+        "four_u8" => Some("one_u8"),
+        "four_i8" => Some("one_i8"),
         "end_streams" => Some("stream"),
         "quick_exp" | "two_halves" => Some("quick"),
         "warp_number" | "is_elected" => Some("uniform"),

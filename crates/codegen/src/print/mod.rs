@@ -166,7 +166,7 @@ impl Printer<'_> {
             }
             Stmt::Declare(register, value) => format!("{} = {};", self.declare(register.0, 'r'), self.name(*value)),
             Stmt::Assign(register, value) => format!("{} = {};", self.name(register.0), self.name(*value)),
-            Stmt::Store(place, value) => match self.lvalue(place, "") {
+            Stmt::Store(place, value) => match self.lvalue(place, self.kernel.types[value.0], "") {
                 Some(target) => format!("{target} = {};", self.name(*value)),
                 None => format!("vstore{}({}, 0, {});", place.lanes, self.name(*value), self.pointer(place)),
             },
@@ -219,11 +219,11 @@ impl Printer<'_> {
     }
 
     /// The place as something to read or assign. OpenCL's unaligned vectors have no such form.
-    fn lvalue(&mut self, place: &Place, access: &str) -> Option<String> {
+    fn lvalue(&mut self, place: &Place, ty: Type, access: &str) -> Option<String> {
         if place.lanes == 1 {
             return Some(format!("{}[{}]", self.array_name(place.array), self.name(place.offset)));
         }
-        let ty = self.type_name(Type { dtype: self.kernel.dtype_of(place.array), lanes: place.lanes });
+        let ty = self.type_name(ty);
         (place.aligned || self.dialect != Dialect::OpenCl)
             .then(|| format!("*({}{access}{ty} *)({})", self.dialect.space(place.array), self.pointer(place)))
     }

@@ -80,6 +80,20 @@ fn a_gpu_upscales_in_one_kernel() {
 }
 
 #[test]
+fn at_free_sizes_it_adds_only_a_kernel_for_each_table() {
+    let mut s = Suite::default();
+    let [height, width] = ["height", "width"].map(|name| s.dim(name));
+    s.case("upscale", |s| {
+        let (x, to) =
+            (s.data(DType::U8, &[1.into(), height, width, 3.into()]), ResizeTo::Scales(vec![1.0, 4.0, 4.0, 1.0]));
+        s.resize(x, &to, Interpolation::Linear, Coordinates::HalfPixel)
+    });
+    let (plan, report) = compiled(s, "sm_90", Precision::F32);
+    assert_eq!(report.kernels.len(), 2 * 3 + 1, "two positions and a weight for each axis");
+    assert!(plan.kernels.last().unwrap().source.contains("= four_u8("));
+}
+
+#[test]
 fn costly_work_is_not_repeated_for_a_broadcast() {
     let mut s = Suite::default();
     s.case("scaled", |s| {

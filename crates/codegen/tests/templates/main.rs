@@ -1,5 +1,6 @@
 //! Every template beside the reference interpreter, at odd sizes, on every back end that is present.
 
+mod bytes;
 mod checked;
 mod contractions;
 mod cpu;

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use tensmith_plan::{Backend, Family, Features, Isa, Plan, Processor, Target, Tensor};
 use tensmith_runtime::{Cache, Device, DeviceSpec, Options, list, nvrtc, open};
 
-/// PoCL takes three times as long to optimise a schedule that was not made for it. tests/test_phones.py has it do so.
+/// PoCL takes about twice as long to optimise a schedule that was not made for it. tests/test_phones.py has it do so.
 const UNOPTIMISED: &str = "#pragma clang optimize off\n";
 
 pub struct Setup {

@@ -41,18 +41,20 @@ pub fn decode<T: DeserializeOwned + Send>(bytes: &[u8]) -> Result<T, String> {
     if left == 0 { Ok(value) } else { Err(format!("{left} bytes follow its end")) }
 }
 
+/// What a peer that expects a `T` makes of `value`.
+#[cfg(test)]
+pub(super) fn recode<T: DeserializeOwned + Send>(value: &impl Serialize) -> Result<T, String> {
+    let mut bytes = Vec::new();
+    encode(value, &mut bytes).map_err(|error| error.to_string())?;
+    decode(&bytes)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::protocol::Open;
     use tensmith_plan::Sym;
     use tensmith_runtime::DeviceSpec;
-
-    fn through<T: DeserializeOwned + Send>(value: &impl Serialize) -> Result<T, String> {
-        let mut bytes = Vec::new();
-        encode(value, &mut bytes).map_err(|error| error.to_string())?;
-        decode(&bytes)
-    }
 
     #[test]
     fn an_unknown_field_is_skipped_and_a_missing_option_is_none() {
@@ -62,14 +64,14 @@ mod tests {
             cache: bool,
             spec: DeviceSpec,
         }
-        let open: Open = through(&Later { novelty: vec!["x"], cache: true, spec: DeviceSpec::Cuda(3) }).unwrap();
+        let open: Open = recode(&Later { novelty: vec!["x"], cache: true, spec: DeviceSpec::Cuda(3) }).unwrap();
         assert_eq!((open.spec, open.threads, open.cache), (DeviceSpec::Cuda(3), None, true));
     }
 
     #[test]
     fn the_deepest_formula_passes_and_endless_nesting_is_refused() {
         let deep = (1..MAX_DEPTH).fold(Sym::dim(0), |extent, id| Sym::var(id, extent));
-        assert!(through::<Sym>(&deep).unwrap() == deep);
+        assert!(recode::<Sym>(&deep).unwrap() == deep);
         let arrays_in_arrays = [&[0x81, 0xa1, b'x'][..], &[0x91; 100_000]].concat();
         assert!(decode::<Open>(&arrays_in_arrays).unwrap_err().contains("depth"));
     }

@@ -1,7 +1,8 @@
 //! The messages that peers in the field send, which every later release must read and write alike. A plan's own
 //! fields are pinned by the artifacts' fixtures.
 
-use super::{Channel, Frame, Reply, Request, decode, encode};
+use super::encoding::recode;
+use super::{Channel, Frame, Reply, Request};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -68,12 +69,6 @@ fn holds(new: &Value, old: &Value) -> bool {
         }
         _ => new == old,
     }
-}
-
-fn recode<T: DeserializeOwned + Send>(value: &impl Serialize) -> Result<T, String> {
-    let mut bytes = Vec::new();
-    encode(value, &mut bytes).unwrap();
-    decode(&bytes)
 }
 
 fn assert_pinned<M: Serialize + DeserializeOwned + Send>(lines: &str) {

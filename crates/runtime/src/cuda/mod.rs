@@ -61,14 +61,20 @@ impl Cuda {
         Ok(Self { info: info.clone(), gpu: *gpu, nvrtc: OnceLock::new(), context, store: Store::new(&options.cache)? })
     }
 
+    /// Itself, if it has an NVRTC.
+    pub fn with_compiler(self) -> Result<Self> {
+        self.nvrtc()?;
+        Ok(self)
+    }
+
     pub fn list(found: &mut Vec<DeviceInfo>) -> Result<()> {
         let devices = devices(Api::get()?)?;
         found.extend(devices.iter().map(|device| device.info.clone()));
-        compiler_for_any(&devices).map(drop)
+        Ok(compiler_for_any(&devices).map(drop)?)
     }
 
     fn nvrtc(&self) -> Result<&Nvrtc> {
-        Ok(self.nvrtc.get_or_init(|| Nvrtc::load(Some(self.gpu))).as_ref()?)
+        Ok(self.nvrtc.get_or_init(|| Nvrtc::find(Some(self.gpu))).as_ref()?)
     }
 
     /// Each kernel's cubin if this GPU takes it, and otherwise its PTX.
@@ -126,9 +132,9 @@ fn function_attribute(api: &Api, function: Handle, attribute: i32) -> Result<u32
 }
 
 /// The NVRTC of the first device that has one, or why the first device has none.
-fn compiler_for_any(devices: &[Found]) -> Result<Nvrtc> {
-    let or_next = |outcome: Result<_>, next: &Found| outcome.or_else(|error| Nvrtc::find(next.gpu).or(Err(error)));
-    devices[1..].iter().fold(Nvrtc::find(devices[0].gpu), or_next)
+fn compiler_for_any(devices: &[Found]) -> std::result::Result<Nvrtc, Missing> {
+    let find = |found: &Found| Nvrtc::find(Some(found.gpu));
+    find(&devices[0]).or_else(|missing| devices[1..].iter().find_map(|next| find(next).ok()).ok_or(missing))
 }
 
 /// What `doctor` says of the driver and the compiler.
@@ -136,11 +142,11 @@ pub(crate) fn examine() -> Vec<Finding> {
     let driver = Api::get().and_then(devices);
     let compiler = match &driver {
         Ok(devices) => compiler_for_any(devices),
-        Err(_) => Nvrtc::load(None).map_err(|missing| (&missing).into()),
+        Err(_) => Nvrtc::find(None),
     };
     let compiler = match compiler {
         Ok(nvrtc) => Finding::found("cuda", "NVRTC", format!("{}, at {}", nvrtc.name, nvrtc.path.display())),
-        Err(error) => Finding::failed("cuda", "NVRTC", State::Missing, &error),
+        Err(missing) => Finding::failed("cuda", "NVRTC", State::Missing, &missing.into()),
     };
     let driver = match driver {
         Ok(devices) => {

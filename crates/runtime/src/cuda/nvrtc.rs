@@ -10,7 +10,6 @@ use crate::library::{self, Find, Handle, Missing, call, symbols, text, text_at};
 use crate::parallel::build_each;
 use crate::watch::Watcher;
 use crate::{Error, Progress, Result, host};
-use std::cell::Cell;
 use std::ffi::{CString, c_char};
 use std::path::PathBuf;
 use std::ptr::null;
@@ -96,12 +95,7 @@ impl Gpu {
 
 /// Compiles CUDA C to a cubin for compute capability `sm`, such as 90. Without NVRTC, the error is `Unavailable`.
 pub fn compile(source: &str, sm: u32) -> Result<Vec<u8>> {
-    Nvrtc::find(Gpu::elsewhere(sm))?.compile("source", source, sm)
-}
-
-/// Whether there is an NVRTC for this machine's first CUDA device, or why not.
-pub fn find_for_first_device() -> Result<()> {
-    Nvrtc::find(super::devices(super::Api::get()?)?[0].gpu).map(drop)
+    Nvrtc::find(Some(Gpu::elsewhere(sm)))?.compile("source", source, sm)
 }
 
 /// A cubin for each kernel, and PTX for the GPUs that come after `sm`.
@@ -111,7 +105,7 @@ pub(crate) fn build_all(
     store: &Store,
     progress: Progress,
 ) -> Result<Vec<(CodeKind, Vec<u8>)>> {
-    let nvrtc = Nvrtc::find(Gpu::elsewhere(sm))?;
+    let nvrtc = Nvrtc::find(Some(Gpu::elsewhere(sm)))?;
     let identity = nvrtc.identity(sm);
     let (built, _) = build_each(kernels, progress, &Watcher(None), |Kernel { name, source, .. }| {
         let (cubin_key, ptx_key) = (Key::new(&["cuda", &identity, source]), Key::new(&["ptx", &identity, source]));
@@ -132,31 +126,23 @@ pub(super) struct Nvrtc {
 }
 
 impl Nvrtc {
-    pub fn find(gpu: Gpu) -> Result<Self> {
-        Self::load(Some(gpu)).map_err(|missing| (&missing).into())
-    }
-
     /// The first that suits `gpu`, or the first of all. Those passed over are named in the error, with the reason.
-    pub fn load(gpu: Option<Gpu>) -> std::result::Result<Self, Missing> {
-        let was_any_found = Cell::new(false);
+    pub fn find(gpu: Option<Gpu>) -> std::result::Result<Self, Missing> {
+        let mut was_any_found = false;
         let resolve = |find: Find| {
             let api = Api::resolve(find)?;
             let ([major, minor], architectures) = api.describe().map_err(|error| error.to_string())?;
             let name = format!("NVRTC {major}.{minor}");
-            was_any_found.set(true);
+            was_any_found = true;
             match gpu.and_then(|gpu| gpu.objection(major, &architectures)) {
                 Some(objection) => Err(format!("{name}, {objection}")),
                 None => Ok((api, name)),
             }
         };
-        let explain = |missing: Missing| match missing.cause.split_once(';') {
-            Some((_, tried)) if was_any_found.get() => {
-                Missing { cause: format!("no NVRTC that is installed suits this GPU;{tried}"), help: UNSUITED_HELP }
-            }
-            _ => missing,
-        };
-        let found = library::load("NVRTC, the CUDA compiler,", paths(), INSTALL_HELP, resolve);
-        let ((api, name), path) = found.map_err(explain)?;
+        let ((api, name), path) = library::first_of(paths(), resolve).map_err(|tried| match was_any_found {
+            true => tried.because("no NVRTC that is installed suits this GPU", UNSUITED_HELP),
+            false => tried.because("NVRTC, the CUDA compiler, could not be loaded", INSTALL_HELP),
+        })?;
         // A bare name does not say where its headers are, and it also matches a library that an earlier search opened.
         let path = library::file_of(api.nvrtcVersion as *const _).unwrap_or(path);
         // NVRTC opens its builtins by name, and only some releases look beside themselves. One already open is found.

@@ -25,8 +25,8 @@ pub(super) struct Found {
     pub memory_bytes: u64,
     pub max_argument_bytes: usize,
     pub rounds_correctly: bool,
-    /// Whether it is an NVIDIA GPU with a dot product of bytes, which kernels reach by inline assembly.
-    pub has_dp4a: bool,
+    /// The compute capability of an NVIDIA GPU, times ten. It says which instructions inline assembly may use.
+    pub nvidia_sm: Option<u64>,
     pub habits: Habits,
     /// Whether it is a GPU in the host's memory. A CPU's driver copies once whichever way it is asked.
     pub shares_memory: bool,
@@ -196,10 +196,10 @@ fn describe(api: &Api, platform: Handle, device: Handle, index: usize) -> Result
         memory_bytes: number(cl::DEVICE_GLOBAL_MEM_SIZE)?,
         max_argument_bytes: number(cl::DEVICE_MAX_PARAMETER_SIZE)? as usize,
         rounds_correctly: number(cl::DEVICE_SINGLE_FP_CONFIG)? & cl::FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,
-        has_dp4a: has("cl_nv_device_attribute_query")
-            && [cl::DEVICE_COMPUTE_CAPABILITY_MAJOR_NV, cl::DEVICE_COMPUTE_CAPABILITY_MINOR_NV]
-                .map(|part| number(part).unwrap_or(0))
-                >= [6, 1],
+        nvidia_sm: has("cl_nv_device_attribute_query").then(|| {
+            let part = |name| number(name).unwrap_or(0);
+            10 * part(cl::DEVICE_COMPUTE_CAPABILITY_MAJOR_NV) + part(cl::DEVICE_COMPUTE_CAPABILITY_MINOR_NV)
+        }),
         // A driver older than 1.2 refuses the question.
         can_partition: words(cl::DEVICE_PARTITION_PROPERTIES)
             .is_ok_and(|ways| ways.contains(&(cl::DEVICE_PARTITION_BY_COUNTS as u64))),

@@ -62,8 +62,8 @@ pub(super) fn join(kernels: &[Kernel]) -> String {
 pub(super) fn options(context: &Context) -> CString {
     let rounding = if context.found.rounds_correctly { " -cl-fp32-correctly-rounded-divide-sqrt" } else { "" };
     let halves = if context.found.info.target.features.half_arithmetic { "" } else { " -DNO_HALVES" };
-    let dots = if context.found.has_dp4a { " -DWITH_DP4A" } else { "" };
-    CString::new(format!("-cl-std=CL1.2 -w{rounding}{halves}{dots}")).expect("the options hold no NUL")
+    let sm = context.found.nvidia_sm.map(|sm| format!(" -DNVIDIA_SM={sm}")).unwrap_or_default();
+    CString::new(format!("-cl-std=CL1.2 -w{rounding}{halves}{sm}")).expect("the options hold no NUL")
 }
 
 /// Why a compiler refused some source.

@@ -2,10 +2,11 @@
 //! elements that its loops visit, and gets the loads and arithmetic of everything that was not stored.
 
 use super::{Argument, Emitter, working};
+use crate::bounds::fits_byte;
 use crate::kernel::{Value, at_lane, lanes_in};
 use crate::views::Element;
 use tensmith_graph::{Kind, Node, NodeId, Op};
-use tensmith_plan::{Scalar, Sym};
+use tensmith_plan::{DType, Scalar, Sym};
 
 impl Emitter<'_> {
     /// An element, in its working dtype. Where a guard fails, the value means nothing and no memory is touched.
@@ -42,6 +43,7 @@ impl Emitter<'_> {
             Kind::Map(op) => {
                 let args: Vec<_> = node.inputs.iter().map(|&input| self.value(input, index, guards)).collect();
                 match op {
+                    Op::Cast if self.may_saturate(node, args[0]) => self.cast_fitting(args[0], node.dtype),
                     Op::Cast | Op::Detach => self.cast(args[0], node.dtype),
                     Op::Bitcast => {
                         let narrowed = self.builder.cast(args[0], self.graph[node.inputs[0]].dtype);
@@ -60,6 +62,12 @@ impl Emitter<'_> {
             }
             _ => unreachable!("%{id} is neither loaded nor this kernel's anchor"),
         }
+    }
+
+    /// Phones keep the plain cast, since the other has been timed on none.
+    fn may_saturate(&self, cast: &Node, value: Value) -> bool {
+        let is_float = self.type_of(value).dtype == DType::F32;
+        is_float && self.machine.has_teams() && fits_byte(self.graph, cast.inputs[0], cast.dtype)
     }
 
     /// An element, or `fill` where its own guards fail.

@@ -41,10 +41,13 @@ impl Stretch {
         let [outer, rows, columns] = self.axes.each_ref().map(|axes| Sym::product(&pick(&root.shape, axes)));
         let is_phone = e.machine.is_phone();
         let is_narrow = e.storage.dtypes[e.group.root].size() < 4 && self.gathers.len() <= 2 && !is_phone;
-        let lanes = e.pick("lanes", [1, 4, 8], if is_narrow { 8 } else { 4 });
+        let only_fours = columns.is_multiple_of(4) && !columns.is_multiple_of(8);
+        let lanes = e.pick("lanes", [1, 4, 8], if is_narrow && !only_fours { 8 } else { 4 });
         let spare = e.machine.estimate(&root.elements()) / lanes / (e.machine.units() * ITEMS_A_UNIT);
-        let depth =
-            e.pick("rows", powers_for(e.machine.estimate(&rows), 4, 64), floor_power_of_two(spare.clamp(4, 32)));
+        // A picture of free size may be far larger than its estimate, and a small one loses little by a long walk.
+        let fewest = if rows.as_const().is_some() { 4 } else { 16 };
+        let usual = floor_power_of_two((spare * 3 / 2).clamp(fewest, 32));
+        let depth = e.pick("rows", powers_for(e.machine.estimate(&rows), 4, 64), usual);
         let most = e.machine.group_size(256);
         let size = e.pick("items", [64, 256].map(|size| size.min(most)), most.min(128));
         e.choose_images(false);
@@ -68,7 +71,7 @@ impl Stretch {
             let height = e.block_length(&rows, depth, &block[1]);
             e.repeat(&height, Some(4), |e, row| {
                 let index = index_at(e, row);
-                held.iter().for_each(|held| held.move_to(e, &index));
+                move_all(e, &held, &index);
                 e.store_root(&index, &[]);
             });
         });
@@ -82,19 +85,56 @@ impl Held {
         Self { gather, position: e.register(position), value: e.register(value) }
     }
 
-    fn move_to(&self, e: &mut Emitter, index: &[Sym]) {
-        let both = [position(e, self.gather, index), e.read(self.position)];
-        let is_same = e.op(Op::Equal, &both);
-        let has_moved = e.op(Op::Not, &[is_same]);
+    /// Whether it holds the value at this position.
+    fn is_at(&self, e: &mut Emitter, position: Value) -> Value {
+        let both = [position, e.read(self.position)];
+        e.op(Op::Equal, &both)
+    }
+
+    /// Takes the value of another that gathers from the same tensor, if that is at the position wanted.
+    fn take_over(&self, e: &mut Emitter, other: &Self, wanted: Value) {
+        let (own, others) = (&e.graph[self.gather], &e.graph[other.gather]);
+        if own.kind != others.kind || own.inputs[0] != others.inputs[0] {
+            return;
+        }
+        let is_there = other.is_at(e, wanted);
+        e.open_if(is_there);
+        let value = e.read(other.value);
+        e.assign(self.value, value);
+        e.assign(self.position, wanted);
+        e.close();
+    }
+
+    fn move_to(&self, e: &mut Emitter, wanted: Value, index: &[Sym]) {
+        let is_there = self.is_at(e, wanted);
+        let has_moved = e.op(Op::Not, &[is_there]);
         e.open_if(has_moved);
         // What is computed from a register stays inside the branch.
-        e.assign(self.position, both[0]);
+        e.assign(self.position, wanted);
         let inside = e.read(self.position);
         let moved = e.gather_at(self.gather, &[inside], index, &[]);
         e.assign(self.value, moved);
         e.close();
-        let value = e.read(self.value);
-        e.remember(self.gather, index, &[], value);
+    }
+}
+
+/// Most rows take one test. When the taps of a blend move on, each takes over from the next, and only the last gathers.
+fn move_all(e: &mut Emitter, held: &[Held], index: &[Sym]) {
+    let wanted: Vec<_> = held.iter().map(|held| position(e, held.gather, index)).collect();
+    let are_there: Vec<_> = held.iter().zip(&wanted).map(|(held, &wanted)| held.is_at(e, wanted)).collect();
+    let all_there = e.fold(Op::And, &are_there);
+    let any_moved = e.op(Op::Not, &[all_there]);
+    e.open_if(any_moved);
+    for (i, &wanted) in wanted.iter().enumerate() {
+        if let Some(next) = held.get(i + 1) {
+            held[i].take_over(e, next, wanted);
+        }
+        held[i].move_to(e, wanted, index);
+    }
+    e.close();
+    for held in held {
+        let value = e.read(held.value);
+        e.remember(held.gather, index, &[], value);
     }
 }
 

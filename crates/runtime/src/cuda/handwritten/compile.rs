@@ -33,7 +33,7 @@ pub(super) struct Entry {
 
 /// The name and parameters of each kernel of a program, as it builds for compute capability `sm`.
 pub fn parameters(sources: &Sources, sm: u32) -> Result<Vec<(String, Vec<Parameter>)>> {
-    let (_, entries) = compile(&Nvrtc::find(Gpu::elsewhere(sm))?, sources, sm, &Store::new(&Cache::Off)?)?;
+    let (_, entries) = compile(&Nvrtc::find(Some(Gpu::elsewhere(sm)))?, sources, sm, &Store::new(&Cache::Off)?)?;
     Ok(entries.into_iter().map(|entry| (entry.name, entry.parameters)).collect())
 }
 
