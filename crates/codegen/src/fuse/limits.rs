@@ -7,8 +7,9 @@ use tensmith_graph::{Graph, Kind, NodeId};
 use tensmith_plan::sym::Atom;
 
 /// The buffers that one node's expression may read. With the 40 nodes after an anchor, a kernel stays near 100
-/// arguments, within the 1,024 bytes and 128 arguments that every OpenCL device takes.
-const MAX_READS: usize = 16;
+/// arguments, within the 1,024 bytes and 128 arguments that every OpenCL device takes. A bicubic resize, with a table of
+/// positions and one of weights for each tap, reads 17.
+const MAX_READS: usize = 18;
 const MAX_NODES: usize = 100;
 /// Each reshape multiplies the size of the index expressions under it.
 pub const MAX_VIEW_CHAIN: usize = 6;

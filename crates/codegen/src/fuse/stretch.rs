@@ -6,7 +6,7 @@ use tensmith_graph::{Graph, Kind, NodeId};
 use tensmith_plan::Sym;
 
 /// The shortest mean length of the runs.
-const RUN: usize = 3;
+const RUN: f64 = 3.0;
 /// The fewest elements in a row, which neighbouring items share out.
 const ROW: usize = 32;
 
@@ -20,14 +20,18 @@ pub fn stretched_axis(graph: &Graph, machine: &Machine, id: NodeId) -> Option<us
     let mut moving = access.index.iter().filter(|i| !i.is(0));
     let axis = moving.next()?.as_var().filter(|_| moving.next().is_none())?;
     let is_wide = machine.estimate(&Sym::product(&node.shape[axis + 1..])) >= ROW;
-    let has_runs = || match &graph[graph[positions].inputs[0]].kind {
+    let mean_run = || match &graph[graph[positions].inputs[0]].kind {
         Kind::Constant(table) => {
-            RUN * (1 + (1..table.len()).filter(|&i| table.get(i) != table.get(i - 1)).count()) <= table.len()
+            table.len() as f64 / (1 + (1..table.len()).filter(|&i| table.get(i) != table.get(i - 1)).count()) as f64
         }
-        // An operator worked these out from free sizes. A model's own positions, such as tokens, come in any order.
-        _ => !checked && RUN * machine.estimate(&extents[0]) <= machine.estimate(&node.shape[axis]),
+        // A model's own positions, such as tokens, come in any order.
+        _ if *checked => 0.0,
+        _ => machine.estimate(&node.shape[axis]) as f64 / machine.estimate(&extents[0]).max(1) as f64,
     };
+    let is_tap = || graph.nodes.iter().filter(|it| it.kind == node.kind && it.inputs[0] == node.inputs[0]).count() > 1;
+    // The taps of a blend hand their values on, so that they gain by any enlargement.
+    let pays = |run: f64| run >= RUN || (run > 1.0 && is_tap());
     // As in `x[b, picked[b]]`, rows with the same position may still gather from different places.
     let repeats = !index.iter().any(|i| i.uses(axis));
-    (!machine.is_cpu() && is_wide && repeats && has_runs()).then_some(axis)
+    (!machine.is_cpu() && is_wide && repeats && pays(mean_run())).then_some(axis)
 }

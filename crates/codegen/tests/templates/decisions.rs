@@ -69,13 +69,16 @@ fn half_precision_uses_tensor_cores_and_leaves_outputs_alone() {
 
 #[test]
 fn a_gpu_upscales_in_one_kernel() {
-    for (scale, kernels) in [(5.5, 1), (1.5, 2)] {
+    let cubic = Interpolation::Cubic { a: -0.75 };
+    for (scale, dtype, how) in
+        [(5.5, DType::U8, Interpolation::Linear), (1.1, DType::U8, Interpolation::Linear), (2.0, DType::F32, cubic)]
+    {
         let mut s = Suite::default();
         s.case("upscale", |s| {
-            let (x, to) = (s.data(DType::U8, &[1, 30, 50, 3]), ResizeTo::Scales(vec![1.0, scale, scale, 1.0]));
-            s.resize(x, &to, Interpolation::Linear, Coordinates::HalfPixel)
+            let (x, to) = (s.data(dtype, &[1, 30, 50, 3]), ResizeTo::Scales(vec![1.0, scale, scale, 1.0]));
+            s.resize(x, &to, how, Coordinates::HalfPixel)
         });
-        assert_eq!(compiled(s, "sm_90", Precision::F32).1.kernels.len(), kernels);
+        assert_eq!(compiled(s, "sm_90", Precision::F32).1.kernels.len(), 1, "{scale} times");
     }
 }
 

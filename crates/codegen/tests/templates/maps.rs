@@ -148,6 +148,18 @@ fn resize_holds_in_both_layouts() {
         let x = s.floats(&[2, 3, 5, 9]);
         s.resize(x, &ResizeTo::Scales(vec![1.0, 1.0, 7.7, 4.2]), Interpolation::Linear, Coordinates::HalfPixel)
     });
+    s.case("stretched a little, so that four taps move at most rows", |s| {
+        let (x, cubic) = (s.floats(&[2, 21, 30]), Interpolation::Cubic { a: -0.75 });
+        s.resize(x, &ResizeTo::Scales(vec![1.0, 1.3, 1.2]), cubic, Coordinates::HalfPixel)
+    });
+    s.case("taps that move backwards, jump, and stay", |s| {
+        let x = s.floats(&[6, 40]);
+        let [a, b] = [[3, 3, 2, 2, 0, 5, 5, 4, 4], [4, 2, 2, 3, 3, 5, 0, 0, 4]].map(|rows: [i64; 9]| {
+            let rows = s.constant(Tensor::from_slice(&[9], &rows).unwrap())?;
+            s.gather(x, rows, 0)
+        });
+        s.compute(of(a?) - of(b?) * 2.0)
+    });
     s.case("stretched from one row", |s| {
         let x = s.floats(&[3, 1, 40]);
         let cubic = Interpolation::Cubic { a: -0.75 };
