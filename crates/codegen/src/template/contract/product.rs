@@ -153,6 +153,12 @@ impl<'a> Product<'a> {
             && step(&self.axes.summed).unwrap_or(u64::MAX) <= step(&self.axes.free[side]).unwrap_or(u64::MAX)
     }
 
+    /// Whether the result's neighbours in memory are rows, as are a picture's that leaves the model channels first.
+    pub fn result_runs_down(&self, e: &Emitter) -> bool {
+        let address = e.address(e.group.root, &e.root_index(&Sym::vars(&self.axes.space)));
+        self.axes.free[A].last().is_some_and(|&var| e.machine.stride(&address, var) == 1)
+    }
+
     /// Whether the operand is likely to be copied from memory as it is, in aligned pieces of eight halves.
     pub fn is_in_whole_pieces(&self, e: &Emitter, side: usize) -> bool {
         let class = if self.runs_along_depth(e, side) { &self.axes.summed } else { &self.axes.free[side] };

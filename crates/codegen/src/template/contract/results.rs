@@ -48,7 +48,12 @@ impl Area {
         let (&Self { array, rows, width }, (warp, member)) = (self, e.item().0.divide(&WARP.into()));
         let address = |row: &Sym, column: &Sym| (&warp * rows + row) * (width + PADDING) + column;
         let is_narrow = e.storage.dtypes[e.group.root].size() < 4 && product.free[B].is_multiple_of(8);
-        let lanes = if is_narrow && (rows * width).is_multiple_of(8 * WARP) { 8 } else { 4 };
+        let runs_down = product.result_runs_down(e);
+        let lanes = match () {
+            _ if runs_down => 1,
+            _ if is_narrow && (rows * width).is_multiple_of(8 * WARP) => 8,
+            _ => 4,
+        };
         let parts = sums.0[0].len() * 8 / width;
         e.repeat(&parts.into(), Some(1), |e, part| {
             // Registers cannot be indexed, so each part has a branch.
@@ -67,8 +72,12 @@ impl Area {
             }
             e.signal(Signal::WarpBarrier);
             e.repeat(&(rows * width / lanes / WARP).into(), Some(4), |e, round| {
-                let (row, vector) = (round * WARP + &member).divide(&(width / lanes).into());
-                let column = vector * lanes + lane(lanes);
+                // Neighbouring items store neighbours.
+                let number = round * WARP + &member;
+                let (row, column) = match runs_down {
+                    true => (&number % rows, &number / rows),
+                    false => (&number / (width / lanes), &number % (width / lanes) * lanes + lane(lanes)),
+                };
                 let sum = e.load(array, &address(&row, &column), &[]);
                 product.finish_in_tile(e, [&(&corner[A] + row), &(&corner[B] + &part * width + column)], tile, sum);
             });
