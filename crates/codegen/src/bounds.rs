@@ -1,6 +1,7 @@
 //! Proves that a float fits the byte that it is cast to. A cast wraps, as NumPy's does; one that cannot overflow may
 //! saturate instead, which a GPU does in fewer and quicker instructions.
 
+use std::collections::HashMap;
 use tensmith_graph::{Graph, Kind, NodeId, Op};
 use tensmith_plan::{DType, Scalar};
 
@@ -37,19 +38,22 @@ impl Bounds {
 }
 
 pub fn fits_byte(graph: &Graph, node: NodeId, byte: DType) -> bool {
-    byte.is_byte() && bounds(graph, node, MAX_DEPTH).is_within(Bounds::of_byte(byte))
+    byte.is_byte() && bounds(graph, node, MAX_DEPTH, &mut HashMap::new()).is_within(Bounds::of_byte(byte))
 }
 
-fn bounds(graph: &Graph, id: NodeId, depth: usize) -> Bounds {
+fn bounds(graph: &Graph, id: NodeId, depth: usize, known: &mut HashMap<NodeId, Bounds>) -> Bounds {
     let node = &graph[id];
+    if let Some(&found) = known.get(&id) {
+        return found;
+    }
     if node.dtype.is_byte() {
         return Bounds::of_byte(node.dtype);
     }
     if depth == 0 || !node.dtype.is_float() {
         return ANY;
     }
-    let of = |input| bounds(graph, input, depth - 1);
-    match (&node.kind, &node.inputs[..]) {
+    let mut of = |input| bounds(graph, input, depth - 1, known);
+    let found = match (&node.kind, &node.inputs[..]) {
         (Kind::Constant(table), _) if table.len() <= MAX_TABLE => {
             (0..table.len()).map(|i| table.get(i)).fold(Bounds(ANY.1, ANY.0), Bounds::with_value)
         }
@@ -60,13 +64,13 @@ fn bounds(graph: &Graph, id: NodeId, depth: usize) -> Bounds {
             Bounds(pick(a.0, b.0), pick(a.1, b.1))
         }
         (Kind::Map(Op::Sub), &[x, floor]) if operands(graph, floor, Op::Floor) == Some([x]) => FRACTION,
-        _ => {
-            let Some([from, to, _]) = blend(graph, id).filter(|blend| of(blend[2]).is_within(FRACTION)) else {
-                return ANY;
-            };
-            Some(of(from).with(of(to))).filter(|ends| ends.is_within(SMALL)).unwrap_or(ANY)
-        }
-    }
+        _ => blend(graph, id)
+            .and_then(|[from, to, weight]| of(weight).is_within(FRACTION).then(|| of(from).with(of(to))))
+            .filter(|ends| ends.is_within(SMALL))
+            .unwrap_or(ANY),
+    };
+    known.insert(id, found);
+    found
 }
 
 /// The parts of `from + weight * (to - from)`, as `[from, to, weight]`.

@@ -3,17 +3,19 @@
 use crate::decisions::compiled;
 use crate::suite::Suite;
 use tensmith_codegen::Precision;
-use tensmith_graph::{Coordinates, Error, Interpolation, NodeId, Op, ResizeTo, of};
-use tensmith_plan::{DType, Sym, Tensor};
+use tensmith_graph::{Coordinates, Error, Interpolation, NodeId, Op, PadMode, ResizeTo, of};
+use tensmith_plan::{DType, Scalar, Sym, Tensor};
 
 type Floats = fn(&mut Suite, Sym) -> Result<NodeId, Error>;
 
 /// What is cast, to which byte, and whether it is sure to fit.
-const CASES: [(&str, Floats, DType, bool); 9] = [
+const CASES: [(&str, Floats, DType, bool); 11] = [
     ("clamped", |s, n| clamped(s, n, 0.0, 255.0), DType::U8, true),
     ("clamped around zero", |s, n| clamped(s, n, -128.0, 127.0), DType::I8, true),
     ("clamped too high", |s, n| clamped(s, n, 0.0, 256.0), DType::U8, false),
     ("clamped too low", |s, n| clamped(s, n, -1.0, 255.0), DType::U8, false),
+    ("padded with too much", padded, DType::U8, false),
+    ("between ends so far apart that rounding passes one", far_apart, DType::U8, false),
     ("between bytes", |s, n| blended(s, n, DType::U8, [0.0, 0.25, 1.0]), DType::U8, true),
     ("between signed bytes", |s, n| blended(s, n, DType::I8, [0.0, 0.75, 1.0]), DType::I8, true),
     ("between bytes of the other sign", |s, n| blended(s, n, DType::U8, [0.0, 0.25, 1.0]), DType::I8, false),
@@ -24,6 +26,18 @@ const CASES: [(&str, Floats, DType, bool); 9] = [
 fn clamped(s: &mut Suite, width: Sym, low: f64, high: f64) -> Result<NodeId, Error> {
     let x = s.floats(&[3.into(), width]);
     s.compute((of(x) * 512.0).clamp(low, high))
+}
+
+fn padded(s: &mut Suite, width: Sym) -> Result<NodeId, Error> {
+    let x = clamped(s, width, 0.0, 255.0)?;
+    s.pad(x, &[[1, 0], [0, 0]], PadMode::Constant(Scalar::float(DType::F32, 300.0)))
+}
+
+/// `from + (255 - from)` is 256.
+fn far_apart(s: &mut Suite, width: Sym) -> Result<NodeId, Error> {
+    let (from, to) = (clamped(s, width.clone(), -1e8, -1e8)?, clamped(s, width.clone(), 255.0, 255.0)?);
+    let weight = clamped(s, width, 1.0, 1.0)?;
+    s.compute((of(from) + of(weight) * (of(to) - from)).with(Op::Max, 0.0))
 }
 
 fn blended(s: &mut Suite, width: Sym, dtype: DType, weights: [f32; 3]) -> Result<NodeId, Error> {

@@ -4,7 +4,7 @@ use crate::decisions::{compiled, compiled_for_one_unit, templates};
 use crate::suite::Suite;
 use tensmith_codegen::Precision;
 use tensmith_graph::{Op, Padding, Window, of};
-use tensmith_plan::{DType, Sym};
+use tensmith_plan::{Backend, DType, Sym};
 
 fn products() -> Suite {
     let mut s = Suite::default();
@@ -210,6 +210,28 @@ fn three_squares_of_columns_share_a_tile() {
     let (_, report) = compiled_for_one_unit(suite());
     assert!(report.kernels[0].schedule.starts_with("128x192"), "{}", report.kernels[0].schedule);
     suite().check_on_gpus(Precision::F16, &[&[]], &[None]);
+}
+
+#[test]
+fn tensor_cores_store_a_result_along_its_memory() {
+    let suite = |depth: usize, order: [usize; 2]| {
+        let mut s = Suite::default();
+        s.case("product", |s| {
+            let (a, b) = (s.data(DType::F16, &[200, depth]), s.constant_of(DType::F16, &[depth, 72]));
+            let y = s.matmul(a, b)?;
+            s.transpose(y, &order)
+        });
+        s
+    };
+    for (depth, instruction) in [(16, "(mma)"), (256, "(wgmma)")] {
+        for (order, reads_rows) in [([0, 1], true), ([1, 0], false)] {
+            let (plan, report) = compiled_for_one_unit(suite(depth, order));
+            assert!(report.kernels[0].schedule.contains(instruction), "{}", report.kernels[0].schedule);
+            assert_eq!(plan.kernels[0].source.contains("(const f32x8 *)"), reads_rows, "{instruction}, {order:?}");
+        }
+        suite(depth, [1, 0])
+            .check_where(Precision::F16, &[&[]], &[None], |it| matches!(it.backend, Backend::Cuda { .. }));
+    }
 }
 
 #[test]

@@ -160,6 +160,13 @@ fn resize_holds_in_both_layouts() {
         });
         s.compute(of(a?) - of(b?) * 2.0)
     });
+    s.case("taps whose positions differ in dtype", |s| {
+        let x = s.floats(&[6, 40]);
+        let narrow = s.constant(Tensor::from_slice(&[4], &[0_i32, 0, 1, 1]).unwrap())?;
+        let wide = s.constant(Tensor::from_slice(&[4], &[1_i64, 1, 2, 2]).unwrap())?;
+        let (a, b) = (s.gather(x, narrow, 0)?, s.gather(x, wide, 0)?);
+        s.compute(of(a) - b)
+    });
     s.case("stretched from one row", |s| {
         let x = s.floats(&[3, 1, 40]);
         let cubic = Interpolation::Cubic { a: -0.75 };

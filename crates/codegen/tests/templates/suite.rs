@@ -108,7 +108,7 @@ impl Suite {
         self.check_where(precision, dims, seeds, |target| matches!(target.processor, Processor::Cpu { .. }));
     }
 
-    fn check_where(self, precision: Precision, dims: &[&[i64]], seeds: &[Option<u64>], suits: fn(&Target) -> bool) {
+    pub fn check_where(self, precision: Precision, dims: &[&[i64]], seeds: &[Option<u64>], suits: fn(&Target) -> bool) {
         let graph = self.finish();
         let inputs: Vec<Vec<Tensor>> = dims.iter().map(|dims| made_up(&graph, dims)).collect();
         let tolerance =

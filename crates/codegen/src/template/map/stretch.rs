@@ -93,8 +93,9 @@ impl Held {
 
     /// Takes the value of another that gathers from the same tensor, if that is at the position wanted.
     fn take_over(&self, e: &mut Emitter, other: &Self, wanted: Value) {
-        let (own, others) = (&e.graph[self.gather], &e.graph[other.gather]);
-        if own.kind != others.kind || own.inputs[0] != others.inputs[0] {
+        let way =
+            |held: &Self| (&e.graph[held.gather].kind, e.graph[held.gather].inputs[0], e.type_of(held.position.0));
+        if way(self) != way(other) {
             return;
         }
         let is_there = other.is_at(e, wanted);
