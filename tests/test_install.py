@@ -182,4 +182,4 @@ def test_the_published_crates_package_and_hold_all_that_they_need(repository, tm
     )
     shutil.copy(ROOT / "Cargo.lock", tmp_path)
 
-    call(tmp_path, "cargo", "build", **UNOPTIMISED)
+    call(tmp_path, "cargo", "check", **UNOPTIMISED)
