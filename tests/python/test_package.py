@@ -103,3 +103,31 @@ INTERRUPTED = """
 @pytest.mark.parametrize("work", ["evaluate", "bench"])
 def test_a_long_call_lets_threads_run_and_answers_ctrl_c(script, device, work):
     assert script(INTERRUPTED, UPSCALE, device, work) == "interrupted [1.0, 1.0]\n"
+
+
+# An evaluation takes a tenth of a second, so it ends soon after the signal, while it is still being told to stop.
+INTERRUPTED_LATE = """
+    import os, signal, threading, time
+    import numpy as np, tensmith as ts
+
+    def evaluate(x):
+        start = time.monotonic()
+        ts.sum(ts.sin(x[:, None] * x), axis=1).numpy()
+        return time.monotonic() - start
+
+    x = ts.asarray(np.ones(512, "f4"), device="cpu")
+    while min(evaluate(x), evaluate(x)) < 0.07:
+        x = ts.asarray(np.ones(x.size * 5 // 4, "f4"), device="cpu")
+    for _ in range(3):
+        try:
+            (timer := threading.Timer(0.02, os.kill, [os.getpid(), signal.SIGINT])).start()
+            while timer.is_alive():
+                evaluate(x)
+            print("lost")
+        except KeyboardInterrupt:
+            print("interrupted")
+"""
+
+
+def test_ctrl_c_is_not_lost_to_an_evaluation_that_ends_just_after_it(script):
+    assert script(INTERRUPTED_LATE).split() == ["interrupted"] * 3

@@ -49,18 +49,18 @@ pub fn long<T: Send + 'static>(py: Python, work: impl FnOnce() -> Result<T> + Se
     })?
 }
 
-/// Runs an evaluation that turns out to be slow as [`long`] would. Its caller is left to fail with what Ctrl-C raised.
-pub fn take_over(work: Box<dyn FnOnce() + Send>) {
+/// Runs an evaluation that turns out to be slow as [`long`] would. After Ctrl-C it answers false, and its caller
+/// fails with what that raised.
+pub fn take_over(work: Box<dyn FnOnce() + Send>) -> bool {
     if IS_APART.get() {
-        return work();
+        work();
+        return true;
     }
     let work = || {
         work();
         Ok(())
     };
-    if let Err(failure) = Python::attach(|py| long(py, work)) {
-        failure.defer();
-    }
+    Python::attach(|py| long(py, work)).map_err(Failure::defer).is_ok()
 }
 
 /// Chooses between [`brief`] and [`long`] for work that is repeated, by how long it took last time.

@@ -3,12 +3,12 @@
 use crate::{Error, ErrorKind, Result};
 use std::sync::{OnceLock, mpsc};
 
-type Runner = fn(Box<dyn FnOnce() + Send>);
+type Runner = fn(Box<dyn FnOnce() + Send>) -> bool;
 
 static RUNNER: OnceLock<Runner> = OnceLock::new();
 
 /// For the Python package. `runner` is given each evaluation that compiles, is large, or waits for another thread's.
-/// It may run it on any thread. If it returns before that is done, the evaluation fails as interrupted.
+/// It may run it on any thread. If it answers false, the evaluation fails as interrupted, even if it has ended since.
 #[doc(hidden)]
 pub fn run_slow_work_with(runner: Runner) {
     _ = RUNNER.set(runner);
@@ -21,6 +21,10 @@ pub(super) fn has_runner() -> bool {
 pub(super) fn run<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     let Some(runner) = RUNNER.get() else { return work() };
     let (sender, receiver) = mpsc::channel();
-    runner(Box::new(move || _ = sender.send(work())));
-    receiver.try_recv().unwrap_or_else(|_| Err(Error::new(ErrorKind::Device, "the evaluation was interrupted")))
+    let has_waited = runner(Box::new(move || _ = sender.send(work())));
+    receiver
+        .try_recv()
+        .ok()
+        .filter(|_| has_waited)
+        .unwrap_or_else(|| Err(Error::new(ErrorKind::Device, "the evaluation was interrupted")))
 }
