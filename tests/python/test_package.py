@@ -131,3 +131,20 @@ INTERRUPTED_LATE = """
 
 def test_ctrl_c_is_not_lost_to_an_evaluation_that_ends_just_after_it(script):
     assert script(INTERRUPTED_LATE).split() == ["interrupted"] * 3
+
+
+@pytest.mark.parametrize("raised", [KeyboardInterrupt, MemoryError])
+def test_what_stops_the_reading_of_an_argument_is_not_called_a_wrong_type(raised):
+    class Stopped:
+        def item(self):
+            raise raised
+
+        __index__ = item
+
+    x = ts.zeros(3, device="cpu")
+    with pytest.raises(raised):
+        ts.nn.pad(x, [(1, 1)], value=Stopped())
+    with pytest.raises(raised):
+        x[Stopped() :]
+    with pytest.raises(TypeError, match="expected a number"):
+        ts.nn.pad(x, [(1, 1)], value=x)

@@ -80,7 +80,11 @@ impl Custom {
         }
         let (py, inputs) = (inputs.py(), Vec::<Array>::from_python(inputs)?);
         let outputs = brief(py, || Ok(custom.call(&inputs)?));
-        outputs.map_err(|failure| lock(&raised).take().unwrap_or(failure))?.give(py)
+        let cause = |failure| match failure {
+            Failure::Ours { .. } => lock(&raised).take().unwrap_or(failure),
+            interrupt => interrupt,
+        };
+        outputs.map_err(cause)?.give(py)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Turns failures and panics into the exceptions of `tensmith._errors`.
 
+use pyo3::exceptions::{PyAttributeError, PyTypeError, PyValueError};
 use pyo3::panic::PanicException;
 use pyo3::prelude::*;
 use std::cell::RefCell;
@@ -46,6 +47,14 @@ impl Failure {
         let name = got.get_type().name().map_or_else(|_| "?".into(), |name| name.to_string());
         Self::new("ArgumentTypeError", format!("expected {expected}, but got {name}"))
     }
+}
+
+/// Whether an object's method raised this since it is the wrong kind of object. Anything else, such as Ctrl-C or a
+/// device's failure, must reach the caller as it is.
+pub fn is_refusal(error: &PyErr, py: Python) -> bool {
+    error.is_instance_of::<PyAttributeError>(py)
+        || error.is_instance_of::<PyTypeError>(py)
+        || error.is_instance_of::<PyValueError>(py)
 }
 
 impl From<tensmith::Error> for Failure {

@@ -29,7 +29,7 @@ pub fn stretched_axis(graph: &Graph, machine: &Machine, id: NodeId) -> Option<us
         _ => machine.estimate(&node.shape[axis]) as f64 / machine.estimate(&extents[0]).max(1) as f64,
     };
     let is_tap = || graph.nodes.iter().filter(|it| it.kind == node.kind && it.inputs[0] == node.inputs[0]).count() > 1;
-    // The taps of a blend hand their values on, so that the least enlargement gains.
+    // The taps of a blend hand their values on, so that even the least enlargement gains.
     let pays = |run: f64| run >= RUN || (run > 1.0 && is_tap());
     // As in `x[b, picked[b]]`, rows with the same position may still gather from different places.
     let repeats = !index.iter().any(|i| i.uses(axis));

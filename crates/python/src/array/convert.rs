@@ -3,7 +3,7 @@
 use super::size::PySize;
 use super::{Object, PyArray, device};
 use crate::dtype;
-use crate::error::{Failure, Result};
+use crate::error::{Failure, Result, is_refusal};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyTuple};
@@ -142,8 +142,10 @@ impl Take for Array {
 
 impl Take for Number {
     fn from_python(value: &Object) -> Result<Self> {
-        let item =
-            || value.call_method0(intern!(value.py(), "item")).map_err(|_| Failure::wrong_type("a number", value));
+        let item = || match value.call_method0(intern!(value.py(), "item")) {
+            Err(error) if is_refusal(&error, value.py()) => Err(Failure::wrong_type("a number", value)),
+            item => Ok(item?),
+        };
         match plain_number(value)? {
             Some(number) => Ok(number),
             None => {

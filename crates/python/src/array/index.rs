@@ -3,7 +3,7 @@
 use super::Object;
 use super::convert::{Take, operand_beside};
 use super::size::PySize;
-use crate::error::{Failure, Result};
+use crate::error::{Failure, Result, is_refusal};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyEllipsis, PyInt, PyList, PySlice, PyTuple};
@@ -64,7 +64,7 @@ fn integer(item: &Object) -> Result<i64> {
     match item.extract::<i64>() {
         Ok(integer) => Ok(integer.clamp(-FAR, FAR)),
         Err(_) if item.is_instance_of::<PyInt>() => Ok(if item.lt(0)? { -FAR } else { FAR }),
-        Err(error) if item.is_instance_of::<super::PyArray>() => Err(error.into()),
+        Err(error) if item.is_instance_of::<super::PyArray>() || !is_refusal(&error, item.py()) => Err(error.into()),
         Err(_) => Err(refuse(item)),
     }
 }
