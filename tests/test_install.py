@@ -169,7 +169,8 @@ def test_the_published_crates_package_and_hold_all_that_they_need(repository, tm
     packages = json.loads(call(repository, "cargo", "metadata", "--no-deps", "--format-version=1").stdout)["packages"]
     versions = {package["name"]: package["version"] for package in packages if package["publish"] is None}
     assert {"tensmith", "tensmith-cli"} <= versions.keys()
-    # Cargo's own check builds each crate twice. One pass over them all, unpacked, finds the same faults.
+    # Cargo's own check builds each crate twice. Checking them all at once, unpacked, finds a missing file or
+    # dependency too. It links nothing, which the routes from Git do.
     call(repository, "cargo", "package", "--no-verify", *(f"--package={name}" for name in versions), **UNOPTIMISED)
     for name, version in versions.items():
         with tarfile.open(BUILDS / f"package/{name}-{version}.crate") as crate:
